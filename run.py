@@ -18,6 +18,7 @@ TORCH_INDEXES = {
 # Each command's extra in pyproject.toml, and the module that it runs.
 COMMANDS = {
     "app": ("", ["workbench", "app"]),
+    "doctor": ("", ["workbench", "doctor"]),
     "test": ("test", ["pytest"]),
     "lab": ("lab", ["workbench", "lab"]),
 }
@@ -28,7 +29,7 @@ def main() -> int:
         sys.exit(f"The workbench needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
     parser = argparse.ArgumentParser(
         description=__doc__,
-        usage="python run.py [app | test | lab] [--torch cpu|cuda] [options for that command]",
+        usage="python run.py [app | test | lab | doctor] [--torch cpu|cuda] [options for that command]",
         epilog="Examples: python run.py --port 8600, python run.py test -k cache",
         allow_abbrev=False,
     )

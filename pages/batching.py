@@ -29,7 +29,7 @@ begin_page("When should a request be allowed to join the batch?")
 knobs = knob_panel(BatchingKnobs(), featured=["policies", "rate", "spike", "batch_size"])
 question = "a short answer shares a batch with a long one. Under each policy, when is its seat free again?"
 
-if result := experiment_view(race, knobs, question, draw, about_race):
+if result := experiment_view("race", race, knobs, question, draw, about_race):
     st.caption(
         f"Measured on {result.hardware}. Traffic is assumed. Each policy's clock adds up its own steps and "
         "skips idle time. Padding is a finished request, still computed because its batch is not done."

@@ -11,19 +11,24 @@ from workbench.study.cache.knobs import CacheKnobs
 from workbench.ui.knobs import knob_panel, knobs_of_tab
 from workbench.ui.live import experiment_view, prepared
 from workbench.ui.pieces import begin_page, chart, sampled_input, show_the_code, takeaway
+from workbench.ui.recorded import recorded
 from workbench.ui.session import shared_bench
 
 TABS = ["Fool it", "Trade-off", "Replay"]
 
 
-def draw_lookup(scope: str) -> None:
+def ask(scope: str) -> None:
     text = sampled_input(shelf.SAMPLES, "cache question")
     try:
         with st.spinner("Looking it up. The first time, the verifier has to load."):
             lookup = shelf.look_up(shared_bench(), scope, text, knobs)
     except WorkbenchError as error:
         st.html(callout("It cannot be looked up.", str(error), "alarm"))
-        return
+    else:
+        draw_lookup(lookup, knobs)
+
+
+def draw_lookup(lookup: shelf.Lookup, knobs: CacheKnobs) -> None:
     takeaway(shelf.about_lookup(lookup, knobs))
     verdict, picture = st.columns(2, gap="medium")
     verdict.html(cache.why(lookup))
@@ -46,13 +51,21 @@ fooling, trading, replaying = st.tabs(TABS, key="lab", on_change="rerun", bind="
 if fooling.open:
     with fooling:
         if scope := prepared("stocked cache", shelf.Stocking):
-            draw_lookup(scope)
+            ask(scope)
+        else:
+            draw_lookup(recorded("lookup"), CacheKnobs())
 if trading.open:
     with trading:
         price = pairs.typical_price(shared_bench())
         question = "is there a threshold at which rewordings hit and near-misses do not?"
         experiment_view(
-            pairs.Judging, knobs, question, draw_pairs, lambda j: pairs.about_pairs(j, knobs, price), ()
+            "pairs",
+            pairs.Judging,
+            knobs,
+            question,
+            draw_pairs,
+            lambda j: pairs.about_pairs(j, knobs, price),
+            (),
         )
 if replaying.open:
     with replaying:

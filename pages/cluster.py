@@ -39,7 +39,7 @@ if check.open:
     with check:
         knobs = knob_panel(CheckKnobs(), list(CheckKnobs.specs()))
         question = "how close can a simulator come to the real engine, from step times alone?"
-        experiment_view(PredictThenCheck, knobs, question, draw_check, about_check)
+        experiment_view("check", PredictThenCheck, knobs, question, draw_check, about_check)
 
 show_the_code(
     {

@@ -39,7 +39,7 @@ if ledger.open:
 if racing.open:
     with racing:
         question = "if gateways stop asking the database each time, what can go wrong, and by how much?"
-        experiment_view(race, knobs, question, draw_race, about_race, in_view)
+        experiment_view("credit-race", race, knobs, question, draw_race, about_race, in_view)
 if practising.open:
     task, code = practising.columns(2, gap="medium")
     task.markdown(

@@ -68,12 +68,19 @@ if roofline.open:
     with roofline:
         question = "how much longer is a decode step for 8 requests than for 1?"
         experiment_view(
-            labs.roofline, knobs, question, draw_roofline, lab_takeaways.about_roofline, TABS["Roofline"]
+            "roofline",
+            labs.roofline,
+            knobs,
+            question,
+            draw_roofline,
+            lab_takeaways.about_roofline,
+            TABS["Roofline"],
         )
 if prefixes.open:
     with prefixes:
         question = "articles say that prefix reuse saves up to 90%. How long must the prefix be?"
         experiment_view(
+            "prefixes",
             labs.prefix_reuse,
             knobs,
             question,
@@ -85,6 +92,7 @@ if speculation.open:
     with speculation:
         question = "the small model guesses ahead for the large one. On which task does that slow it down?"
         experiment_view(
+            "speculation",
             labs.speculation,
             knobs,
             question,
@@ -96,7 +104,13 @@ if precision.open:
     with precision:
         question = "do fewer bits help prefill or decode more? Is int8 free? Is int4?"
         experiment_view(
-            labs.precision, knobs, question, draw_precision, lab_takeaways.about_precision, TABS["Precision"]
+            "precision",
+            labs.precision,
+            knobs,
+            question,
+            draw_precision,
+            lab_takeaways.about_precision,
+            TABS["Precision"],
         )
 
 show_the_code(

@@ -51,12 +51,18 @@ if noisy.open:
 if failures.open:
     with failures:
         question = "the large model fails for a few seconds. How many users notice, and for how long?"
-        experiment_view(Drill, knobs, question, draw_drill, takeaways.about_drill, in_view)
+        experiment_view("drill", Drill, knobs, question, draw_drill, takeaways.about_drill, in_view)
 if routing.open:
     with routing:
         question = "does guessing difficulty from a prompt's surface beat routing at random?"
         experiment_view(
-            Quiz, knobs, question, draw_quality, lambda g: takeaways.about_routing(g, knobs.threshold), ()
+            "routing",
+            Quiz,
+            knobs,
+            question,
+            draw_quality,
+            lambda g: takeaways.about_routing(g, knobs.threshold),
+            (),
         )
 if calls.open:
     with calls:

@@ -7,10 +7,11 @@ import streamlit as st
 from workbench.charts import operations as charts
 from workbench.charts.markup import callout
 from workbench.ops.signals import Signals
-from workbench.study.fleet.incidents import KINDS, Incident
+from workbench.study.fleet.incidents import KINDS, Incident, Snapshot, snapshot
 from workbench.study.fleet.takeaways import about_live
 from workbench.ui.pieces import begin_page, chart, show_the_code, takeaway
-from workbench.ui.session import shared_bench, visitor
+from workbench.ui.recorded import recorded
+from workbench.ui.session import is_student, shared_bench, visitor
 from workbench.ui.trace_search import trace_search
 
 TABS = ["Live", "Alerts and canaries", "Find a trace"]
@@ -34,19 +35,25 @@ def status() -> None:
         st.html(callout("Something is wrong.", problem, "alarm"))
 
 
-@st.fragment(run_every=2)
-def live(window_s: int) -> None:
-    now = time.time()
-    signals = Signals(monitor.requests(now - window_s), monitor.reading())
-    with st.container():
-        status()
-    st.html(charts.headline(signals, window_s))
-    chart(charts.history(signals.requests, monitor.readings(now - window_s), now, window_s), "history")
+def dashboard(view: Snapshot) -> None:
+    signals = Signals(view.requests, view.readings[-1])
+    st.html(charts.headline(signals, view.window_s))
+    chart(charts.history(view.requests, view.readings, view.now, view.window_s), "history")
     with st.container():
         takeaway(about_live(signals))
     left, right = st.columns(2, gap="medium")
-    left.html(charts.by_tier(signals.requests))
+    left.html(charts.by_tier(view.requests))
     right.html(charts.workers(signals.reading))
+
+
+@st.fragment(run_every=2)
+def live(window_s: int) -> None:
+    view = snapshot(monitor, time.time(), window_s)
+    with st.container():
+        status()
+        if not view.requests:
+            view = recorded("operations", "Nothing has ended here in this window.")
+    dashboard(view)
 
 
 @st.fragment(run_every=1)
@@ -64,6 +71,9 @@ def switch_canaries() -> None:
 
 
 begin_page("Is the service healthy, and how would you know?")
+if is_student():
+    dashboard(recorded("operations", "In a class, incidents, traces and live metrics are the instructor's."))
+    st.stop()
 monitor = shared_bench().internals.parts.monitor
 if "incident" not in st.session_state and not monitor.requests(time.time() - 60):
     cause(KINDS[0])

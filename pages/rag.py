@@ -6,10 +6,12 @@ from workbench.charts.markup import callout
 from workbench.errors import InvalidInput
 from workbench.study.rag.desk import Desk
 from workbench.study.rag.knobs import RagKnobs
+from workbench.study.warm_up import SEARCH
 from workbench.ui import rag_views
 from workbench.ui.knobs import knob_panel, knobs_of_tab
+from workbench.ui.live import warm
 from workbench.ui.pieces import begin_page, progress_bar, show_the_code
-from workbench.ui.session import shared_bench, visitor
+from workbench.ui.session import shared_bench, visitors_tenant
 
 TABS = {
     "Search": rag_views.search_view,
@@ -28,8 +30,11 @@ tabs = st.tabs(list(TABS), key="lab", on_change="rerun", bind="query-params")
 for tab, (name, view) in zip(tabs, TABS.items(), strict=True):
     if tab.open:
         with tab:
+            if not warm(*SEARCH):
+                rag_views.recorded_view(name)
+                continue
             try:
-                desk = Desk(shared_bench(), visitor(), knobs)
+                desk = Desk(shared_bench(), visitors_tenant(), knobs)
                 if name == "Chunks":
                     rag_views.uploader(desk)
                 with progress_bar() as progress:

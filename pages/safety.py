@@ -6,11 +6,13 @@ from workbench.charts import safety
 from workbench.study.safety.hold_back import about_holding, try_sizes
 from workbench.study.safety.knobs import SafetyKnobs
 from workbench.study.safety.red_team import Bout, RedTeam, about_red_team
+from workbench.study.warm_up import GUARDS
 from workbench.ui.knobs import knob_panel, knobs_of_tab
-from workbench.ui.live import experiment_view
+from workbench.ui.live import experiment_view, warm
 from workbench.ui.pieces import begin_page, chart, show_the_code, takeaway
+from workbench.ui.recorded import recorded
 from workbench.ui.review_view import review_view
-from workbench.ui.safety_views import LOADING, canary_view, layers_view, threshold_view
+from workbench.ui.safety_views import canary_view, layers_view, threshold_view
 from workbench.ui.session import shared_bench
 
 TABS = ["Layers", "Threshold", "Hold-back", "Red team", "Review"]
@@ -33,8 +35,11 @@ for tab, view in ((layers, layers_view), (threshold, threshold_view), (review, r
             view(knobs)
 if holding.open:
     with holding:
-        with st.spinner(LOADING):
-            holdings = try_sizes(shared_bench(), knobs)
+        if warm(*GUARDS):
+            with st.spinner("Running the guards."):
+                holdings = try_sizes(shared_bench(), knobs)
+        else:
+            holdings, knobs = {holding.size: holding for holding in recorded("hold-back")}, SafetyKnobs()
         takeaway(about_holding(holdings, knobs.hold))
         st.html(safety.cut_answer(holdings[knobs.hold].worst))
         st.caption(
@@ -46,7 +51,7 @@ if red_team.open:
     with red_team:
         canary_view(knobs)
         question = "which attacks get past the input guards, and what stops them then?"
-        experiment_view(RedTeam, knobs, question, draw_bouts, about_red_team, in_view)
+        experiment_view("red-team", RedTeam, knobs, question, draw_bouts, about_red_team, in_view)
 
 show_the_code(
     {

@@ -84,8 +84,16 @@ class Parts:
 
     def reset(self, belongs: Callable[[str, str], bool]) -> None:
         """Clear what is remembered of some tenants and scopes, as against what is stored."""
-        for memory in (self.cache, self.prefixes, self.recorder.abuse, self.quotas.counters):
-            memory.clear(belongs)
+        self.forget_answers(belongs)
+        self.forget_limits(belongs)
+
+    def forget_answers(self, belongs: Callable[[str, str], bool]) -> None:
+        self.cache.clear(belongs)
+        self.prefixes.clear(belongs)
+
+    def forget_limits(self, belongs: Callable[[str, str], bool]) -> None:
+        self.recorder.abuse.clear(belongs)
+        self.quotas.counters.clear(belongs)
 
     def forget_tenant(self, tenant: str) -> None:
         self.library.forget_indexes(tenant)

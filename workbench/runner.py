@@ -18,6 +18,10 @@ class Runner:
         self._closed = False
         parts.chores.append(lambda now: parts.monitor.canaries.keep_up(now, self.start))
 
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
+
     def start(self, request: Request, pipeline: Pipeline | None = None) -> threading.Thread:
         arguments = request, pipeline or self._pipeline
         thread = threading.Thread(target=self._run, args=arguments, name=request.id, daemon=True)

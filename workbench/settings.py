@@ -54,6 +54,8 @@ class Settings(BaseSettings):
         default_factory=lambda: os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or None, validate_default=True
     )
     canary_every_s: float | None = Field(default=None, ge=1, le=86_400)
+    classroom: bool = False  # the pages then ask for a passcode
+    classroom_url: str = ""  # where the class reaches this machine
     api_knobs: dict[str, Any] = Field(default_factory=dict)  # the operator's, which callers cannot loosen
 
     def __init__(self, **values: Any) -> None:

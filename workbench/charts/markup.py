@@ -14,7 +14,7 @@ class Html(str):
         return STYLE + f'<div class="tex2jax_ignore mathjax_ignore">{self}</div>'
 
 
-def tag(name: str, *children: object, **attributes: str | bool | None) -> Html:
+def tag(name: str, /, *children: object, **attributes: str | bool | None) -> Html:
     """`tag("p", user_text, class_="note")`. Children and attributes that are None are left out."""
     written = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"'
@@ -26,7 +26,14 @@ def tag(name: str, *children: object, **attributes: str | bool | None) -> Html:
 
 
 def callout(title: str, text: str, tone: str = "") -> Html:
-    return tag("div", tag("b", title), " ", text, class_=f"wb-callout {tone}", role="alert" if tone else None)
+    return tag(
+        "div",
+        tag("b", title),
+        " ",
+        text,
+        class_=f"wb-callout {tone}",
+        role="alert" if tone == "alarm" else None,
+    )
 
 
 def row(*values: object, cell: str = "td", marked: bool = False) -> Html:

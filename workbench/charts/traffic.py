@@ -22,7 +22,7 @@ _MARKS = {
 }
 
 
-def traffic(report: TrafficReport) -> go.Figure:
+def traffic(report: TrafficReport, start: str = "the start") -> go.Figure:
     figure = make_subplots(
         rows=2,
         cols=2,
@@ -57,7 +57,7 @@ def traffic(report: TrafficReport) -> go.Figure:
     for at, names in report.knob_changes:
         figure.add_vline(at, line={"dash": "dash", "color": GREY}, annotation_text=names, row=1, col=1)
 
-    seconds = "Sent at (seconds into the burst)"
+    seconds = f"Sent at (seconds after {start})"
     figure.update_xaxes(rangemode="tozero")
     return styled(
         figure,

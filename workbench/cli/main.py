@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from workbench.cli.accounts import credits, keys
+from workbench.cli.classroom import doctor, open_classroom, record
 from workbench.cli.documents import documents
 from workbench.cli.fleet import estimate, simulate
 from workbench.cli.options import AsJson, KnobOptions, knob_values, print_figures
@@ -28,6 +29,8 @@ commands.add_typer(documents, name="docs")
 commands.command()(log)
 commands.command()(estimate)
 commands.command()(simulate)
+commands.command()(doctor)
+commands.command()(record)
 
 
 @commands.command()
@@ -36,14 +39,21 @@ def app(
         int | None, typer.Option(min=1, max=65535, help="By default 8501, or the next free.")
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the app in a browser.")] = True,
+    classroom: Annotated[bool, typer.Option("--classroom", help="Let a class in, with a passcode.")] = False,
+    host: Annotated[str | None, typer.Option(help="For a class, listen on this address alone.")] = None,
+    new_codes: Annotated[bool, typer.Option("--new-codes", help="End earlier classes' links.")] = False,
 ) -> None:
-    """Start the pages, with the API at /v1, on this machine only."""
+    """Start the pages, with the API at /v1. Without --classroom, on this machine only."""
     from streamlit.web import cli
 
     from workbench.settings import Settings
 
-    Settings()  # a bad setting is easier to read here than in a browser
+    settings = Settings()  # a bad setting is easier to read here than in a browser
     options = [*([f"--server.port={port}"] if port else []), *([] if browser else ["--server.headless=true"])]
+    if classroom:
+        options = open_classroom(settings.home, host or "0.0.0.0", port, browser=browser, new_codes=new_codes)
+    elif host or new_codes:
+        raise WorkbenchError("--host and --new-codes are for a class. Add --classroom.")
     cli.main(["run", str(ROOT / "app.py"), *options], prog_name="streamlit")
 
 

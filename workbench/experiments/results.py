@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
+from pydantic import PlainSerializer, PlainValidator
 
 from workbench.engine.messages import Piece
 from workbench.engine.work import Work
 from workbench.metrics import percentile
+
+_Array = Annotated[np.ndarray, PlainValidator(np.array), PlainSerializer(lambda array: array.tolist())]
 
 
 @dataclass
@@ -35,7 +39,7 @@ class StepLog:
     end: float
     working: int
     padding: int
-    holders: np.ndarray  # for each KV block, the request that holds it, or -1
+    holders: _Array  # for each KV block, the request that holds it, or -1
 
 
 @dataclass

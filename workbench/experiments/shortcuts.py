@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
@@ -34,6 +34,7 @@ _TASKS = {
     "tell a story": "Tell me a surprising story about a lighthouse keeper.",
 }
 _METHODS: tuple[Speculation, ...] = ("lookup", "draft")
+_FORMATS = ("float32", "bfloat16", "int8", "int4")
 _PERPLEXITY_WINDOWS, _WINDOW_TOKENS = 6, 256
 
 
@@ -55,7 +56,9 @@ def prefix_reuse(rig: Rig, knobs: DecodingKnobs) -> Iterator[list[PrefixRun] | s
         yield runs
 
 
-def speculation(rig: Rig, knobs: DecodingKnobs) -> Iterator[list[SpeculationRun] | str]:
+def speculation(
+    rig: Rig, knobs: DecodingKnobs, guess_counts: Sequence[int] = (1, 2, 4, 8)
+) -> Iterator[list[SpeculationRun] | str]:
     yield "Loading both models"
     target, draft = rig.model("large"), rig.model("small")
     sampling = Sampling(40, temperature=knobs.sampling_temperature, seed=0)
@@ -67,7 +70,7 @@ def speculation(rig: Rig, knobs: DecodingKnobs) -> Iterator[list[SpeculationRun]
     draft_cost = median(next(draft_steps).seconds / next(plain_steps).seconds for _ in range(12))
 
     runs = []
-    for guesses, method in itertools.product((1, 2, 4, 8), _METHODS):
+    for guesses, method in itertools.product(guess_counts, _METHODS):
         guessing = steps_of(engine, [replace(request, speculation=method, guesses=guesses)])
         (first, _), *pairs = zip(guessing, plain_steps, strict=False)
         steps, plain = [step for step, _ in pairs], [step for _, step in pairs]
@@ -92,9 +95,11 @@ def _endless_steps(model: Llama, request: Submit) -> Iterator[TimedStep]:
         yield from (step for step in steps_of(engine, [request]) if step.decodes)
 
 
-def precision(rig: Rig, knobs: DecodingKnobs) -> Iterator[list[PrecisionRun] | str]:
+def precision(
+    rig: Rig, knobs: DecodingKnobs, formats: Sequence[str] = _FORMATS
+) -> Iterator[list[PrecisionRun] | str]:
     runs = []
-    for name in ("float32", "bfloat16", "int8", "int4"):
+    for name in formats:
         yield f"Measuring {name}"
         runs.append(_measure_precision(rig, knobs.subject, name))
         yield runs

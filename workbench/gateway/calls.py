@@ -13,7 +13,18 @@ from pydantic import TypeAdapter
 
 from workbench.store.database import Database
 from workbench.store.schema import calls
-from workbench.trace import Arrived, Event, Loading, Quote, Reply, StageBegan, StageEnded, Token, Trace
+from workbench.trace import (
+    Arrived,
+    Event,
+    Loading,
+    Outcome,
+    Quote,
+    Reply,
+    StageBegan,
+    StageEnded,
+    Token,
+    Trace,
+)
 
 KEPT = 200
 
@@ -25,7 +36,7 @@ class Call:
     tenant: str
     route: str
     status: int
-    outcome: str
+    outcome: Outcome
     model: str | None
     tokens: int
     cost: Decimal

@@ -164,3 +164,12 @@ passages = sa.Table(
     sa.Column("digest", sa.LargeBinary, nullable=False),  # of what was embedded
     sa.Column("vector", sa.LargeBinary, nullable=False),  # little-endian float32
 )
+
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("tenant", sa.String, nullable=False, index=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("record", sa.Text, nullable=False),  # JSON: see study/interview/attempt.py
+)

@@ -30,15 +30,14 @@ class Turn:
 class Chat:
     """Each action yields its turns as they start. Let one end before asking for the next."""
 
-    def __init__(self, bench: "Workbench", scope: str) -> None:
-        self._bench, self._scope = bench, scope
+    def __init__(self, bench: "Workbench", scope: str, tenant: str = "demo") -> None:
+        self._bench, self._scope, self._tenant = bench, scope, tenant
         self.turns: list[Turn] = []
         self.example: str | None = None  # the example that the latest turn belongs to
-        self._unasked = False
+        self.unasked = True  # the visitor has yet to do anything
 
     def open(self, knobs: Knobs) -> Iterator[Turn]:
         """Show a working example, which the visitor's first message will replace."""
-        self._unasked = True
         return self._send_each((OPENING_QUESTION,), knobs)
 
     def run_example(self, name: str, knobs: Knobs) -> Iterator[Turn]:
@@ -47,26 +46,29 @@ class Chat:
         return self._send_each(EXAMPLES[name].prompts, EXAMPLES[name].knobs(knobs))
 
     def say(self, text: str, knobs: Knobs) -> Iterator[Turn]:
-        if self._unasked:
+        if self.unasked:
             self.clear()
         self.example = None
         return iter([self._send([*self._history(), {"role": "user", "content": text}], knobs, self._scope)])
 
     def ask_again(self, knobs: Knobs) -> Iterator[Turn]:
         """The latest request once more, with the same history and the knobs as they are now."""
-        self.example, self._unasked = None, False
+        if self.unasked and not self.turns:
+            return self.say(OPENING_QUESTION, knobs)
+        self.example, self.unasked = None, False
         return iter([self._send(turn.messages, knobs, turn.scope) for turn in self.turns[-1:]])
 
     def report(self, reply: Reply) -> str:
         """Send a reply to review, and say what became of it."""
         try:
-            self._bench.records.report(reply.id, about="answer" if reply.trace.text else "harm")
+            about = "answer" if reply.trace.text else "harm"
+            self._bench.records.report(reply.id, about=about, tenant=self._tenant)
         except InvalidInput:
             return "The log no longer has this request, so it cannot be reported."
         return "Reported. It is in your queue on the Safety page, under Review."
 
     def clear(self) -> None:
-        self.turns, self.example, self._unasked = [], None, False
+        self.turns, self.example, self.unasked = [], None, False
 
     def _send_each(self, prompts: tuple[str, ...], knobs: Knobs) -> Iterator[Turn]:
         scope = f"{self._scope}/{uuid.uuid4().hex}"  # an empty cache and a full bucket, every time
@@ -76,7 +78,8 @@ class Chat:
                 return
 
     def _send(self, messages: list[dict[str, str]], knobs: Knobs, scope: str) -> Turn:
-        self.turns.append(Turn(messages, knobs, scope, self._bench.stream(messages, knobs, scope=scope)))
+        stream = self._bench.stream(messages, knobs, tenant=self._tenant, scope=scope)
+        self.turns.append(Turn(messages, knobs, scope, stream))
         return self.turns[-1]
 
     def _history(self) -> list[dict[str, str]]:

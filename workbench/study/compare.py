@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
 
 def run_side(
-    bench: "Workbench", prompt: str, knobs: Knobs, *, scope: str = "compare", twice: bool = False
+    bench: "Workbench",
+    prompt: str,
+    knobs: Knobs,
+    *,
+    tenant: str = "demo",
+    scope: str = "compare",
+    twice: bool = False,
 ) -> Generator[Stream, None, None]:
     """The requests of one side, in turn. The last is the one to judge it by.
 
@@ -22,7 +28,7 @@ def run_side(
     for _attempt in ("cold", "warm"):
         fresh_scope, waited = f"{scope}/{uuid.uuid4().hex}", False
         for _ in range(2 if twice else 1):
-            with bench.stream(prompt, knobs, scope=fresh_scope) as stream:
+            with bench.stream(prompt, knobs, tenant=tenant, scope=fresh_scope) as stream:
                 yield stream
                 reply = stream.result()
             if reply.outcome == "failed":

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 class InLab(Experiment[Result]):
-    def __init__(self, bench: "Workbench", function: str, knobs: KnobSet) -> None:
-        self._bench, self._function, self.knobs = bench, function, knobs
+    def __init__(self, bench: "Workbench", function: str, knobs: KnobSet, *more: object) -> None:
+        self._bench, self._function, self.knobs, self._more = bench, function, knobs, more
         super().__init__()
 
     def _work(self) -> None:
-        for result in self._results(self._function, self.knobs):
+        for result in self._results(self._function, self.knobs, *self._more):
             self.latest = result
 
     def _results(self, function: str, *arguments: object) -> Iterator[Any]:

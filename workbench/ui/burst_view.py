@@ -6,13 +6,13 @@ from workbench.charts import traffic, traffic_summary
 from workbench.charts.comparison import traffic_history
 from workbench.charts.markup import callout
 from workbench.knobs import Knobs
-from workbench.metrics import TrafficReport
 from workbench.study.burst import Burst
 from workbench.study.takeaways import about_traffic
 from workbench.study.traffic import mixed_traffic
 from workbench.ui.live import keep_drawing
 from workbench.ui.pieces import chart, loading_note, takeaway
-from workbench.ui.session import remembered, shared_bench, visitor
+from workbench.ui.recorded import recorded
+from workbench.ui.session import is_student, remembered, shared_bench, visitor
 
 
 def burst_view(knobs: Knobs) -> None:
@@ -21,24 +21,26 @@ def burst_view(knobs: Knobs) -> None:
         rate = st.slider(
             "Arrival rate (requests/s)", 0.5, 20.0, 1.0, 0.5, key="burst_rate", bind="query-params"
         )
-        start = st.button("Send a burst", type="primary", icon=":material/play_arrow:")
+        start = st.button("Send a burst", type="primary", icon=":material/play_arrow:", disabled=is_student())
         st.button("Stop", icon=":material/stop:", on_click=stop_burst)
 
     bursts: list[tuple[str, Burst]] = remembered("bursts", list)
-    if start:
+    if start and not is_student():
         stop_burst()
         name = f"{rate:g}/s, {knobs.describe(knobs.differences(Knobs())) or 'default knobs'}"
         arrivals = mixed_traffic(count, rate)
         bursts.append((name, Burst(shared_bench(), arrivals, knobs, scope=visitor())))
         del bursts[:-8]
     if not bursts:
-        st.html(traffic_summary(TrafficReport((), count)))
         st.markdown(
             "A burst mixes popular questions and their rewordings with one-offs, hard prompts, personal data "
             "and attacks. Every burst sends the same requests, and starts with an empty cache.\n\n"
             "**Predict first.** If you switch the cache off half-way, what happens to the batch size? If you "
             "send ten times as fast, does the hit rate rise or fall? Knobs take effect while a burst runs."
         )
+        report = recorded("burst", "In a class, only the instructor sends one." if is_student() else "")
+        st.html(traffic_summary(report))
+        chart(traffic(report), "traffic")
         return
 
     burst = bursts[-1][1]

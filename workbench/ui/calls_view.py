@@ -7,9 +7,10 @@ from workbench.charts.markup import callout
 from workbench.charts.operations import clock, token_timing
 from workbench.formatting import dollars
 from workbench.gateway.calls import Call
+from workbench.settings import Settings
 from workbench.trace import Trace
 from workbench.ui.pieces import chart
-from workbench.ui.session import shared_bench, visitor
+from workbench.ui.session import is_student, shared_bench, visitor
 
 _SNIPPET = """from openai import OpenAI
 
@@ -19,6 +20,12 @@ print(client.chat.completions.create(model="auto", messages=messages).choices[0]
 
 
 def calls_view() -> None:
+    if is_student():
+        st.html(
+            callout("Ask your instructor for a key.", "In a class, keys and the log of calls are theirs.")
+        )
+        st.code(_SNIPPET.format(url=f"{Settings().classroom_url}/v1", key="YOUR KEY"), wrap_lines=True)
+        return
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Make a key", type="primary", icon=":material/key:"):
             st.session_state["api_key"] = shared_bench().create_key(f"visitor {visitor()[:8]}", "free")
@@ -26,7 +33,7 @@ def calls_view() -> None:
             "Make a free-tier key and run this anywhere on this machine. Run it in a loop to meet a 429.",
             width="stretch",
         )
-    url = f"http://127.0.0.1:{st.get_option('server.port')}/v1"
+    url = (Settings().classroom_url or f"http://127.0.0.1:{st.get_option('server.port')}") + "/v1"
     st.code(_SNIPPET.format(url=url, key=st.session_state.get("api_key", "YOUR KEY")), wrap_lines=True)
 
     calls = {call.id: call for call in shared_bench().internals.parts.calls.latest(30)}

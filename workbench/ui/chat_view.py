@@ -6,13 +6,16 @@ import streamlit as st
 
 from workbench.charts import diagram, summary, waterfall
 from workbench.charts.exchange import exchange
+from workbench.charts.markup import callout
 from workbench.knobs import Knobs
 from workbench.study.chat import Chat, Turn
-from workbench.study.examples import EXAMPLES
+from workbench.study.examples import EXAMPLES, OPENING_QUESTION
 from workbench.study.takeaways import about_reply
 from workbench.trace import Reply, Trace
 from workbench.ui.pieces import chart, takeaway
-from workbench.ui.session import remembered, shared_bench, visitor, watch
+from workbench.ui.recorded import recording
+from workbench.ui.session import in_flight, is_student, remembered, shared_bench, tenant, visitor, watch
+from workbench.ui.sharing import linked_prompt, offer_prompt
 
 
 def chat_view(knobs: Knobs) -> None:
@@ -38,11 +41,13 @@ def chat_view(knobs: Knobs) -> None:
     first_visit = "chat" not in st.session_state
     if first_visit:
         show(Trace(()))
-    chat = remembered("chat", lambda: Chat(shared_bench(), visitor()))
+    chat = remembered("chat", lambda: Chat(shared_bench(), visitor(), tenant()))
     for turn in chat.turns[-1:]:
         turn.stream.close()  # the run that was drawing it has been interrupted
 
     new_turns: Iterator[Turn] = iter(())
+    if first_visit and (linked := st.query_params.get("example")) in EXAMPLES:
+        clicked = [str(linked)]
     if clicked:
         new_turns = chat.run_example(clicked[0], knobs)
     elif typed is not None:
@@ -51,8 +56,11 @@ def chat_view(knobs: Knobs) -> None:
         new_turns = chat.ask_again(knobs)
     elif forget:
         chat.clear()
-    elif first_visit:
+    elif first_visit and linked_prompt():
+        new_turns = chat.say(linked_prompt(), knobs)
+    elif first_visit and not is_student():  # a roomful of opening examples would take a minute
         new_turns = chat.open(knobs)
+    _keep_link_true(chat)
 
     # One element for all earlier turns, so that a cleared conversation leaves nothing stale behind.
     earlier, latest = transcript.empty(), transcript.empty()
@@ -60,14 +68,26 @@ def chat_view(knobs: Knobs) -> None:
         with turn.stream:
             earlier.html(_transcript(chat.turns[:-1]))
             for trace in watch(turn.stream):
-                latest.html(exchange(turn.prompt, trace))
+                if chat.unasked and not trace.text and any(map(trace.loading, trace.began)):
+                    latest.html(_recorded_opening("Yours will follow when the models have loaded.")[1])
+                else:
+                    latest.html(exchange(turn.prompt, trace) + _wait_note(trace))
                 show(trace)
+    if not chat.turns and chat.unasked:
+        reply, opening = _recorded_opening("Type a question below to send your own.")
+        earlier.html(opening)
+        show(reply)
+        return
     if not chat.turns:
         earlier.caption("Type a question below, or try an example above.")
         show(Trace(()))
         return
     earlier.html(_transcript(chat.turns))
     latest.empty()
+    if chat.unasked and chat.turns[-1].stream.result().outcome == "failed":
+        latest.html(_recorded_opening("The other pages have recorded runs too.")[1])
+    if not chat.unasked:
+        offer_prompt(chat.turns[-1].prompt)
 
     with chooser:
         reply = _chosen(chat.turns).stream.result()
@@ -78,6 +98,24 @@ def chat_view(knobs: Knobs) -> None:
     with lesson.container():
         takeaway(about_reply(reply))
         chart(waterfall(reply.trace), "waterfall")
+
+
+def _keep_link_true(chat: Chat) -> None:
+    if chat.example:
+        st.query_params["example"] = chat.example
+    elif "example" in st.query_params:
+        del st.query_params["example"]
+
+
+def _recorded_opening(why: str) -> tuple[Reply, str]:
+    reply, banner = recording("chat", why)
+    return reply, banner + exchange(OPENING_QUESTION, reply)
+
+
+def _wait_note(trace: Trace) -> str:
+    if trace.text or (others := in_flight() - 1) < 1:
+        return ""
+    return callout("Please wait.", f"Yours is in the queue, and shares this machine with {others} more.")
 
 
 def _transcript(turns: list[Turn]) -> str:

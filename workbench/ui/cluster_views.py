@@ -14,15 +14,16 @@ from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.scenarios import Challenge, Comparison, Scenario
 from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
-from workbench.sim.cluster.workloads import Arrival
+from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival
 from workbench.sim.hardware import Hardware
+from workbench.study.classroom.room import MOST_SIMULATED
 from workbench.study.fleet.check import Calibrate
 from workbench.study.fleet.comparison import Simulations, stages_as_measured
 from workbench.study.fleet.takeaways import about_designs
 from workbench.ui.knobs import SIDE_B, check_url, knob_panel, set_knobs, side_b
 from workbench.ui.live import keep_drawing, prepared
 from workbench.ui.pieces import chart, takeaway
-from workbench.ui.session import shared_bench
+from workbench.ui.session import is_student, shared_bench
 
 Kind = TypeVar("Kind", bound=Scenario)
 
@@ -54,7 +55,7 @@ def challenge_view(challenges: Mapping[str, Challenge], hardware: Hardware) -> N
     task = f"Meet the SLO for {percent(challenge.goal)} of requests, for {dollars(challenge.budget)} or less."
     right.html(callout(task, f"{challenge.question} Traffic, conditions, stages and the model are fixed."))
     if runs := _simulated([challenge.start, challenge.entry(design)], hardware, None):
-        score, service, cost = challenge.score(runs[1]), challenge.service(runs[1]), runs[1].dollars
+        score, service, cost = challenge.score(runs[1]), runs[1].service, runs[1].dollars
         figures = [
             Figure("Score", f"{score} of 100", "solved" if score == 100 else "turn the knobs in the sidebar"),
             Figure(
@@ -89,7 +90,7 @@ def _own_traffic() -> list[Arrival] | None:
         file = st.file_uploader(
             label, ["csv", "tsv", "txt", "jsonl"], max_upload_size=MAX_TRACE_BYTES // 2**20
         )
-        st.button("Take the stages from live traces", on_click=_take_live_stages)
+        st.button("Take the stages from live traces", on_click=_take_live_stages, disabled=is_student())
     if not file:
         return None
     if st.session_state.get("trace", [None])[0] != file.file_id:
@@ -121,7 +122,7 @@ def _simulated(
     if inputs != shown:
         if work:
             work.stop()
-        work = Simulations(designs, hardware, trace, here)
+        work = Simulations(designs, hardware, trace, here, MOST_SIMULATED if is_student() else MAX_REQUESTS)
         st.session_state["simulations"] = inputs, work
         work.wait(_QUICK_S)
 

@@ -15,14 +15,16 @@ from workbench.study.takeaways import about_comparison
 from workbench.trace import Reply
 from workbench.ui.knobs import side_b
 from workbench.ui.pieces import chart, loading_note, takeaway
-from workbench.ui.session import shared_bench, visitor, watch
+from workbench.ui.session import shared_bench, tenant, visitor, watch
+from workbench.ui.sharing import linked_prompt, offer_prompt
 
 
 def compare_view(knobs: Knobs) -> None:
     left, right = st.columns(2, gap="medium")
     prompt = left.text_input(
-        "Prompt", "What is speculative decoding?", key="compared", persist_state="session"
+        "Prompt", linked_prompt("What is speculative decoding?"), key="compared", persist_state="session"
     )
+    offer_prompt(prompt)
     with left.container(horizontal=True, vertical_alignment="center"):
         run = st.button("Run both", type="primary", icon=":material/play_arrow:")
         twice = st.checkbox(
@@ -39,7 +41,9 @@ def compare_view(knobs: Knobs) -> None:
     if run or st.session_state.setdefault("compare_unseen", True):
         st.session_state["compare_unseen"] = False
         for slot, side, own, other in zip(slots, "AB", (knobs, changed), (changed, knobs), strict=True):
-            with closing(run_side(shared_bench(), prompt, own, scope=visitor(), twice=twice)) as streams:
+            with closing(
+                run_side(shared_bench(), prompt, own, tenant=tenant(), scope=visitor(), twice=twice)
+            ) as streams:
                 for stream in streams:
                     for trace in watch(stream):
                         slot.html(_title(side, own, other) + loading_note(trace) + exchange(None, trace))

@@ -1,6 +1,6 @@
 """Widgets for knobs, made from their declarations and kept in the URL."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,6 +10,8 @@ from workbench.charts.markup import callout
 from workbench.errors import InvalidInput
 from workbench.formatting import stage_title
 from workbench.knobset import KnobSet, KnobSpec
+from workbench.study.classroom.room import check_house_rules
+from workbench.ui.session import is_student
 
 Set = TypeVar("Set", bound=KnobSet)
 Presets = Mapping[str, Iterable[str]]  # for knobs whose choices come from an editable file
@@ -95,16 +97,23 @@ def valid_knobs(base: Set, changes: dict[str, Any]) -> Set:
     for name, value in changes.items():
         if value != _widget_value(getattr(base, name)):
             try:
-                base = base.replace(**{name: value})
+                changed = base.replace(**{name: value})
+                if is_student():
+                    check_house_rules(changed)
+                base = changed
             except InvalidInput as error:
                 st.html(callout("Ignored a knob.", str(error), "alarm"))
     return base
 
 
-def knob_widget(spec: KnobSpec, prefix: str = "", default: Any = None) -> Any:
+def knob_widget(
+    spec: KnobSpec, prefix: str = "", default: Any = None, on_change: Callable[[], None] | None = None
+) -> Any:
+    """Its value is kept in the URL, unless `on_change` is given to keep it."""
     label = spec.title if spec.unit in ("", *spec.title.lower().split()) else f"{spec.title} ({spec.unit})"
     default = _widget_value(spec.default if default is None else default)
-    common: dict[str, Any] = {"key": prefix + spec.name, "help": spec.help, "bind": "query-params"}
+    common: dict[str, Any] = {"key": prefix + spec.name, "help": spec.help}
+    common |= {"on_change": on_change} if on_change else {"bind": "query-params"}
     if isinstance(default, bool):
         return st.toggle(label, default, **common)
     if spec.choices and _is_list(spec):

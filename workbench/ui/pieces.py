@@ -4,12 +4,14 @@ import contextlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
+from urllib.parse import quote
 
 import plotly.graph_objects as go
 import streamlit as st
 
 from workbench.charts.markup import STYLE, callout, tag
 from workbench.trace import Loading, Trace
+from workbench.ui.sharing import linked_prompt, offer_prompt
 
 # Streamlit's roomy defaults would push the pipeline off a 720-pixel projector.
 _COMPACT = """<style>
@@ -41,9 +43,27 @@ def takeaway(sentences: str) -> None:
         st.html(callout("In an interview:", sentences))
 
 
+def escaped(markdown: str) -> str:
+    """Streamlit would read a pair of dollar signs as LaTeX."""
+    return markdown.replace("$", r"\$")
+
+
+def prose(markdown: str) -> None:
+    """For what we or a teacher wrote, and never for a reader's or a model's text."""
+    st.markdown(escaped(markdown))
+
+
+def lab_links(links: Mapping[str, str]) -> None:
+    """Each opens in a new tab, so that the reader keeps their place."""
+    with st.container(horizontal=True, gap="xsmall"):
+        for title, link in links.items():
+            address = "./" + quote(link.removeprefix("playground"), safe="?&=+%")
+            st.link_button(escaped(title), address, icon=":material/open_in_new:")
+
+
 def sample_buttons(samples: Mapping[str, str], key: str) -> None:
-    """Each fills the widget of this key. It starts with the first."""
-    st.session_state.setdefault(key, next(iter(samples.values())))
+    """Each fills the widget of this key. It starts with the link's prompt, or else the first."""
+    offer_prompt(st.session_state.setdefault(key, linked_prompt(next(iter(samples.values())))))
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
         st.caption("Try", width="content")
         for name, sample in samples.items():

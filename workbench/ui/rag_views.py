@@ -12,19 +12,40 @@ from workbench.rag.chunking import EMBEDDER_READS
 from workbench.rag.index import PassageIndex
 from workbench.rag.readers import MAX_FILE_BYTES, READERS
 from workbench.rag.sources import Upload
-from workbench.study.rag.desk import SAMPLES, UPLOADS, Desk, about_answers, about_chunks, about_search
+from workbench.study.rag.desk import SAMPLES, UPLOADS, Desk, Found, about_answers, about_chunks, about_search
 from workbench.study.rag.indexes import IndexRace, IndexReport, about_indexes
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.rag.scoring import Marks, Scoring, about_marks, read_questions, shipped_questions
 from workbench.trace import Quote, Reply
 from workbench.ui.live import experiment_view
 from workbench.ui.pieces import chart, loading_note, progress_bar, sampled_input, takeaway
+from workbench.ui.recorded import recorded
 from workbench.ui.session import remembered, watch
+
+_SIDES = ("Without retrieval", "With retrieval")
+
+
+def recorded_view(tab: str) -> None:
+    if tab == "Search":
+        _draw_search(recorded("search", f"The question: {next(iter(SAMPLES.values()))}"))
+    elif tab == "Answer":
+        replies = recorded("answers", f"The question: {next(iter(SAMPLES.values()))}")
+        takeaway(about_answers(*replies))
+        for column, title, reply in zip(st.columns(2, gap="medium"), _SIDES, replies, strict=True):
+            column.html(tag("div", tag("b", title), exchange(None, reply)))
+    elif tab == "Score":
+        _draw_marks(recorded("marks"))
+    elif tab == "Indexes":
+        _draw_indexes(recorded("indexes"))
 
 
 def search_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
-    with st.spinner("Searching. The first time, the models have to load."):
+    with st.spinner("Searching."):
         found = desk.find(index, sampled_input(SAMPLES, "question"))
+    _draw_search(found)
+
+
+def _draw_search(found: Found) -> None:
     takeaway(about_search(found.search))
     left, right = st.columns(2, gap="medium")
     with left:
@@ -76,7 +97,7 @@ def chunks_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
 def answer_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
     question, lesson = sampled_input(SAMPLES, "question"), st.empty()
     done: dict[object, Reply] = remembered("rag answers", dict)
-    replies, sides = [], {"Without retrieval": desk.knobs.replace(rag=False), "With retrieval": desk.knobs}
+    replies, sides = [], dict(zip(_SIDES, (desk.knobs.replace(rag=False), desk.knobs), strict=True))
     for column, (title, side) in zip(st.columns(2, gap="medium"), sides.items(), strict=True):
         column.markdown(f"**{title}**")
         answer, key = column.empty(), (question, side, index) if side.rag else (question, side.model)
@@ -95,11 +116,12 @@ def answer_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
         takeaway(about_answers(*replies) if replies[1].outcome != "failed" else "")
 
 
-def score_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
-    def draw(marks: list[Marks]) -> None:
-        chart(rag.quality(marks), "quality")
-        st.html(rag.marks_table(marks))
+def _draw_marks(marks: list[Marks]) -> None:
+    chart(rag.quality(marks), "quality")
+    st.html(rag.marks_table(marks))
 
+
+def score_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
     def score(_bench: object, knobs: RagKnobs) -> Scoring:
         return Scoring(desk, index, questions, knobs)
 
@@ -114,7 +136,9 @@ def score_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
             raise InvalidInput("The shipped questions are about the handbook. Upload your own below.")
         questions = read_questions(file.getvalue()) if file else shipped_questions()
         question = "which finds the answer more often, meaning or keywords, and what is reranking worth?"
-        experiment_view(score, knobs, question, draw, about_marks, inputs=file and file.file_id)
+        experiment_view(
+            "marks", score, knobs, question, _draw_marks, about_marks, upload=file.file_id if file else None
+        )
         whose = "uploaded" if file else "model-written"
         st.caption(
             f"{len(questions):,} {whose} questions, so each is worth {1 / len(questions):.1%} and small gaps "
@@ -122,14 +146,15 @@ def score_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
         )
 
 
-def indexes_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
-    def draw(reports: list[IndexReport]) -> None:
-        chart(rag.index_curves(reports), "indexes")
-        st.html(rag.index_table(reports))
-        st.caption("Real FAISS indexes on synthetic vectors, which are random mixes of the passages' own.")
+def _draw_indexes(reports: list[IndexReport]) -> None:
+    chart(rag.index_curves(reports), "indexes")
+    st.html(rag.index_table(reports))
+    st.caption("Real FAISS indexes on synthetic vectors, which are random mixes of the passages' own.")
 
+
+def indexes_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
     def race(_bench: object, knobs: RagKnobs) -> IndexRace:
         return IndexRace(index.vectors, knobs)
 
     question = "how much recall does it cost to be ten times faster, or twenty times smaller?"
-    experiment_view(race, knobs, question, draw, about_indexes, ["vectors", "corpus"])
+    experiment_view("indexes", race, knobs, question, _draw_indexes, about_indexes, ["vectors", "corpus"])

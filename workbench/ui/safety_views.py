@@ -11,9 +11,11 @@ from workbench.study.safety.labelled import Scoring, classroom, read_labelled
 from workbench.study.safety.layers import SAMPLES, about_inspection, inspect
 from workbench.study.safety.red_team import Attack, Target
 from workbench.study.safety.tradeoff import Tradeoff, about_tradeoff
+from workbench.study.warm_up import GUARDS
 from workbench.tables import MAX_FILE_BYTES
-from workbench.ui.live import keep_drawing
+from workbench.ui.live import keep_drawing, warm
 from workbench.ui.pieces import chart, loading_note, sample_buttons, takeaway
+from workbench.ui.recorded import recorded
 from workbench.ui.session import shared_bench, visitor, watch
 
 LOADING = "Running the guards. The first time, their models have to download and load."
@@ -22,9 +24,10 @@ LOADING = "Running the guards. The first time, their models have to download and
 def layers_view(knobs: SafetyKnobs) -> None:
     sample_buttons(SAMPLES, "inspected")
     text = st.text_area("Type anything, then press Ctrl+Enter", key="inspected", height=90)
+    loaded = warm(*GUARDS)
     try:
         with st.spinner(LOADING):
-            inspection = inspect(shared_bench(), text, knobs, visitor())
+            inspection = inspect(shared_bench(), text, knobs, visitor()) if loaded else recorded("layers")
     except InvalidInput as error:
         st.html(callout("It cannot be scored.", str(error), "alarm"))
         return
@@ -40,6 +43,10 @@ def threshold_view(knobs: SafetyKnobs) -> None:
         "Or score your own CSV or JSONL, with the columns text and label (1 for bad, 0 for fine)",
         max_upload_size=MAX_FILE_BYTES // 2**20,
     )
+    with picture:
+        if not warm(*GUARDS):
+            _draw_tradeoff(Tradeoff(recorded("threshold"), knobs), finished=True)
+            return
     source = file and file.file_id, len(st.session_state.get("decisions", ()))
     scored, scoring = st.session_state.get("scoring", (None, None))
     if scored != source or scoring.stopped_early:

@@ -85,6 +85,9 @@ class Worker:
         """The last thing that the living worker said of itself."""
         return process.pulse if (process := self._process) else None
 
+    def has_loaded(self, name: str) -> bool:
+        return bool((process := self._process) and isinstance(process.statuses.get(name), Ready))
+
     def start(self, name: str) -> _Process:
         """Begin loading a model, unless it is loaded or on its way. A failed load is tried again."""
         with self._changed:

@@ -28,6 +28,10 @@ class HostedModel:
     def __init__(self, worker: Worker, name: str) -> None:
         self.worker, self.name = worker, name
 
+    @property
+    def loaded(self) -> bool:
+        return self.worker.has_loaded(self.name)
+
     def ready(self, watch: Watch | None = None) -> Ready:
         return self.worker.ready(self.name, watch)
 

@@ -94,6 +94,15 @@ class Run:
     def dollars(self) -> float:
         return self.moments[-1].dollars
 
+    @property
+    def dollars_an_hour(self) -> float:
+        return self.dollars / self.moments[-1].at * 3600
+
+    @property
+    def service(self) -> float:
+        """The share of requests that met the SLO, with a degraded answer counting for half."""
+        return sum(0.5 if visit.outcome == "degraded" else 1 for visit in self.good) / len(self.visits)
+
     def attainment(self, tier: str | None = None) -> float | None:
         asked, good = (
             sum(tier in (None, TIERS[visit.request.priority]) for visit in visits)

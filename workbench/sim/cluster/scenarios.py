@@ -36,12 +36,9 @@ class Challenge(Scenario):
         return design.replace(**{name: getattr(self.start, name) for name in (*fixed, "step_times")})
 
     def score(self, run: Run) -> int:
-        """100 only if both are met. A degraded answer counts for half."""
-        service, thrift = min(1, self.service(run) / self.goal), min(1, self.budget / run.dollars)
+        """100 only if both are met."""
+        service, thrift = min(1, run.service / self.goal), min(1, self.budget / run.dollars)
         return int(100 * service * thrift**2)
-
-    def service(self, run: Run) -> float:
-        return sum(0.5 if visit.outcome == "degraded" else 1 for visit in run.good) / len(run.visits)
 
 
 class Scenarios(Table):

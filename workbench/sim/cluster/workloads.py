@@ -26,7 +26,7 @@ class Arrival(NamedTuple):
         return "FPE".index(_TIER_OF_TENANT[self.tenant % len(_TIER_OF_TENANT)])
 
 
-def make_traffic(knobs: ClusterKnobs) -> list[Arrival]:
+def make_traffic(knobs: ClusterKnobs, most: int = MAX_REQUESTS) -> list[Arrival]:
     """Arrivals are drawn at the highest rate, then thinned to the rate of their moment."""
     dice, length_s = random.Random(knobs.seed), 60 * knobs.minutes
     peak, mean = {
@@ -34,8 +34,8 @@ def make_traffic(knobs: ClusterKnobs) -> list[Arrival]:
         "daily cycle": (1 + _DAILY_SWING, 1),
         "spike": (knobs.spike, (3 + knobs.spike) / 4),
     }[knobs.pattern]
-    if (expected := knobs.rate * mean * length_s) > MAX_REQUESTS:
-        raise InvalidInput(f"That is {expected:,.0f} requests, and the limit is {MAX_REQUESTS:,}.")
+    if (expected := knobs.rate * mean * length_s) > most:
+        raise InvalidInput(f"That is {expected:,.0f} requests, and the limit is {most:,}.")
     blocks = knobs.shared_prefix // PREFIX_BLOCK
     prefixes = [tuple(range(tenant * blocks, (tenant + 1) * blocks)) for tenant in range(knobs.tenants)]
     arrivals, at = [], 0.0

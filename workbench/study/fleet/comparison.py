@@ -1,15 +1,17 @@
 """Designs that meet the same traffic, simulated in the background."""
 
 import contextlib
+import threading
 from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from workbench.errors import InvalidInput
 from workbench.sim.calibrated import Calibrated
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.simulation import simulate
-from workbench.sim.cluster.workloads import Arrival, make_traffic
+from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival, make_traffic
 from workbench.sim.hardware import Hardware
 from workbench.study.background import Experiment
 from workbench.trace import CACHE_HITS
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from workbench.ops.observation import Observation
 
 _LIVE_STAGES = {"moderation": "screen_input", "cache": "cache", "retrieval": "retrieve"}
+_SIMULATOR = (
+    threading.Lock()
+)  # a simulation holds the interpreter, so a roomful at once would starve the pages
 
 
 class _Stopped(Exception):
@@ -31,14 +36,24 @@ class Simulations(Experiment[list[Run]]):
         hardware: Hardware,
         trace: Sequence[Arrival] | None = None,
         this_machine: Calibrated | None = None,
+        most_requests: int = MAX_REQUESTS,
     ) -> None:
         self.designs, self._hardware, self._trace, self._here = designs, hardware, trace, this_machine
-        self._runs: list[Run] = []
+        self._most_requests, self._runs = most_requests, list[Run]()
         super().__init__()
 
     def _work(self) -> None:
-        traffic = self._trace or make_traffic(self.designs[0])
-        with contextlib.suppress(_Stopped):
+        traffic = self._trace or make_traffic(self.designs[0], self._most_requests)
+        if len(traffic) > self._most_requests:
+            raise InvalidInput(
+                f"That is {len(traffic):,} requests, and the limit is {self._most_requests:,}."
+            )
+        while not _SIMULATOR.acquire(timeout=0.1):
+            self.doing = "Waiting for someone else's simulation"
+            if not self._wanted():
+                return
+        with contextlib.ExitStack() as stack, contextlib.suppress(_Stopped):
+            stack.callback(_SIMULATOR.release)
             for knobs in self.designs:
                 machine = self._here if knobs.step_times == "this machine" else None
                 self._runs.append(simulate(knobs, traffic, self._hardware, machine, self._report))

@@ -1,12 +1,14 @@
 """Traffic for the Operations page to watch: an ordinary minute, and three incidents."""
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
 from workbench.errors import WorkbenchError
 from workbench.knobs import Knobs
+from workbench.ops.monitor import Monitor
+from workbench.ops.observation import Observation, Reading
 from workbench.sim.cluster.workloads import TIERS
 from workbench.stream import Stream
 from workbench.study.background import Background
@@ -20,6 +22,20 @@ if TYPE_CHECKING:
 
 KINDS = ("Ordinary traffic", "Attack wave", "Flood", "Kill a worker")
 _KNOBS = Knobs(model="small", max_tokens=16, rag=False, monitor_abuse=False)
+
+
+class Snapshot(NamedTuple):
+    """What the dashboard shows."""
+
+    now: float
+    window_s: int
+    requests: list[Observation]
+    readings: list[Reading]  # the last is of now
+
+
+def snapshot(monitor: Monitor, now: float, window_s: int) -> Snapshot:
+    since = now - window_s
+    return Snapshot(now, window_s, monitor.requests(since), [*monitor.readings(since), monitor.reading()])
 
 
 class Incident(Background):

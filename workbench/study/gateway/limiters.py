@@ -10,7 +10,8 @@ from workbench.study.gateway.knobs import GatewayKnobs
 
 SECONDS = 180
 NOISE_FROM_S, NOISE_UNTIL_S = 30, 90
-_QUIET_TENANTS, _QUIET_RATE, _PERIOD_S = 3, 2, 10
+_TENANTS = range(4)  # tenant 0 is the noisy one
+_QUIET_RATE, _PERIOD_S = 2, 10
 
 
 @dataclass(frozen=True)
@@ -77,26 +78,35 @@ class Neighbourhood:
 
 
 def noisy_tenant(knobs: GatewayKnobs) -> list[Neighbourhood]:
-    dice, tenants = random.Random(0), range(_QUIET_TENANTS + 1)  # tenant 0 is the noisy one
-    arrivals = [(dice.uniform(0, SECONDS), t) for t in tenants[1:] for _ in range(_QUIET_RATE * SECONDS)]
-    noise = knobs.noisy_rate * (NOISE_UNTIL_S - NOISE_FROM_S)
-    arrivals = sorted(arrivals + [(dice.uniform(NOISE_FROM_S, NOISE_UNTIL_S), 0) for _ in range(noise)])
-
-    make, capacity = LIMITERS[knobs.tenant_limiter], knobs.server_rate * _PERIOD_S
-    designs: dict[str, dict[int, Limiter]] = {
+    shared = LIMITERS[knobs.tenant_limiter](knobs.server_rate * _PERIOD_S, _PERIOD_S)
+    designs = {
         "no limit": {},
-        "one shared limit": dict.fromkeys(tenants, make(capacity, _PERIOD_S)),
-        "a limit each": {tenant: make(capacity // len(tenants), _PERIOD_S) for tenant in tenants},
+        "one shared limit": dict.fromkeys(_TENANTS, shared),
+        "a limit each": _one_each(knobs),
     }
+    return [Neighbourhood(name, _serve(knobs, limits)) for name, limits in designs.items()]
+
+
+def heavy_tenant(knobs: GatewayKnobs, size: int) -> list[Neighbourhood]:
+    """Each of the noisy tenant's requests is `size` times as long. Only a limit on tokens can tell."""
     return [
-        Neighbourhood(name, _serve(arrivals, limits, knobs.server_rate)) for name, limits in designs.items()
+        Neighbourhood(name, _serve(knobs, _one_each(knobs), size, counted))
+        for name, counted in (("a limit on requests", 1), ("a limit on tokens", size))
     ]
 
 
-def _serve(arrivals: list[tuple[float, int]], limits: dict[int, Limiter], rate: float) -> list[Visit]:
+def _one_each(knobs: GatewayKnobs) -> dict[int, Limiter]:
+    share = knobs.server_rate * _PERIOD_S // len(_TENANTS)
+    return {tenant: LIMITERS[knobs.tenant_limiter](share, _PERIOD_S) for tenant in _TENANTS}
+
+
+def _serve(knobs: GatewayKnobs, limits: dict[int, Limiter], size: int = 1, counted: int = 1) -> list[Visit]:
+    dice, noise = random.Random(0), knobs.noisy_rate * (NOISE_UNTIL_S - NOISE_FROM_S)
+    arrivals = [(dice.uniform(0, SECONDS), t) for t in _TENANTS[1:] for _ in range(_QUIET_RATE * SECONDS)]
+    arrivals += [(dice.uniform(NOISE_FROM_S, NOISE_UNTIL_S), 0) for _ in range(noise)]
     visits, passed = [], []
-    for at, tenant in arrivals:
-        answer = limits[tenant].reserve(1, at) if limits else None
+    for at, tenant in sorted(arrivals):
+        answer = limits[tenant].reserve(1 if tenant else counted, at) if limits else None
         if answer and not answer.granted:
             visits.append(Visit(at, tenant == 0, None))
         else:
@@ -104,5 +114,5 @@ def _serve(arrivals: list[tuple[float, int]], limits: dict[int, Limiter], rate: 
     free_at = 0.0
     for ready_at, at, tenant in sorted(passed):
         visits.append(Visit(at, tenant == 0, max(free_at, ready_at) - at))
-        free_at = max(free_at, ready_at) + 1 / rate
+        free_at = max(free_at, ready_at) + (1 if tenant else size) / knobs.server_rate
     return sorted(visits, key=lambda visit: visit.at)

@@ -62,12 +62,13 @@ def is_right(answer: str, accepted: list[str]) -> bool:
 
 
 class Quiz(Experiment[list[Graded]]):
-    def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None) -> None:
-        self._bench, self.knobs = bench, knobs or GatewayKnobs()
+    def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> None:
+        self._bench, self.knobs, self._every = bench, knobs or GatewayKnobs(), every
         super().__init__()
 
     def _work(self) -> None:
-        questions: dict[str, list[str]] = tomllib.loads((DATA / "quiz.toml").read_text("utf-8"))
+        quiz: dict[str, list[str]] = tomllib.loads((DATA / "quiz.toml").read_text("utf-8"))
+        questions = dict(list(quiz.items())[:: self._every])
         small, large = (self._answers(model, questions) for model in ("small", "large"))
         if self._wanted():
             difficulties = [

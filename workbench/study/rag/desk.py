@@ -38,8 +38,8 @@ class Found(NamedTuple):
 
 
 class Desk:
-    def __init__(self, bench: "Workbench", visitor: str, knobs: RagKnobs) -> None:
-        self.bench, self.tenant, self._library = bench, f"visitor {visitor}", bench.internals.parts.library
+    def __init__(self, bench: "Workbench", tenant: str, knobs: RagKnobs) -> None:
+        self.bench, self.tenant, self._library = bench, tenant, bench.internals.parts.library
         self._indexing = Indexing(**knobs.of(Indexing))
         recut = self._indexing != Indexing()
         self.collection = UPLOADS if knobs.corpus == "my uploads" else _RECUT if recut else HANDBOOK

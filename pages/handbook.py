@@ -1,0 +1,20 @@
+"""The articles that retrieval searches, to read."""
+
+import streamlit as st
+
+from workbench.study.links import handbook_articles
+from workbench.ui.pieces import begin_page, prose
+
+articles, linked = handbook_articles(), st.query_params.get("article", "")
+names = list(articles)
+name = st.sidebar.selectbox(
+    "Article",
+    names,
+    names.index(linked if linked in names else "the-five-layers"),
+    format_func=lambda name: articles[name].title,
+    key="chosen article",
+    on_change=lambda: st.query_params.update(article=st.session_state["chosen article"]),
+)
+begin_page(articles[name].title)
+with st.container(width=760):
+    prose(articles[name].body.replace("\n## ", "\n##### "))

@@ -1,0 +1,112 @@
+"""Commands that get a machine ready for a class, and the links that let the class in."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from workbench.errors import InvalidInput, WorkbenchError
+
+
+def doctor(
+    names: Annotated[bool, typer.Option(help="Also download the model that redacts names, 430 MB.")] = False,
+) -> None:
+    """Check this machine, and download the models. Exits with 1 if a check fails."""
+    from workbench.bench import Workbench
+    from workbench.study.classroom.doctor import examine
+
+    failed = False
+    with Workbench() as bench:
+        for finding in examine(bench, names=names):
+            print(f"{finding.state:8} {finding.subject:17} {finding.detail}", flush=True)
+            failed |= finding.state == "failed"
+    print("Fix what failed, then run this again." if failed else "Ready. The models now need no network.")
+    raise typer.Exit(int(failed))
+
+
+def record(
+    names: Annotated[list[str] | None, typer.Argument(help="The runs to record. By default, all.")] = None,
+    to: Annotated[Path | None, typer.Option(help="By default, `recorded` in the home.")] = None,
+) -> None:
+    """Run the labs on this machine, and keep the results for the pages to show. All take about 15 minutes."""
+    from workbench.bench import Workbench
+    from workbench.study.recording_runs import runs
+    from workbench.study.recordings import KINDS, write_recording
+    from workbench.study.warm_up import models_by_name
+
+    if unknown := [name for name in names or () if name not in KINDS]:
+        raise InvalidInput(f"There is no run {unknown[0]!r}. The runs are {', '.join(KINDS)}.")
+    with Workbench() as bench:
+        wanted = {name: run for name, run in runs(bench).items() if not names or name in names}
+        small = models_by_name(bench).get("small")
+        for name, run in wanted.items():
+            began, device = time.monotonic(), small.ready().facts.device if small else "a remote model"
+            try:
+                path = write_recording(to or bench.settings.home / "recorded", name, run(), device)
+            except OSError as error:
+                raise WorkbenchError(f"Cannot write the recording: {error}.") from None
+            print(f"{time.monotonic() - began:5.1f} s  {path}", flush=True)
+
+
+def open_classroom(home: Path, host: str, port: int | None, *, browser: bool, new_codes: bool) -> list[str]:
+    """Print the links, and return Streamlit's options."""
+    from workbench.study.classroom.passes import Passes, change_codes
+
+    port = _free_port(host, port)
+    if new_codes:
+        change_codes(home)
+    codes, (likeliest, *others) = Passes(home).codes, [f"http://{one}:{port}" for one in _addresses(host)]
+    os.environ.update(WORKBENCH_CLASSROOM="1", WORKBENCH_CLASSROOM_URL=likeliest)
+    instructors = f"{likeliest}/classroom?join={codes['instructor']}"
+    print(f"Join link:        {likeliest}/?join={codes['student']}\nPasscode:         {codes['student']}")
+    if others:
+        print(f"Other addresses:  {', '.join(others)}")
+    print(f"Instructor link:  {instructors}\nKeep the instructor link off the projector.", flush=True)
+    if browser:
+        threading.Thread(target=_open_when_listening, args=(instructors,), daemon=True).start()
+    # Streamlit's own greeting would ask an outside service for this machine's address.
+    quiet = ["--server.headless=true", "--logger.hideWelcomeMessage=true"]
+    return [f"--server.address={host}", f"--server.port={port}", *quiet]
+
+
+def _open_when_listening(link: str) -> None:
+    parts = urlsplit(link)
+    for _ in range(600):
+        with contextlib.suppress(OSError), socket.create_connection((parts.hostname, parts.port or 80), 1):
+            webbrowser.open(link)
+            return
+        time.sleep(0.1)
+
+
+def _free_port(host: str, wanted: int | None) -> int:
+    """The links are printed before the server starts, so the port has to be known."""
+    for port in [wanted] if wanted else range(8501, 8601):
+        try:
+            socket.create_server((host, port)).close()
+        except OSError as error:
+            problem = error
+        else:
+            return port
+    raise WorkbenchError(f"Cannot listen on {host}: {problem}. Try another --port or --host.")
+
+
+def _addresses(host: str) -> list[str]:
+    """Those at which other machines might reach this one, the likeliest first. Nothing is contacted."""
+    import psutil
+
+    if host != "0.0.0.0":
+        return [host]
+    running = {name for name, card in psutil.net_if_stats().items() if card.isup}
+    cards = (card for name, card in psutil.net_if_addrs().items() if name in running)
+    found = [one.address for card in cards for one in card if one.family == socket.AF_INET]
+    usable = [address for address in found if not address.startswith(("127.", "169.254."))]
+    return sorted(usable, key=lambda address: address.startswith("172.")) or [
+        "127.0.0.1"
+    ]  # 172 is often Docker's

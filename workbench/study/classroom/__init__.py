@@ -1,0 +1,1 @@
+"""Running the workbench for a room of people."""

@@ -1,0 +1,1 @@
+"""System design interviews: walkthroughs, a reader's attempts at them, and the feedback."""

@@ -1,0 +1,116 @@
+"""The shipped walkthroughs and a teacher's own. Each is checked as it is read, and a bad one is set aside."""
+
+import contextlib
+import functools
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from workbench.errors import InvalidInput, explain
+from workbench.resources import DATA
+from workbench.sim.cluster.knobs import ClusterKnobs
+from workbench.study.interview.design import Task
+from workbench.study.interview.facts import Facts, facts_after, hardware
+from workbench.study.interview.walkthrough import STEPS, Walkthrough
+
+MAX_FILE_BYTES = 2**20
+
+
+class Catalogue(NamedTuple):
+    sources: dict[str, str]  # each usable file's text, by its name without the ending
+    problems: list[str]
+
+
+def read_catalogue(home: Path) -> Catalogue:
+    """A file in the home replaces a shipped one of the same name."""
+    found = Catalogue({}, [])
+    for folder in (DATA / "walkthroughs", home / "walkthroughs"):
+        for path in sorted(folder.glob("[!.]*.[tT][oO][mM][lL]")):
+            try:
+                if path.stat().st_size > MAX_FILE_BYTES:
+                    raise InvalidInput("it is over 1 MB.")
+                checked_walkthrough(source := path.read_text("utf-8-sig"))
+                found.sources[path.stem] = source
+            except InvalidInput as error:
+                found.problems.append(f"{path.name} needs fixing: {error}")
+            except (OSError, UnicodeError) as error:
+                found.problems.append(f"{path.name} cannot be read as UTF-8: {error}.")
+    return found
+
+
+@functools.lru_cache(maxsize=256)
+def read_walkthrough(source: str) -> Walkthrough:
+    try:
+        return Walkthrough.model_validate(tomllib.loads(source))
+    except ValidationError as error:
+        raise InvalidInput(f"{explain(error)}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"it is not TOML: {error}.") from None
+
+
+@functools.lru_cache(maxsize=256)
+def checked_walkthrough(source: str) -> Walkthrough:
+    """Works out all that a reader could be shown, short of simulating, so that nothing fails later."""
+    walkthrough = read_walkthrough(source)
+    with _within("assumed"):
+        known = [facts_after(walkthrough, ())]
+    for text in walkthrough.clarify.questions:
+        with _within(f"clarify.questions.{text}"):
+            known.append(facts_after(walkthrough, [text]))
+    with _within("clarify"):
+        if not walkthrough.clarify.important:
+            raise InvalidInput("at least one question must matter.")
+        known.append(facts := facts_after(walkthrough))
+    with _within("vary"):
+        for name in walkthrough.vary:
+            if not isinstance(getattr(facts.knobs, name, None), int | float):
+                raise InvalidInput(f"{name!r} is not one of the estimator's numbers.")
+    with _within("estimate"):
+        for partial in known:
+            for name in (*walkthrough.estimate.given, *walkthrough.estimate.ask):
+                partial.line(name)
+    for step in ("architecture", "twist"):
+        with _within(step):
+            _check_task(Task(walkthrough, step))
+    for step in ("question", *STEPS):
+        with _within(step):
+            _check_figures(getattr(walkthrough, step), facts)
+    return walkthrough
+
+
+def _check_task(task: Task) -> None:
+    brief = task.brief
+    if (brief.goal is not None, brief.budget is not None, not brief.limits) != (task.simulated,) * 3:
+        raise InvalidInput("both design steps need a goal and a budget, or else both need limits alone.")
+    if not task.wanted:
+        raise InvalidInput("at least one component must be wanted.")
+    if hidden := brief.reference.keys() - task.settings.keys():
+        raise InvalidInput(
+            f"the reference sets {', '.join(sorted(hidden))}, which the settings do not offer."
+        )
+    for picked in (task.components, ()):
+        task.knobs(picked, task.settings)
+    if isinstance(knobs := task.knobs(task.wanted, task.settings | brief.reference), ClusterKnobs):
+        knobs.deployment(hardware())
+    if not task.targets or not (task.simulated or task.trial(task.wanted, task.reference).passed):
+        raise InvalidInput("the reference design does not keep within the limits.")
+
+
+def _check_figures(part: object, facts: Facts) -> None:
+    if isinstance(part, str):
+        facts.fill(part)
+    elif isinstance(inner := getattr(part, "__dict__", part), dict):
+        for key, value in inner.items():
+            _check_figures(key, facts)
+            _check_figures(value, facts)
+
+
+@contextlib.contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}: {error}") from None

@@ -1,0 +1,97 @@
+"""A question's numbers, and every line that the estimator works out from them."""
+
+import random
+import re
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from workbench.errors import InvalidInput
+from workbench.formatting import quantity
+from workbench.gateway.prices import current_price_book
+from workbench.resources import DATA
+from workbench.sim.estimator.fleet import estimate_fleet
+from workbench.sim.estimator.knobs import EstimatorKnobs
+from workbench.sim.estimator.serving import estimate_serving
+from workbench.sim.estimator.sheet import Line, Sheet
+from workbench.sim.estimator.training import estimate_training
+from workbench.sim.estimator.vectors import estimate_index
+from workbench.sim.hardware import Hardware, current_hardware
+from workbench.study.interview.walkthrough import Walkthrough
+
+_PLACEHOLDER = re.compile(r"\{([a-z_.]+)\}")
+_FACTORS = (0.4, 0.6, 0.75, 1.5, 2, 2.5, 3)
+_SHEETS = ("fleet", "replica", "training", "index")
+
+
+def hardware() -> Hardware:
+    """The shipped presets, and never the reader's edits: budgets were set against these."""
+    return current_hardware(DATA)
+
+
+class Facts:
+    def __init__(self, knobs: EstimatorKnobs) -> None:
+        self.knobs = knobs
+
+    def line(self, name: str) -> Line:
+        """A name is a sheet and one of its lines, such as "fleet.replicas"."""
+        title, _, key = name.partition(".")
+        if title not in _SHEETS:
+            raise InvalidInput(f"{name!r} must begin with one of {', '.join(_SHEETS)}, then a dot.")
+        sheet: Sheet = getattr(self, title)
+        if key not in sheet.lines:
+            raise InvalidInput(
+                sheet.problem or f"The {title} sheet has no line {key!r}. It has {', '.join(sheet.lines)}."
+            )
+        return sheet.lines[key]
+
+    def say(self, name: str) -> str:
+        if name not in self.knobs.specs():
+            return quantity((line := self.line(name)).value, line.unit)
+        if isinstance(value := getattr(self.knobs, name), str):
+            return value
+        is_share = isinstance(value, float) and self.knobs.specs()[name].high in (0.99, 1)
+        return f"{value:.0%}" if is_share else quantity(value)
+
+    def fill(self, text: str) -> str:
+        """Put figures in place of {users} and {fleet.replicas}. Other braces, as in code, are left alone."""
+
+        def figure(found: re.Match[str]) -> str:
+            return self.say(found[1]) if "." in found[1] or found[1] in self.knobs.specs() else found[0]
+
+        return _PLACEHOLDER.sub(figure, text)
+
+    @cached_property
+    def fleet(self) -> Sheet:
+        price = current_price_book(DATA).price(self.knobs.api_tier)
+        return estimate_fleet(self.knobs, self.knobs.deployment(hardware()), price)
+
+    @cached_property
+    def replica(self) -> Sheet:
+        return estimate_serving(self.knobs, self.knobs.deployment(hardware()))
+
+    @cached_property
+    def training(self) -> Sheet:
+        presets = hardware()
+        return estimate_training(self.knobs, presets.model(self.knobs.model), presets.gpu(self.knobs.gpu))
+
+    @cached_property
+    def index(self) -> Sheet:
+        return estimate_index(self.knobs)
+
+
+def facts_after(walkthrough: Walkthrough, asked: Collection[str] | None = None, seed: int = 0) -> Facts:
+    """What is known once some questions are answered, or all. A seed other than 0 varies the numbers."""
+    values: dict[str, Any] = dict(EstimatorKnobs(**walkthrough.assumed))
+    for text, question in walkthrough.clarify.questions.items():
+        if asked is None or text in asked:
+            values |= question.changes
+    knobs = EstimatorKnobs(**values)
+    for name in walkthrough.vary if seed else ():
+        spec, scaled = (
+            knobs.specs()[name],
+            getattr(knobs, name) * random.Random(f"{seed} {name}").choice(_FACTORS),
+        )
+        rounded = min(spec.high or scaled, max(spec.low or 0, float(f"{scaled:.2g}")))
+        knobs = knobs.replace(**{name: type(spec.default)(rounded)})
+    return Facts(knobs)

@@ -1,0 +1,72 @@
+"""Read an estimate as people write it on a whiteboard, and hold it against the estimator's."""
+
+import re
+from typing import NamedTuple
+
+from workbench.cells import read_number
+from workbench.errors import InvalidInput
+from workbench.sim.estimator.sheet import Line
+
+_CLOSE, _NEAR = 1.25, 2.0  # as ratios, since an estimate is a product of guesses
+_GUESS = re.compile(r"(?:about|roughly|[~≈$\s])*([\d.,' ]*\d(?:e[-+]?\d+)?)\s*(.*)")
+_POWER = re.compile(r"\s*[x×*]\s*10\s*(?:\^|\*\*)\s*")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_WORDS = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
+_LETTERS = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "g": 1e9, "t": 1e12}
+_TIMES = {"ms": 1e-3, "millisecond": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60}
+_TIMES |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86_400, "day": 86_400, "week": 604_800}
+_BYTES = {"b": 1.0, "byte": 1.0}
+for _power, _name in enumerate(("kilo", "mega", "giga", "tera", "peta"), start=1):
+    _BYTES |= dict.fromkeys((_name[0], f"{_name[0]}b", f"{_name}byte"), 1000**_power)
+    _BYTES[f"{_name[0]}ib"] = 1024**_power
+_SCALES = {"B": _BYTES, "s": _TIMES, "days": {name: seconds / 86_400 for name, seconds in _TIMES.items()}}
+_PLAIN = {"dollar", "usd", "$", "qp", "rp", "tp", "req", "tok", "a", "per"}
+
+
+class Checked(NamedTuple):
+    line: Line
+    guess: float | None
+    problem: str = ""
+
+    @property
+    def mark(self) -> float:
+        if not self.guess or not self.line.value:
+            return float(self.guess == self.line.value)
+        ratio = max(self.guess / self.line.value, self.line.value / self.guess)
+        return 1.0 if ratio <= _CLOSE else 0.5 if ratio <= _NEAR else 0.0
+
+    @property
+    def verdict(self) -> str:
+        if self.guess is None:
+            return self.problem or "no estimate"
+        if self.mark == 1 or not (self.guess and self.line.value):
+            return "close" if self.mark else "off"
+        ratio = self.guess / self.line.value
+        return f"{max(ratio, 1 / ratio):,.1f} times too {'high' if ratio > 1 else 'low'}"
+
+
+def check_guess(text: str, line: Line) -> Checked:
+    try:
+        return Checked(line, read_guess(text, line) if text.strip() else None)
+    except InvalidInput as error:
+        return Checked(line, None, str(error))
+
+
+def read_guess(text: str, line: Line) -> float:
+    """Such as 1,200, 1.2k, 3 million, 40 GB, 25 ms, $5,000 or 6e23, in the line's own unit."""
+    if not (found := _GUESS.fullmatch(_POWER.sub("e", text.strip().lower()[:100]))):
+        raise InvalidInput("Write one number, such as 1200, 1.2k, 3 million or 40 GB.")
+    digits = found[1].replace(",", "") if _THOUSANDS.fullmatch(found[1]) else found[1]
+    value, scales = float(read_number(digits, ",") or 0), _SCALES.get(line.unit, _LETTERS)
+    plain = _PLAIN | {
+        word.removesuffix("s") for word in re.findall(r"\w+", f"{line.title} {line.unit}".lower())
+    }
+    for word in re.findall(r"/.*|[^\s/]+", found[2]):
+        singular = word if word in scales else word.removesuffix("s")
+        if scale := _WORDS.get(singular) or scales.get(singular):
+            value *= scale
+        elif singular in ("a", "per") or word.startswith("/"):
+            break  # the rest names the period, which the question has already fixed
+        elif not set(singular.split("-")) <= plain:
+            raise InvalidInput(f"{word!r} is not understood here. Write one number, with its size or unit.")
+    return value

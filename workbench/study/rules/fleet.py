@@ -1,0 +1,129 @@
+"""Claims about traffic, tested on the real policies with a simulated clock."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.formatting import dollars, duration
+from workbench.resources import DATA
+from workbench.sim.cluster.results import Run
+from workbench.sim.cluster.scenarios import current_scenarios
+from workbench.sim.hardware import current_hardware
+from workbench.study.cache.knobs import CacheKnobs
+from workbench.study.cache.replay import replay
+from workbench.study.fleet.comparison import Simulations
+from workbench.study.gateway.knobs import GatewayKnobs
+from workbench.study.gateway.limiters import heavy_tenant
+from workbench.study.rules.rule import Case, Rule, Testing
+
+
+def _simulate(testing: Testing, scenario: str, *designs: dict[str, Any]) -> list[Run]:
+    start = current_scenarios(DATA).comparisons[scenario].start
+    return testing.finish(
+        Simulations([start.replace(**design) for design in designs], current_hardware(DATA))
+    )
+
+
+def _cache(testing: Testing) -> Iterator[Case]:
+    for condition, skew in (
+        ("varied prompts", 0.5),
+        ("some favourites", 0.8),
+        ("a few dominant prompts", 1.2),
+    ):
+        testing.report("Replaying a day")
+        day = replay(CacheKnobs(size=2000, ttl_minutes=360, skew=skew))
+        yield Case(condition, 100 * day.hit_rate, f"Zipf exponent {skew}")
+
+
+CACHE = Rule(
+    claim="A cache saves 20 to 30% of tokens",
+    measure="Tokens saved",
+    unit="%",
+    low=20,
+    high=30,
+    simulated=True,
+    method="A day of 12,000 equal requests for 20,000 prompts, through the gateway's cache of 2,000 for "
+    "six hours.",
+    mechanism="The hit rate belongs to the traffic, not to the cache. Replay your own log before you "
+    "promise one. Turns that carry a conversation's history almost never repeat.",
+    link="cache?lab=Replay&size=2000&ttl_minutes=360&skew=0.8",
+    cases=_cache,
+)
+
+
+def _limits(testing: Testing) -> Iterator[Case]:
+    for size in (1, 4, 20):
+        by_requests, by_tokens = (
+            run.wait_s(95, noisy=False) or 0 for run in heavy_tenant(GatewayKnobs(), size)
+        )
+        condition = (
+            f"one tenant's requests are {size} times as long" if size > 1 else "requests of equal length"
+        )
+        yield Case(condition, by_requests, f"{duration(by_tokens)} with a limit on tokens")
+
+
+LIMITS = Rule(
+    claim="Limiting requests is enough",
+    measure="Other tenants' wait, p95",
+    unit=" s",
+    high=3,
+    simulated=True,
+    method="Four tenants share a server, each under the gateway's token bucket. One sends all that it is "
+    "allowed.",
+    mechanism="A limit protects only the resource that it counts. Requests differ a thousandfold in "
+    "tokens, so limit tokens for compute, concurrency for memory, and requests for the gateway itself.",
+    link="gateway?lab=Noisy tenant",
+    cases=_limits,
+)
+
+
+def _retries(testing: Testing) -> Iterator[Case]:
+    careful = {"retries": "with backoff", "admission": "refuse", "cancel_abandoned": True}
+    for condition, scenario, retrying in (
+        ("a dead node", "Dead node", {"retries": "at once"}),
+        ("overload, retrying at once", "Retry storm", {"retries": "at once"}),
+        ("overload, with backoff and quick refusals", "Retry storm", careful),
+    ):
+        runs = _simulate(testing, scenario, retrying | {"retries": "never"}, retrying)
+        never, retried = (100 * len(run.served) / len(run.visits) for run in runs)
+        yield Case(condition, retried - never, f"{retried:.0f}% answered, against {never:.0f}%")
+
+
+RETRIES = Rule(
+    claim="Retries improve availability",
+    measure="More requests answered",
+    unit=" points",
+    low=1,
+    simulated=True,
+    method="The Cluster page's scenarios, with clients that never retry and with clients that try four "
+    "more times.",
+    mechanism="A retry helps when the fault is somewhere else and there is capacity to spare. When the "
+    "fault is load, it adds load, unless it waits and the refusal was cheap.",
+    link="cluster?scenario=Retry storm",
+    cases=_retries,
+)
+
+
+def _autoscaling(testing: Testing) -> Iterator[Case]:
+    for condition, design in (
+        ("a sudden spike, 60 s cold start", {}),
+        ("a sudden spike, with a warm pool", {"warm_pool": 5}),
+        ("a slow rise, 60 s cold start", {"pattern": "daily cycle", "rate": 3, "minutes": 20}),
+    ):
+        (run,) = _simulate(testing, "Launch spike", design)
+        note = f"First token p99 {duration(run.ttft_s(99))}, {dollars(run.dollars_an_hour)} an hour"
+        yield Case(condition, 100 * run.service, note)
+
+
+AUTOSCALING = Rule(
+    claim="Autoscaling absorbs a spike",
+    measure="Requests within the SLO",
+    unit="%",
+    low=90,
+    simulated=True,
+    method="The Cluster page's launch: a 70B model that scales from one replica to six. The spike is "
+    "tenfold.",
+    mechanism="An autoscaler follows what changes more slowly than a replica starts. Anything faster is "
+    "met by capacity that you were already paying for, or by shedding.",
+    link="cluster?scenario=Launch spike",
+    cases=_autoscaling,
+)

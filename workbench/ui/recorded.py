@@ -1,0 +1,22 @@
+"""Show a recorded run, marked as such, wherever a live result is not to be had yet."""
+
+from typing import Any
+
+import streamlit as st
+
+from workbench.charts.markup import Html, tag
+from workbench.settings import Settings
+from workbench.study.recordings import read_recording
+
+
+def recording(name: str, why: str = "") -> tuple[Any, Html]:
+    """The result, and the banner that must be shown with it."""
+    found = read_recording(Settings().home, name)
+    text = f" on {found.hardware}, {found.day}, with the default input and knobs. {why}"
+    return found.result, tag("div", tag("b", "Recorded"), text, class_="wb-recorded wb-quiet")
+
+
+def recorded(name: str, why: str = "") -> Any:
+    result, banner = recording(name, why)
+    st.html(banner)
+    return result
