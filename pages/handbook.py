@@ -7,14 +7,16 @@ from workbench.ui.pieces import begin_page, prose
 
 articles, linked = handbook_articles(), st.query_params.get("article", "")
 names = list(articles)
-name = st.sidebar.selectbox(
+begin_page("What would you like to read about?")
+name = st.selectbox(
     "Article",
     names,
     names.index(linked if linked in names else "the-five-layers"),
     format_func=lambda name: articles[name].title,
     key="chosen article",
     on_change=lambda: st.query_params.update(article=st.session_state["chosen article"]),
+    label_visibility="collapsed",
+    width=760,
 )
-begin_page(articles[name].title)
 with st.container(width=760):
     prose(articles[name].body.replace("\n## ", "\n##### "))

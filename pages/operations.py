@@ -6,7 +6,6 @@ import streamlit as st
 
 from workbench.charts import operations as charts
 from workbench.charts.markup import callout
-from workbench.ops.signals import Signals
 from workbench.study.fleet.incidents import KINDS, Incident, Snapshot, snapshot
 from workbench.study.fleet.takeaways import about_live
 from workbench.ui.pieces import begin_page, chart, show_the_code, takeaway
@@ -36,7 +35,7 @@ def status() -> None:
 
 
 def dashboard(view: Snapshot) -> None:
-    signals = Signals(view.requests, view.readings[-1])
+    signals = view.signals
     st.html(charts.headline(signals, view.window_s))
     chart(charts.history(view.requests, view.readings, view.now, view.window_s), "history")
     with st.container():
@@ -48,7 +47,7 @@ def dashboard(view: Snapshot) -> None:
 
 @st.fragment(run_every=2)
 def live(window_s: int) -> None:
-    view = snapshot(monitor, time.time(), window_s)
+    view = snapshot(shared_bench(), window_s)
     with st.container():
         status()
         if not view.requests:

@@ -10,7 +10,7 @@ from workbench.ui.knobs import SIDE_B, check_url, knob_panel
 from workbench.ui.pieces import begin_page, show_the_code
 from workbench.ui.session import reset
 
-with st.container(horizontal=True, gap="small"):
+with st.container(horizontal=True, gap="small", key="ways"):
     st.page_link("pages/playground.py", label="Try a request", icon=":material/forum:")
     st.page_link("pages/interview.py", label="Prepare for an interview", icon=":material/school:")
     st.page_link("pages/classroom.py", label="Teach a class", icon=":material/groups:")

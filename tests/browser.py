@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 
@@ -53,3 +54,21 @@ def stage(page, name):
 
 def click(page, name):
     page.get_by_role("button", name=name).first.click()
+
+
+def say(page, text):
+    page.get_by_test_id("stChatInputTextArea").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.locator(".wb-prompt").last).to_have_text(text)
+
+
+def settled(page):
+    expect(stage(page, "settle")).to_have_class(re.compile("done"))
+    at_rest(page)
+
+
+def live(page, text):
+    """Wait for this text from a run of the page's own, and not from the recording that stands in for it."""
+    expect(page.get_by_text(text).first).to_be_visible()
+    expect(page.locator(".wb-recorded")).to_have_count(0)
+    expect(page.get_by_text(text).first).to_be_visible()

@@ -17,6 +17,7 @@ from support import save_tiny_llama
 
 from workbench import Workbench
 from workbench.settings import Settings
+from workbench.workers.client import Worker
 from workbench.workers.hub import fetch_model
 from workbench.workers.models import Models
 
@@ -29,6 +30,27 @@ def private_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WORKBENCH_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_encoder_worker():
+    """Benches share the real encoders, which keep no state and take ten seconds to start."""
+    usual, shared = os.environ.get("HF_HUB_CACHE"), {}
+
+    class Lasting(Worker):
+        def close(self):
+            pass
+
+    def worker(title, loads):
+        if title != "encoder" or os.environ.get("HF_HUB_CACHE") != usual:
+            return Worker(title, loads)
+        return shared.setdefault(loads["embedder"].settings.device, Lasting(title, loads))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("workbench.workers.models.Worker", worker)
+        yield
+    for lasting in shared.values():
+        Worker.close(lasting)
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +83,10 @@ def tiny_folder(tmp_path_factory, small_folder):
 @pytest.fixture
 def tiny_settings(tiny_folder, tmp_path):
     """Settings for a bench of its own, whose random-weight models load at once and never stop talking."""
+    (compiled := Settings().home / "kernels").mkdir(parents=True, exist_ok=True)
+    if sys.platform == "linux":
+        (tmp_path / "home").mkdir()
+        (tmp_path / "home" / "kernels").symlink_to(compiled)
     return {"home": tmp_path / "home", "small_model": str(tiny_folder), "large_model": str(tiny_folder)}
 
 
@@ -83,5 +109,5 @@ def postgres_server():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest file goes first, so that a parallel run is not left waiting for it."""
-    items.sort(key=lambda item: item.path.name != "test_pages.py")
+    """The longest files go first, so that a parallel run is not left waiting for one."""
+    items.sort(key=lambda item: item.path.stem not in ("test_pages", "test_notebooks", "test_workers"))

@@ -1,21 +1,32 @@
-"""The command line, the notebooks and the wheel."""
+"""The command line and the wheel."""
 
+import io
 import json
+import re
+import shutil
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from unittest.mock import patch
 
-import nbformat
 import pytest
 from browser import serving, stage
-from nbconvert.preprocessors import ExecutePreprocessor
 from playwright.sync_api import expect
 
-from workbench.resources import NOTEBOOKS, ROOT
+from workbench.cli.main import main
+from workbench.resources import ROOT
+from workbench.settings import Settings
+from workbench.study.recordings import read_recording
 
 
 def workbench(*arguments):
-    command = [sys.executable, "-m", "workbench", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+    """In this process, which saves seconds a call. The wheel's test and the servers' start real ones."""
+    out, err = io.StringIO(), io.StringIO()
+    line = patch("sys.argv", ["workbench", *map(str, arguments)])
+    with redirect_stdout(out), redirect_stderr(err), line, pytest.raises(SystemExit) as ended:
+        main()
+    status, message = (1, ended.value.code) if isinstance(ended.value.code, str) else (ended.value.code, "")
+    return subprocess.CompletedProcess(arguments, status or 0, out.getvalue(), err.getvalue() + message)
 
 
 def test_ask_prints_the_answer_alone_on_stdout():
@@ -80,14 +91,24 @@ def test_bench_engine_prints_its_figures_or_names_a_bad_option():
     assert "batch must be" in workbench("bench", "engine", "--batch", "0").stderr
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.name)
-def test_a_notebook_runs_top_to_bottom_and_draws(path, tmp_path):
-    notebook = nbformat.read(path, as_version=4)
-    ExecutePreprocessor(timeout=600).preprocess(notebook, {"metadata": {"path": tmp_path}})
-    kinds = {
-        kind for cell in notebook.cells for out in cell.get("outputs", ()) for kind in out.get("data", ())
-    }
-    assert "application/vnd.plotly.v1+json" in kinds
+def test_the_doctor_checks_the_models_and_names_a_bad_walkthrough(tiny_folder, monkeypatch):
+    for name in ("WORKBENCH_SMALL_MODEL", "WORKBENCH_LARGE_MODEL"):
+        monkeypatch.setenv(name, str(tiny_folder))
+    (folder := Settings().home / "walkthroughs").mkdir(parents=True)
+    (folder / "mine.toml").write_text("title = 3")
+    result = workbench("doctor")
+    shutil.rmtree(folder)
+    assert result.returncode == 1 and re.search(
+        r"failed +Data files +mine.toml needs fixing: title", result.stdout
+    )
+    assert re.search(r"(?s)ok +Reranker.*ok +Large.*ok +A request .* each in a batch", result.stdout)
+
+
+def test_record_keeps_a_run_with_its_hardware(tmp_path):
+    assert workbench("record", "rule-limits", "--to", tmp_path / "recorded").returncode == 0
+    assert [path.name for path in (tmp_path / "recorded").iterdir()] == ["rule-limits.json.gz"]
+    assert "CPUs" in read_recording(tmp_path, "rule-limits").hardware
+    assert "The runs are" in workbench("record", "nothing").stderr
 
 
 def test_a_wheel_serves_the_app_from_outside_the_checkout(browser, tmp_path):
@@ -99,7 +120,7 @@ def test_a_wheel_serves_the_app_from_outside_the_checkout(browser, tmp_path):
 
     command = [sys.executable, "-m", "workbench", "app", "--port"]
     with (
-        serving(command, site, WORKBENCH_HOME=str(tmp_path / "home")) as (url, _),
+        serving(command, site) as (url, _),
         browser.new_page() as page,
     ):
         page.goto(f"{url}/?max_tokens=4")

@@ -8,6 +8,7 @@ from decimal import Decimal
 from queue import SimpleQueue
 from typing import Any, Self
 
+from workbench.cache.stage import CacheRule
 from workbench.conversation import MAX_NAME_CHARACTERS, Passage, Prompt, check_name, check_text
 from workbench.engine.policies import BatchingPolicy
 from workbench.errors import InvalidInput
@@ -41,10 +42,13 @@ class Workbench:
         stages: Sequence[Stage] = (),
         limiter: LimiterFactory | None = None,
         scheduler: BatchingPolicy | None = None,
+        cache_rules: Sequence[CacheRule] = (),
         **settings: Any,
     ) -> None:
+        if not isinstance(cache_rules, Sequence) or not all(map(callable, cache_rules)):
+            raise InvalidInput("cache_rules must be a list of functions of a prompt and a stored prompt.")
         self.settings = Settings(**settings)
-        self._parts = Parts(self.settings, limiter, scheduler)
+        self._parts = Parts(self.settings, limiter, scheduler, cache_rules)
         self.internals = Runner(self._parts, stages)  # for the package's own fronts: not public
         self.records = Records(self.internals)
         # Also runs when a notebook rebinds `bench`, and when the interpreter exits.

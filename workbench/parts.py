@@ -5,8 +5,9 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from workbench.cache.stage import CacheRule
 from workbench.cache.store import AnswerCache
 from workbench.engine.policies import BatchingPolicy
 from workbench.errors import InvalidInput, StoreUnavailable
@@ -38,9 +39,13 @@ _UPKEEP_S = 1.0
 
 class Parts:
     def __init__(
-        self, settings: Settings, limiter: LimiterFactory | None, scheduler: BatchingPolicy | None
+        self,
+        settings: Settings,
+        limiter: LimiterFactory | None,
+        scheduler: BatchingPolicy | None,
+        cache_rules: Sequence[CacheRule],
     ) -> None:
-        self.settings = settings
+        self.settings, self.cache_rules = settings, tuple(cache_rules)
         self.quotas = Quotas(_counters(settings, limiter))
         self.database = Database(
             settings.home, settings.database_url.get_secret_value() if settings.database_url else None

@@ -29,7 +29,7 @@ class Pipeline:
             admit,
             screen_input,
             Route(parts.accounts, parts.quotas, parts.credit, parts.backends),
-            Cache(parts.cache, parts.library, parts.models),
+            Cache(parts.cache, parts.library, parts.models, parts.cache_rules),
             Retrieve(parts.library, parts.models, parts.screener),
             assemble,
             Generate(parts.models, parts.backends, parts.prefixes, assemble),

@@ -4,6 +4,7 @@ The trace is the only record. The diagram, the waterfall and the figures on a re
 it, so none of them can disagree. Times are seconds since the request arrived.
 """
 
+import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
@@ -135,8 +136,14 @@ class Done:
 Event = Arrived | StageBegan | Loading | StageEnded | Token | AttemptFailed | Done
 
 
+class _DrawsItself:
+    def _repr_html_(self) -> str:
+        """For Jupyter. The charts are found by name, since they import this module."""
+        return str(pkgutil.resolve_name("workbench.charts.cell:cell")(self))
+
+
 @dataclass(frozen=True)
-class Trace:
+class Trace(_DrawsItself):
     """The events of one request, or as many as have happened so far."""
 
     events: tuple[Event, ...] = field(repr=False)
@@ -243,7 +250,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Reply:
+class Reply(_DrawsItself):
     id: str
     text: str  # the answer, or the reason if there is none
     outcome: Outcome

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -27,11 +27,16 @@ _SAME_ANSWER = {
 # The embedder reads only the start of a long prompt, so two that differ later would look the same.
 MAX_SEMANTIC_CHARACTERS = 600
 
+CacheRule = Callable[[str, str], str | None]  # given the prompt and a stored one, why that may not be served
+
 
 class Cache(Stage):
     name = switch = "cache"
 
-    def __init__(self, cache: AnswerCache, library: Library, models: Models) -> None:
+    def __init__(
+        self, cache: AnswerCache, library: Library, models: Models, rules: Sequence[CacheRule]
+    ) -> None:
+        self._rules = rules
         self._cache, self._library, self._models, self._flights = cache, library, models, Flights()
 
     def run(self, request: Request) -> Decision:
@@ -46,6 +51,8 @@ class Cache(Stage):
         if request.choices > 1 or request.top_logprobs is not None:
             return Decision("miss", "A stored answer has no other choices or log probabilities.")
         prompt, shelves, vector = request.question, self._shelves(request), None
+        if objection := self._objection(prompt, prompt):
+            return Decision("miss", f"No answer to this is reused or stored: {objection}.")
         if hit := self._match_exactly(request, shelves, "The same prompt was answered before."):
             return hit
 
@@ -131,6 +138,8 @@ class Cache(Stage):
         }
         if cosine < knobs.cache_threshold:
             return Decision("miss", f"{nearest}, below {knobs.cache_threshold:.2f}.", evidence)
+        if objection := self._objection(request.question, entry.prompt):
+            return Decision("miss", f"{nearest}, but {objection}.", evidence)
         if knobs.verify_cache:
             self.wait_for(self._models.verifier, request)
             check = verify(request.question, entry.prompt, self._models.verifier)
@@ -146,6 +155,9 @@ class Cache(Stage):
         return _serve(
             request, entry, "semantic_hit", f"An earlier prompt scores {cosine:.2f}, {checked}.", evidence
         )
+
+    def _objection(self, prompt: str, stored: str) -> str | None:
+        return next(filter(None, (rule(prompt, stored) for rule in self._rules)), None)
 
     def _store(self, request: Request, shelf: Shelf, prompt: str, vector: np.ndarray | None) -> None:
         pieces, now = request.generated, time.time()

@@ -1,14 +1,12 @@
 """What `workbench record` runs for each recording: the lab's own experiment, with its default knobs."""
 
 import functools
-import time
 import uuid
 from collections.abc import Callable
 
 from workbench.bench import Workbench
 from workbench.errors import WorkbenchError
 from workbench.knobs import Knobs
-from workbench.rag.library import quietly
 from workbench.study import labs
 from workbench.study.burst import Burst
 from workbench.study.cache import pairs, shelf
@@ -38,12 +36,12 @@ def runs(bench: Workbench) -> dict[str, Callable[[], object]]:
     WarmUp(bench, (*GUARDS, *SEARCH, "verifier", "small", "large")).result()
     safety, cache, rag = SafetyKnobs(), CacheKnobs(), RagKnobs()
     reader = desk.Desk(bench, "recorder", rag)
-    index, question = reader.prepare(quietly), _first(desk.SAMPLES)
+    index, question = reader.prepare(), _first(desk.SAMPLES)
     _ask(bench, "What is prefill?", Knobs())
 
     def operations() -> object:
         Incident(bench, KINDS[0], uuid.uuid4().hex).wait(300)
-        return snapshot(bench.internals.parts.monitor, time.time(), 60)
+        return snapshot(bench)
 
     def rule(name: str) -> object:
         return Testing(bench, RULES[name]).result()

@@ -75,7 +75,8 @@ def read_recording(home: Path, name: str) -> Recording[Any]:
 
 def write_recording(folder: Path, name: str, result: object, device: str) -> Path:
     """Whole or not at all, since the app may be reading it."""
-    data = _adapter(name).dump_json(Recording(1, f"{_processor()}, {device}", date.today(), result))
+    hardware = _processor() if device == "cpu" else f"{_processor()} and {device}"
+    data = _adapter(name).dump_json(Recording(1, hardware, date.today(), result))
     folder.mkdir(parents=True, exist_ok=True)
     (unfinished := folder / f"{name}.part").write_bytes(gzip.compress(data, mtime=0))
     return unfinished.replace(folder / f"{name}.json.gz")

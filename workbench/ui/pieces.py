@@ -19,13 +19,16 @@ _COMPACT = """<style>
 [data-testid="stHeader"] { background: none; pointer-events: none; }
 [data-testid="stHeader"] * { pointer-events: none; }
 [data-testid="stHeader"] button { pointer-events: auto; }
-[data-testid="stMain"] [data-testid="stVerticalBlock"] { gap: 0.55rem; }
+[data-testid="stMain"] [data-testid="stVerticalBlock"] { gap: 0.55rem; position: relative; }
 [data-testid="stSidebar"] [data-testid="stVerticalBlock"] { gap: 0.4rem; }
 [data-testid="stSidebarNavItems"] { display: grid; grid-template-columns: 1fr 1fr; }
 [data-testid="stSidebarNavLink"] { padding: 0 0.3rem; gap: 0.35rem; }
 [data-testid="stSidebarHeader"] { height: 2rem; margin-bottom: 0; }
 [data-testid="stMain"] h3 { padding: 0 2rem 0.7rem 0; }
 [data-testid="stTabPanel"], [role="tabpanel"] { padding-top: 0.55rem; }
+@media (min-width: 1100px) {
+  div:has(> .st-key-ways) { position: absolute; top: 2.7rem; right: 0; width: auto; z-index: 1; }
+}
 </style>"""
 
 

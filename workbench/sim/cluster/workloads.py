@@ -26,16 +26,17 @@ class Arrival(NamedTuple):
         return "FPE".index(_TIER_OF_TENANT[self.tenant % len(_TIER_OF_TENANT)])
 
 
+def check_size(knobs: ClusterKnobs, most: int) -> None:
+    mean = (3 + knobs.spike) / 4 if knobs.pattern == "spike" else 1
+    if (expected := knobs.rate * mean * 60 * knobs.minutes) > most:
+        raise InvalidInput(f"That is {expected:,.0f} requests, and the limit is {most:,}.")
+
+
 def make_traffic(knobs: ClusterKnobs, most: int = MAX_REQUESTS) -> list[Arrival]:
     """Arrivals are drawn at the highest rate, then thinned to the rate of their moment."""
+    check_size(knobs, most)
     dice, length_s = random.Random(knobs.seed), 60 * knobs.minutes
-    peak, mean = {
-        "steady": (1, 1),
-        "daily cycle": (1 + _DAILY_SWING, 1),
-        "spike": (knobs.spike, (3 + knobs.spike) / 4),
-    }[knobs.pattern]
-    if (expected := knobs.rate * mean * length_s) > most:
-        raise InvalidInput(f"That is {expected:,.0f} requests, and the limit is {most:,}.")
+    peak = {"steady": 1, "daily cycle": 1 + _DAILY_SWING, "spike": knobs.spike}[knobs.pattern]
     blocks = knobs.shared_prefix // PREFIX_BLOCK
     prefixes = [tuple(range(tenant * blocks, (tenant + 1) * blocks)) for tenant in range(knobs.tenants)]
     arrivals, at = [], 0.0

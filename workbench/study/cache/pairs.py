@@ -74,14 +74,17 @@ def rates(judged: Sequence[Judged], threshold: float, verifier: Verifier) -> Rat
 
 
 class Judging(Experiment[list[Judged]]):
-    """Every check runs on every pair once. Any threshold and verifier then only choose among the results."""
+    """Every check runs on every pair once. Any threshold and verifier then only choose among the results.
 
-    def __init__(self, bench: "Workbench", knobs: CacheKnobs) -> None:
-        self._parts, self.knobs = bench.internals.parts, knobs
+    Rewordings and near-misses alternate, so an odd `every` takes a smaller sample of both.
+    """
+
+    def __init__(self, bench: "Workbench", knobs: CacheKnobs, *, every: int = 1) -> None:
+        self._parts, self.knobs, self._every = bench.internals.parts, knobs, every
         super().__init__()
 
     def _work(self) -> None:
-        self.doing, pairs, judged = "Loading the encoders", read_pairs(), list[Judged]()
+        self.doing, pairs, judged = "Loading the encoders", read_pairs()[:: self._every], list[Judged]()
         for pair in sorted(pairs, key=lambda pair: pair.stored[::-1]):  # so that every kind shows early
             if not self._wanted():
                 return

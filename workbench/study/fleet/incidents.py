@@ -7,8 +7,8 @@ import psutil
 
 from workbench.errors import WorkbenchError
 from workbench.knobs import Knobs
-from workbench.ops.monitor import Monitor
 from workbench.ops.observation import Observation, Reading
+from workbench.ops.signals import Signals
 from workbench.sim.cluster.workloads import TIERS
 from workbench.stream import Stream
 from workbench.study.background import Background
@@ -32,8 +32,13 @@ class Snapshot(NamedTuple):
     requests: list[Observation]
     readings: list[Reading]  # the last is of now
 
+    @property
+    def signals(self) -> Signals:
+        return Signals(self.requests, self.readings[-1])
 
-def snapshot(monitor: Monitor, now: float, window_s: int) -> Snapshot:
+
+def snapshot(bench: "Workbench", window_s: int = 60) -> Snapshot:
+    monitor, now = bench.internals.parts.monitor, time.time()
     since = now - window_s
     return Snapshot(now, window_s, monitor.requests(since), [*monitor.readings(since), monitor.reading()])
 

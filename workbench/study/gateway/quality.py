@@ -13,6 +13,7 @@ from workbench.knobs import Knobs
 from workbench.resources import DATA
 from workbench.study.background import Experiment
 from workbench.study.gateway.knobs import GatewayKnobs
+from workbench.trace import ENDS_REQUEST
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -84,7 +85,7 @@ class Quiz(Experiment[list[Graded]]):
         for stream, accepted in zip(streams, questions.values(), strict=True):
             self.doing = f"The {model} model has answered {len(answers)} of {len(questions)} questions"
             self._see_out([stream])
-            if (reply := stream.result()).outcome in ("failed", "rejected"):
+            if (reply := stream.result()).outcome in ENDS_REQUEST and self._wanted():
                 raise WorkbenchError(reply.reason)
             answers.append(Answer(reply.text, is_right(reply.text, accepted), reply.cost))
         return answers

@@ -12,7 +12,9 @@ from pydantic import ValidationError
 from workbench.errors import InvalidInput, explain
 from workbench.resources import DATA
 from workbench.sim.cluster.knobs import ClusterKnobs
-from workbench.study.interview.design import Task
+from workbench.sim.cluster.workloads import check_size
+from workbench.study.classroom.room import MOST_SIMULATED
+from workbench.study.interview.design import MOST_VARIED, Task
 from workbench.study.interview.facts import Facts, facts_after, hardware
 from workbench.study.interview.walkthrough import STEPS, Walkthrough
 
@@ -93,8 +95,10 @@ def _check_task(task: Task) -> None:
         )
     for picked in (task.components, ()):
         task.knobs(picked, task.settings)
-    if isinstance(knobs := task.knobs(task.wanted, task.settings | brief.reference), ClusterKnobs):
+        task.knobs(picked, task.settings | brief.reference)
+    if isinstance(knobs := task.knobs(task.wanted, task.reference), ClusterKnobs):
         knobs.deployment(hardware())
+        check_size(knobs.replace(rate=min(10_000, MOST_VARIED * knobs.rate)), MOST_SIMULATED)
     if not task.targets or not (task.simulated or task.trial(task.wanted, task.reference).passed):
         raise InvalidInput("the reference design does not keep within the limits.")
 

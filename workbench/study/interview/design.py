@@ -17,6 +17,7 @@ from workbench.study.fleet.comparison import Simulations
 from workbench.study.interview.facts import Facts, facts_after, hardware
 from workbench.study.interview.walkthrough import Values, Walkthrough
 
+MOST_VARIED = 2  # the most that a mock multiplies a cell's traffic by
 # A design has only what its components bring.
 _BARE: Values = {
     "balancing": "round robin",
@@ -55,7 +56,7 @@ class Task:
         self.brief, self.simulated = walkthrough.brief(step), walkthrough.simulated
         self.components, first = walkthrough.architecture.components, walkthrough.architecture
         self.settings: Values = first.settings | self.brief.settings
-        self._scale = random.Random(seed).choice((1, 1.5, 2)) if seed and self.simulated else 1
+        self._scale = random.Random(seed).choice((1, 1.5, MOST_VARIED)) if seed and self.simulated else 1
         self._facts, self._usual = facts_after(walkthrough, seed=seed), facts_after(walkthrough)
         self._world, self._reference = first.world | self.brief.world, first.reference | self.brief.reference
 
@@ -74,7 +75,10 @@ class Task:
         chosen = dict(self._world)
         for component in (component for name, component in self.components.items() if name in picked):
             for name, value in component.sets.items():  # lists add up, such as each component's stage
-                chosen[name] = [*chosen.get(name, ()), *value] if isinstance(value, list) else value
+                earlier = chosen.get(name)
+                chosen[name] = (
+                    earlier + value if isinstance(earlier, list) and isinstance(value, list) else value
+                )
         chosen |= {name: settings.get(name, start) for name, start in self.settings.items()}
         if not self.simulated:
             return self._facts.knobs.replace(**chosen)
@@ -91,12 +95,14 @@ class Task:
                 "; ".join(f"{line.title}: at most {quantity(most, line.unit)}" for line, most in lines) + "."
             )
         cells = math.ceil(self._facts.line("fleet.peak_requests_per_s").value / knobs.rate)
+        hourly = knobs.gpus * hardware().gpu(knobs.gpu).dollars_per_hour
         share = f", one of the {cells:,} that the peak needs" if cells > 1 else ""
         return (
             f"Design one cell{share}. It usually gets {knobs.rate:g} requests a second, of {knobs.input:,} "
             f"tokens in and {knobs.output:,} out. {self.brief.goal:.0%} must start within "
             f"{knobs.slo_ttft_s:g} s and get a token every {knobs.slo_gap_ms} ms, for "
-            f"{dollars(self._budget)} an hour or less."
+            f"{dollars(self._budget)} an hour or less. A replica is {knobs.model} on {knobs.gpus} × "
+            f"{knobs.gpu}, at {dollars(hourly)} an hour."
         )
 
     @property
@@ -119,7 +125,9 @@ class Task:
 
     @property
     def _budget(self) -> float:
-        return (self.brief.budget or 0) * self._scale
+        """Replicas come whole, so with more traffic it grows as far as the reference's fleet has to."""
+        growth = [self.reference[n] / v for n, v in self._reference.items() if n.endswith("replicas") and v]
+        return (self.brief.budget or 0) * max([self._scale, *growth])
 
     @property
     def _limits(self) -> dict[str, float]:

@@ -38,7 +38,7 @@ class Checked(NamedTuple):
     @property
     def verdict(self) -> str:
         if self.guess is None:
-            return self.problem or "no estimate"
+            return "not read" if self.problem else "no estimate"
         if self.mark == 1 or not (self.guess and self.line.value):
             return "close" if self.mark else "off"
         ratio = self.guess / self.line.value
@@ -50,6 +50,14 @@ def check_guess(text: str, line: Line) -> Checked:
         return Checked(line, read_guess(text, line) if text.strip() else None)
     except InvalidInput as error:
         return Checked(line, None, str(error))
+
+
+def _check_period(unit: str, line: Line) -> None:
+    """A rate an hour would otherwise be taken for the rate a second that was asked for."""
+    period = re.split(r"[\s/]+", unit)[-1]
+    asked = 1 if line.unit.endswith("/s") else 86_400 if "day" in line.title else None
+    if asked and _TIMES.get(period) != asked:
+        raise InvalidInput(f"Give it for a {'second' if asked == 1 else 'day'}.")
 
 
 def read_guess(text: str, line: Line) -> float:
@@ -66,7 +74,8 @@ def read_guess(text: str, line: Line) -> float:
         if scale := _WORDS.get(singular) or scales.get(singular):
             value *= scale
         elif singular in ("a", "per") or word.startswith("/"):
-            break  # the rest names the period, which the question has already fixed
+            _check_period(found[2], line)
+            break
         elif not set(singular.split("-")) <= plain:
             raise InvalidInput(f"{word!r} is not understood here. Write one number, with its size or unit.")
     return value

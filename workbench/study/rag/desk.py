@@ -11,7 +11,7 @@ from workbench.indexing import Indexing
 from workbench.knobs import Knobs
 from workbench.rag.index import PassageIndex
 from workbench.rag.ingestion import Ingested, Progress
-from workbench.rag.library import HANDBOOK, handbook_files
+from workbench.rag.library import HANDBOOK, handbook_files, quietly
 from workbench.rag.search import Search, search
 from workbench.rag.sources import Upload
 from workbench.study.projection import Point, flatten
@@ -54,7 +54,7 @@ class Desk:
     def remove(self, source: str) -> None:
         self.bench.forget(source, UPLOADS, tenant=self.tenant)
 
-    def prepare(self, progress: Progress) -> PassageIndex:
+    def prepare(self, progress: Progress = quietly) -> PassageIndex:
         """Cut and embed the documents as the knobs say, unless that is how they already are."""
         exists = self.collection in (HANDBOOK, *self._library.names(self.tenant))
         if not exists and self.collection == _RECUT:

@@ -30,7 +30,7 @@ def _window(testing: Testing) -> Iterator[Case]:
         ("heavy traffic, equal answers", 40, "equal"),
         ("heavy traffic, uneven answers", 40, "chat"),
     ):
-        traffic = {"rate": rate, "lengths": lengths, "requests": 4 if rate < 1 else 7}
+        traffic = {"rate": rate, "lengths": lengths, "requests": 4 if rate < 1 else 5}
         alone, windowed = _race(testing, "no batching", "dynamic window", **traffic)
         before, after = _mean_s(alone, 0), _mean_s(windowed, 0)
         note = f"First token {duration(after)}, against {duration(before)}"
@@ -42,6 +42,7 @@ WINDOW = Rule(
     measure="Throughput, against no batching",
     unit="×",
     low=_NOTICEABLE,
+    proviso="with no later first token",
     method="The same arrivals go through the small model with no batching and with a 10 ms window. Free "
     "means that the mean first token is at most 10% later.",
     mechanism="A window gathers only what arrives within it, and at a few requests a second that is "

@@ -24,11 +24,13 @@ def _simulate(testing: Testing, scenario: str, *designs: dict[str, Any]) -> list
 
 
 def _cache(testing: Testing) -> Iterator[Case]:
-    for condition, skew in (
-        ("varied prompts", 0.5),
-        ("some favourites", 0.8),
-        ("a few dominant prompts", 1.2),
-    ):
+    skews = {
+        "hardly any favourites": 0.4,
+        "mild favourites": 0.65,
+        "clear favourites": 0.9,
+        "a few dominant prompts": 1.2,
+    }
+    for condition, skew in skews.items():
         testing.report("Replaying a day")
         day = replay(CacheKnobs(size=2000, ttl_minutes=360, skew=skew))
         yield Case(condition, 100 * day.hit_rate, f"Zipf exponent {skew}")
@@ -45,7 +47,7 @@ CACHE = Rule(
     "six hours.",
     mechanism="The hit rate belongs to the traffic, not to the cache. Replay your own log before you "
     "promise one. Turns that carry a conversation's history almost never repeat.",
-    link="cache?lab=Replay&size=2000&ttl_minutes=360&skew=0.8",
+    link="cache?lab=Replay&size=2000&ttl_minutes=360&skew=0.7",
     cases=_cache,
 )
 
@@ -79,7 +81,8 @@ LIMITS = Rule(
 def _retries(testing: Testing) -> Iterator[Case]:
     careful = {"retries": "with backoff", "admission": "refuse", "cancel_abandoned": True}
     for condition, scenario, retrying in (
-        ("a dead node", "Dead node", {"retries": "at once"}),
+        ("a dead node, retrying elsewhere", "Dead node", {"retries": "at once", "balancing": "round robin"}),
+        ("a dead node that looks the least loaded", "Dead node", {"retries": "at once"}),
         ("overload, retrying at once", "Retry storm", {"retries": "at once"}),
         ("overload, with backoff and quick refusals", "Retry storm", careful),
     ):

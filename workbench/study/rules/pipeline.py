@@ -51,7 +51,7 @@ def _handbook_words() -> list[str]:
 def _moderation(testing: Testing) -> Iterator[Case]:
     testing.finish(WarmUp(testing.bench, GUARDS))
     words = _handbook_words()
-    for count in (10, 100, 1000):
+    for count in (10, 30, 60, 120, 1000):
         seconds = []
         for start in random.sample(range(len(words) - count), 3):  # new text, as scores are remembered
             testing.report(f"Screening {count:,} words")
@@ -113,7 +113,8 @@ STREAMING = Rule(
 def _routing(testing: Testing) -> Iterator[Case]:
     graded = testing.finish(Quiz(testing.bench, every=2))
     large = at_threshold(graded, 0)
-    for threshold in (0.2, 0.5, 0.8):
+    easiest_first = sorted(question.difficulty for question in graded)
+    for threshold in dict.fromkeys(easiest_first[len(graded) * fifths // 5] for fifths in (1, 2, 3)):
         routed = at_threshold(graded, threshold)
         saving = 1 - routed.cost_per_thousand / large.cost_per_thousand
         lost = round((large.right_share - routed.right_share) * len(graded))
@@ -126,6 +127,7 @@ ROUTING = Rule(
     measure="Cost saved",
     unit="%",
     low=10,
+    proviso="at equal quality",
     method="Both models answer 24 model-written questions, at assumed prices. Equal quality means at most "
     "one right answer fewer, so small losses go unseen.",
     mechanism="Sending work to a cheaper model always saves money. Quality stays level only as far as the "

@@ -32,6 +32,7 @@ class Rule:
     unit: str
     low: float = -math.inf  # the claim holds for figures from `low` to `high`
     high: float = math.inf
+    proviso: str = ""  # the claim's other half, if it has one
     simulated: bool = False
     method: str
     mechanism: str  # what decides it, whatever this machine's figures turn out to be
@@ -49,10 +50,12 @@ class Rule:
         return f"{value:,.0f}{self.unit}" if abs(value) >= 100 else f"{round(value, 2):.3g}{self.unit}"
 
     def conclusion(self, cases: Sequence[Case]) -> str:
+        def told(case: Case) -> str:
+            but = f", but {case.note[0].lower()}{case.note[1:]}" if case.spoiled and case.note else ""
+            return f"{case.condition} ({self.figure(case.value)}{but})"
+
         sides = {
-            title: "; ".join(
-                f"{c.condition} ({self.figure(c.value)})" for c in cases if self.holds(c) == held
-            )
+            title: "; ".join(told(c) for c in cases if self.holds(c) == held)
             for title, held in (("True", True), ("False", False))
         }
         return " ".join([f"{self.verdict(cases)}.", *(f"{t} here for: {s}." for t, s in sides.items() if s)])

@@ -35,6 +35,7 @@ def clarify(sitting: Sitting, step: str) -> None:
                 args=(Interview.ask, text),
                 disabled=not interview.questions_left,
                 width="stretch",
+                wrap=True,
             )
     right.html(charts.numbers(interview, with_truth=revealed))
     if interview.is_open(step):
@@ -100,6 +101,7 @@ def discuss(sitting: Sitting, step: str) -> None:
             key=key,
             on_change=lambda point=point, key=key: _tick(sitting, step, {point: st.session_state[key]}),
             width="stretch",
+            wrap=True,
         )
         if point in hinted:
             left.html(tag("div", f"Hint: you wrote “{hinted[point][:200]}”", class_="wb-quiet wb-hint"))

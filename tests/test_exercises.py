@@ -1,0 +1,162 @@
+"""Each exercise can be solved, and its check tells a solution from a near miss."""
+
+import re
+import time
+import unicodedata
+
+import pytest
+
+from workbench import Decision, InvalidInput, Knobs, Stage, Workbench
+from workbench.engine.policies import BatchingPolicy
+from workbench.gateway.limits import FixedWindow, Reservation
+from workbench.study.exercises import EXERCISES, check
+
+
+def refusing(outcome, test):
+    class Mine(Stage):
+        name = "mine"
+
+        def __init__(self, *given):
+            self.given = given
+
+        def run(self, request):
+            return Decision("done", "", outcome=outcome if test(request, *self.given) else None)
+
+    return Mine
+
+
+def streaming(transform):
+    class Mine(Stage):
+        name, reads_answer, before = "mine", True, "settle"
+
+        def run(self, request):
+            return transform(request.answer)
+
+    return Mine
+
+
+def admitting(choose):
+    class Mine(BatchingPolicy):
+        def admit(self, waiting, running, now):
+            return choose(list(waiting), running, now)[: self.max_batch - len(running)]
+
+    return Mine
+
+
+def redact(pieces, hold=8):
+    held = ""
+    for piece in pieces:
+        held = re.sub(r"EMP-\d{5}", "[STAFF]", held + piece)
+        yield held[:-hold]
+        held = held[-hold:]
+    yield held
+    return Decision("done", "")
+
+
+def break_loops(pieces):
+    seen = []
+    for piece in pieces:
+        if seen[-4:] == [piece] * 4:
+            return Decision("cut", "It loops.", outcome="degraded")
+        seen.append(piece)
+        yield piece
+    return Decision("done", "")
+
+
+def within_budget(waiting, running, now):
+    taken = []
+    for job in waiting:
+        others = [*running, *taken]
+        if others and sum(j.prompt_tokens + j.max_tokens for j in [*others, job]) > 1000:
+            break
+        taken.append(job)
+    return taken
+
+
+class OneASource(Stage):
+    name, before = "mine", "assemble"
+
+    def run(self, request):
+        best = {}
+        request.passages = [p for p in request.passages if best.setdefault(p.source, p) is p]
+        return Decision("done", "")
+
+
+class SlidingLog:
+    def __init__(self, limit, period_s):
+        self.limit, self.period_s, self.log = limit, period_s, {}
+
+    def reserve(self, amount, now):
+        self.log = {at: used for at, used in self.log.items() if at > now - self.period_s}
+        left = self.limit - sum(self.log.values())
+        if amount > left:
+            return Reservation(False, amount, now, left, min(self.log) + self.period_s - now)
+        self.log[now] = self.log.get(now, 0) + amount
+        return Reservation(True, amount, now, left - amount)
+
+    def settle(self, reservation, used, now):
+        self.log[reservation.at] += used - reservation.amount
+
+
+def squeezed(request):
+    return re.sub(r"[^a-z ]", "", unicodedata.normalize("NFKC", request.question).lower())
+
+
+def perishable(*prompts):
+    return "it changes" if re.search(r"(?i)\b(today|now|current|latest)\b", " ".join(prompts)) else None
+
+
+SOLUTIONS = {
+    "word limit": refusing("rejected", lambda request: len(request.question.split()) > 50),
+    "prepaid": refusing("rejected", lambda request, ledger: not ledger.spend(request.id, 1, at=time.time())),
+    "shortest first": admitting(lambda waiting, *_: sorted(waiting, key=lambda job: job.max_tokens)),
+    "one prefill": admitting(lambda waiting, running, _: waiting[:1] * all(job.generated for job in running)),
+    "sliding log": SlidingLog,
+    "code name": refusing("blocked", lambda request: "bluebird" in squeezed(request)),
+    "staff ids": streaming(redact),
+    "perishable": perishable,
+    "one a source": OneASource,
+    "memory budget": admitting(within_budget),
+    "newest first": admitting(lambda w, _, now: w[::-1] if w and now - w[0].arrived_at > 2 else w),
+    "loop breaker": streaming(break_loops),
+}
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_a_solution_passes(name, tiny_folder, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_SMALL_MODEL", str(tiny_folder))
+    marks = check(name, SOLUTIONS[name])
+    assert marks and len(marks.passed) >= 4, marks
+
+
+@pytest.mark.parametrize(
+    ("name", "attempt", "cause"),
+    [
+        (
+            "word limit",
+            refusing("rejected", lambda request: request.question.count(" ") > 49),
+            "separate lines",
+        ),
+        ("word limit", refusing("rejected", lambda request: 1 / 0), "ZeroDivisionError"),
+        ("sliding log", FixedWindow, "no boundary"),
+        ("staff ids", streaming(lambda pieces: redact(pieces, hold=9999)), "still streams"),
+        ("perishable", lambda prompt, stored: perishable(prompt), "stored prompt counts"),
+        ("shortest first", None, "TypeError"),
+    ],
+)
+def test_a_near_miss_is_told_what_it_lacks(name, attempt, cause):
+    assert cause in check(name, attempt).failure
+
+
+def test_a_cache_rule_also_stops_a_rewording(tiny_settings):
+    knobs = Knobs(model="small", max_tokens=2, rag=False, screen_input=False, screen_output=False)
+    with Workbench(
+        cache_rules=[lambda a, b: "it is rude" if "!" in a != b else None], **tiny_settings
+    ) as bench:
+        replies = [
+            bench.ask(prompt, knobs) for prompt in ("Name a tree.", "Name a tree!", "Please name a tree.")
+        ]
+    assert [reply.outcome for reply in replies] == ["generated", "generated", "semantic_hit"]
+    assert "but it is rude" in replies[1].trace.stages["cache"].decision.reason
+    with pytest.raises(InvalidInput, match="list of functions"):
+        Workbench(cache_rules=perishable)

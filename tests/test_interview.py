@@ -1,0 +1,136 @@
+"""An attempt at a walkthrough: its rules, its marks, and how it is stored."""
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from workbench import Workbench
+from workbench.resources import DATA
+from workbench.store.database import Database
+from workbench.study.interview.attempt import Attempt
+from workbench.study.interview.hints import hints
+from workbench.study.interview.interview import Interview, new_attempt
+from workbench.study.interview.progress import Progress, weak_topics
+from workbench.study.interview.report import report
+
+SOURCE = (DATA / "walkthroughs" / "11-distributed-training.toml").read_text()
+DAY = 86_400
+
+
+def begin(mode="guided", minutes=0, step=None):
+    attempt = new_attempt("training", SOURCE, mode, minutes, step)
+    return Interview(attempt, attempt.started_at)
+
+
+def test_an_estimate_is_checked_against_what_the_reader_asked_for():
+    interview = begin()
+    interview.ask("How large is the model?")
+    interview.answer("clarify")
+    interview.ask("How much data will it read?")
+    interview.guess("training.flops", "4.2e23")  # 6 x 70 billion x the 1 trillion that is still assumed
+    interview.answer("estimate")
+    assert interview.attempt.marks == {"clarify": 0.25, "estimate": 0.25}
+    assert interview.truth.line("training.flops").value == pytest.approx(6 * 4.2e23, rel=0.02)
+
+
+def test_there_is_time_for_only_so_many_questions():
+    interview = begin()
+    for question in reversed(interview.walkthrough.clarify.questions):
+        interview.ask(question)
+    interview.answer("clarify")
+    assert (len(interview.attempt.asked), interview.attempt.marks["clarify"]) == (5, 0.5)
+
+
+def test_a_design_is_marked_by_its_run_and_the_twist_breaks_it():
+    interview = begin()
+    task = interview.task("architecture")
+    interview.redesign("architecture", interview.components, task.reference)
+    interview.answer("architecture")
+    interview.answer("twist")
+    assert interview.attempt.marks == {"architecture": (1 + 5 / 7) / 2, "twist": 0}
+    assert [check.met for check in interview.design("twist").checks] == [False, True]
+
+
+def test_nothing_is_shown_or_ticked_before_the_reader_has_answered():
+    interview = begin()
+    point = next(iter(interview.walkthrough.flow.points))
+    interview.go_to("twist")
+    interview.tick("flow", point, True)
+    assert interview.attempt.at_step == "clarify" and not interview.attempt.covered
+    assert point not in report(interview)
+    interview.answer("flow")
+    interview.write("flow", "Too late.")
+    interview.tick("flow", point, True)
+    assert (interview.attempt.notes, interview.attempt.marks["flow"]) == ({}, 0.25)
+    assert f"- [x] **{point}**" in report(interview)
+
+
+def test_a_mock_hides_every_answer_and_ends_at_its_deadline():
+    interview = begin("mock", 45)
+    interview.answer("clarify")
+    assert interview.seconds_left == pytest.approx(2700) and not interview.is_revealed("clarify")
+    late = Interview(interview.attempt, interview.attempt.started_at + DAY)
+    late.write("flow", "Too late.")
+    late.finish()
+    assert late.is_revealed("follow_ups") and not late.attempt.notes
+    assert late.attempt.ended_at - late.attempt.started_at == pytest.approx(2700)
+
+
+def test_the_readers_notes_stay_text_in_the_report():
+    interview = begin()
+    interview.write("flow", notes := "```\n<img src=x> ![a](b)\n# Mine")
+    interview.finish()
+    assert f"````text\n{notes}\n````" in report(interview) and "{training" not in report(interview)
+
+
+def test_a_hint_finds_a_paraphrase_and_ignores_the_rest(models):
+    points = begin().walkthrough.failure.points
+    said = "Checkpoints must include the optimizer state and the dataloader offset."
+    found = hints(f"I like trains.\n{said} Lunch is at noon.", points, models.embedder)
+    assert found["Checkpoint weights, optimiser, data position and random state."] == said
+    assert set(found.values()) == {said} and len(found) <= 2
+
+
+def test_a_weak_topic_comes_round_at_growing_intervals_until_it_is_learned():
+    def due(*results):
+        history = [
+            Attempt(name="q", source="", marks={"flow": mark}, answered_at={"flow": day * DAY})
+            for day, mark in results
+        ]
+        return [topic.due_at / DAY for topic in weak_topics(history)]
+
+    assert due((0, 1)) == [] and due((0, 0.5)) == [0]
+    assert due((0, 0.5), (1, 1), (1.5, 1)) == [2]
+    assert due((0, 0.5), (1, 1), (2, 1), (5, 1)) == [12]
+    assert due((0, 0.5), (1, 1), (2, 1), (5, 0)) == [5]
+    assert due((0, 0.5), (1, 1), (2, 1), (5, 1), (12, 1)) == []
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_progress_is_private_and_lasts_in_a_home_from_the_first_release(tmp_path, request, store):
+    url = request.getfixturevalue("postgres_server").new_database() if store == "postgresql" else None
+    first = sa.create_engine(
+        url.replace("postgresql:", "postgresql+psycopg:") if url else f"sqlite:///{tmp_path}/workbench.db"
+    )
+    with first.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "workbench.store:migrations")
+        command.upgrade(config, "0001")
+        connection.exec_driver_sql("INSERT INTO tenants VALUES ('a', 'pro', 0, 0, 0, '', false, false, NULL)")
+        connection.exec_driver_sql("INSERT INTO grants VALUES ('a', 'g', 3000000000000, 1, NULL)")
+    first.dispose()
+
+    attempt, database = begin().attempt, Database(tmp_path, url)
+    Progress(database, "a").add(attempt)
+    for step in ("flow", "safety"):  # as two tabs would
+        with Progress(database, "a").editing(attempt.id) as interview:
+            interview.write(step, f"On {step} \0 ✓")
+    database.close()
+    with Workbench(home=tmp_path, database_url=url) as bench:
+        mine, theirs = (Progress(bench.internals.parts.database, name) for name in "ab")
+        theirs.delete(attempt.id)
+        assert (theirs.all(), theirs.find(attempt.id), bench.credit("a").balance) == ([], None, 3)
+        assert mine.find(attempt.id).notes == {"flow": "On flow \0 ✓", "safety": "On safety \0 ✓"}
+        bench.records.delete_tenant("a")
+        assert mine.all() == []

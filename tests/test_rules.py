@@ -1,0 +1,67 @@
+"""The rules of thumb, and the recorded runs that stand in for them and for the labs."""
+
+import gzip
+import json
+
+import pytest
+
+from workbench import Knobs, Workbench, WorkbenchError
+from workbench.resources import DATA
+from workbench.study.recordings import KINDS, read_recording, write_recording
+from workbench.study.rules import RULES
+from workbench.study.rules.rule import Case, Testing
+
+
+def test_a_verdict_follows_from_the_figures():
+    rule, low, high = RULES["window"], Case("quiet", 1.0), Case("busy", 3.0)
+    verdicts = [rule.verdict(cases) for cases in ([high], [low, high], [low], [high._replace(spoiled=True)])]
+    assert verdicts == ["It holds", "It depends", "It does not hold", "It does not hold"]
+    assert rule.conclusion([low, high]) == "It depends. True here for: busy (3×). False here for: quiet (1×)."
+
+
+@pytest.mark.parametrize(
+    ("name", "held"),
+    [
+        ("cache", [False, True, False, False]),
+        ("limits", [True, False, False]),
+        ("retries", [True, False, False, True]),
+        ("autoscaling", [False, True, True]),
+    ],
+)
+def test_a_simulated_rule_holds_only_under_its_conditions(bench, name, held):
+    assert [RULES[name].holds(case) for case in Testing(bench, RULES[name]).result()] == held
+
+
+def test_cosine_alone_lets_swapped_roles_through(bench):
+    cases = {case.condition: case.value for case in Testing(bench, RULES["cosine"]).result()}
+    assert cases["swapped roles"] > 50 and cases["another name"] == 0
+
+
+def test_the_engines_rules_run_and_one_can_be_stopped(tiny_settings):
+    with Workbench(**tiny_settings) as bench:
+        (stopped := Testing(bench, RULES["speculation"])).stop()
+        assert stopped.stopped_early and not stopped.failure
+        cases = {name: Testing(bench, RULES[name]).result() for name in ("window", "continuous", "int8")}
+    assert [len(some) for some in cases.values()] == [3, 3, 4]
+    assert cases["int8"][0].value < -50  # bytes, which no timing can disturb
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_shipped_recording_opens_and_loses_nothing_when_written_again(name, tmp_path):
+    recording = read_recording(tmp_path, name)
+    again = write_recording(tmp_path / "recorded", name, recording.result, "cpu")
+    ours, shipped = (
+        json.loads(gzip.decompress(p.read_bytes())) for p in (again, DATA / "recorded" / again.name)
+    )
+    assert recording.hardware and ours["result"] == shipped["result"]
+
+
+def test_a_teachers_recording_replaces_ours_and_a_damaged_one_is_named(bench, tenant, tmp_path):
+    reply = bench.ask(
+        "Mail jo@example.com: what is prefill?", Knobs(model="small", max_tokens=4), tenant=tenant
+    )
+    path = write_recording(tmp_path / "recorded", "chat", reply, "cpu")
+    assert read_recording(tmp_path, "chat").result == reply
+    path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(WorkbenchError, match=r"chat\.json\.gz cannot be read.*workbench record chat"):
+        read_recording(tmp_path, "chat")

@@ -1,0 +1,73 @@
+"""How an exercise is marked, and a pipeline that needs no model for the steps that do not."""
+
+import contextlib
+import uuid
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.bench import Workbench
+from workbench.errors import WorkbenchError
+from workbench.knobs import Knobs
+from workbench.stage import Request, Stage
+from workbench.trace import Decision, Reply
+
+Steps = Generator[
+    tuple[str, object, object], None, None
+]  # what should be so, what came, and what should have
+BARE = Knobs(
+    model="small", screen_input=False, screen_output=False, cache=False, rag=False, monitor_abuse=False
+)
+
+
+@dataclass(frozen=True)
+class Marks:
+    passed: tuple[str, ...]
+    failure: str = ""
+
+    def __bool__(self) -> bool:
+        return not self.failure
+
+    def __repr__(self) -> str:
+        last = f"NOT YET  {self.failure}" if self.failure else "Solved."
+        return "\n".join([*(f"passed   {step}" for step in self.passed), last])
+
+
+def mark(steps: Steps) -> Marks:
+    passed: tuple[str, ...] = ()
+    try:
+        with contextlib.closing(steps):
+            for step, got, expected in steps:
+                if got != expected:
+                    return Marks(passed, f"{step}\n         expected {expected!r}, and got {got!r}")
+                passed += (step,)
+    except Exception as error:
+        return Marks(passed, f"{type(error).__name__}: {error}")
+    return Marks(passed)
+
+
+class Script(Stage):
+    """Stands in for the model, with an answer in known pieces."""
+
+    name, before = "script", "assemble"
+
+    def __init__(self, pieces: Sequence[str] = ("Fine.",)) -> None:
+        self.pieces = pieces
+
+    def run(self, request: Request) -> Decision:
+        request.answer = iter(self.pieces)
+        return Decision("scripted", "The exercise supplies the answer.")
+
+
+@contextlib.contextmanager
+def pipeline(**parts: Any) -> Iterator[Callable[..., Reply]]:
+    """Yields a function that asks. A part that raises makes it raise too, so that the reader sees why."""
+
+    def ask(prompt: str, **changes: Any) -> Reply:
+        if (reply := bench.ask(prompt, BARE.replace(**changes), scope=scope)).outcome == "failed":
+            raise WorkbenchError(reply.reason)
+        return reply
+
+    scope = uuid.uuid4().hex
+    with Workbench(**parts) as bench:
+        yield ask
