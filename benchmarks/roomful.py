@@ -38,6 +38,7 @@ class Seen:
     html: list[str] = field(default_factory=list)
     errors: int = 0
     chat_input: str = ""
+    fragment: str = ""  # the part of the page that holds it
 
 
 class Visitor:
@@ -50,12 +51,13 @@ class Visitor:
             address, additional_headers=cookies, max_size=None, open_timeout=300
         )
 
-    async def run(self, page: str = "", typed: tuple[str, str] | None = None) -> Seen:
+    async def run(self, page: str = "", typed: str = "", into: Seen | None = None) -> Seen:
         message, seen, began = BackMsg(), Seen(), time.perf_counter()
         message.rerun_script.page_name = page
-        if typed:
+        if into:
+            message.rerun_script.fragment_id = into.fragment
             widget = message.rerun_script.widget_states.widgets.add()
-            widget.id, widget.chat_input_value.data = typed
+            widget.id, widget.chat_input_value.data = into.chat_input, typed
         await self.socket.send(message.SerializeToString())
         while (reply := ForwardMsg.FromString(await self.socket.recv(False))).WhichOneof(
             "type"
@@ -63,8 +65,9 @@ class Visitor:
             element = reply.delta.new_element
             seen.html += filter(None, [element.html.body])
             seen.errors += element.HasField("exception") or "wb-callout alarm" in element.html.body[:200]
-            seen.chat_input = element.chat_input.id or seen.chat_input
-            if typed and seen.heard_s is None and typed[1] in element.html.body:
+            if element.chat_input.id:
+                seen.chat_input, seen.fragment = element.chat_input.id, reply.delta.fragment_id
+            if typed and seen.heard_s is None and typed in element.html.body:
                 seen.heard_s = time.perf_counter() - began
         seen.done_s = time.perf_counter() - began
         return seen
@@ -80,9 +83,7 @@ async def lesson(port: int, code: str, size: int) -> None:
 
     async def ask(number: int, visitor: Visitor, page: Seen, within_s: float) -> Seen:
         await asyncio.sleep(dice.uniform(0, within_s))
-        return await visitor.run(
-            typed=(page.chat_input, f"Seat{number}x asks: what is {_TOPICS[number % 6]}?")
-        )
+        return await visitor.run(typed=f"Seat{number}x asks: what is {_TOPICS[number % 6]}?", into=page)
 
     browser, page = await arrive(0)
     await ask(size, browser, page, 0)  # loads the models, as a teacher's first request would

@@ -8,7 +8,7 @@ from workbench.ui.chat_view import chat_view
 from workbench.ui.compare_view import compare_view
 from workbench.ui.knobs import SIDE_B, check_url, knob_panel
 from workbench.ui.pieces import begin_page, show_the_code
-from workbench.ui.session import reset
+from workbench.ui.session import is_student, reset
 
 with st.container(horizontal=True, gap="small", key="ways"):
     st.page_link("pages/playground.py", label="Try a request", icon=":material/forum:")
@@ -44,7 +44,9 @@ show_the_code(
 
 if not burst.open:
     stop_burst()
-for tab, view in ((chat, chat_view), (compare, compare_view), (burst, burst_view)):
+# A roomful of prompts should not each redraw sixty knobs. But only a whole rerun interrupts an answer.
+chatting = st.fragment(chat_view) if is_student() else chat_view
+for tab, view in ((chat, chatting), (compare, compare_view), (burst, burst_view)):
     if tab.open:
         with tab:
             view(knobs)

@@ -22,7 +22,7 @@ class Screener:
         self.classifier = SafetyClassifier(models.embedder.embed, models.guard_embedder.embed)
         self.entity_model = models.entities
         self._embedders: list[HostedModel] = [models.embedder, models.guard_embedder]
-        self._recent: LRUCache[tuple[HeadName, bytes, Correction | None], Scored] = LRUCache(maxsize=8192)
+        self._recent: LRUCache[tuple[HeadName, bytes, Correction | None], Scored] = LRUCache(maxsize=2048)
         self._lock = threading.Lock()
         self._replacements = {"harm": models.harm, "answer": models.harm, "injection": models.injection}
 

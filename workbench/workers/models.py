@@ -49,7 +49,7 @@ class Encoder(HostedModel):
 
     def __init__(self, worker: Worker, name: str) -> None:
         super().__init__(worker, name)
-        self._recent: LRUCache[bytes, np.ndarray] = LRUCache(maxsize=8192)
+        self._recent: LRUCache[bytes, np.ndarray] = LRUCache(maxsize=2048)
         self._lock, self._timing = threading.Lock(), threading.local()
 
     @contextlib.contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from workbench.words import sentences
 from workbench.workers.models import Embedder
 
-_NEAR_ENOUGH, _MOST_SENTENCES = 0.5, 200
+_NEAR_ENOUGH, _MOST_SENTENCES = 0.4, 200
 
 
 def hints(notes: str, points: Mapping[str, str], embedder: Embedder) -> dict[str, str]:
