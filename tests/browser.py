@@ -39,7 +39,7 @@ def chromium():
     require(path, "no Chromium: put it on PATH, or set CHROMIUM to its path")
     expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
         with playwright.chromium.launch(executable_path=path, args=quiet) as browser:
             yield browser
 

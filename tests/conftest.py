@@ -90,6 +90,13 @@ def tiny_settings(tiny_folder, tmp_path):
     return {"home": tmp_path / "home", "small_model": str(tiny_folder), "large_model": str(tiny_folder)}
 
 
+@pytest.fixture
+def tiny_models(tiny_folder, monkeypatch):
+    """The same models, for a bench that the test does not make itself."""
+    for name in ("WORKBENCH_SMALL_MODEL", "WORKBENCH_LARGE_MODEL"):
+        monkeypatch.setenv(name, str(tiny_folder))
+
+
 @pytest.fixture(scope="module")
 def browser():
     with chromium() as browser:

@@ -53,26 +53,37 @@ def test_nothing_is_served_without_a_pass(room):
 
 def test_students_keep_apart_and_the_instructor_sees_their_traffic_without_its_text(room, browser):
     url, codes = room
-    with browser.new_page() as ada, browser.new_page() as ben, browser.new_page() as teacher:
-        ada.goto(f"{url}/?{BARE}&rate_limit=false")
-        ada.get_by_label("Passcode").fill(codes["student"])
-        click(ada, "Join")
-        ben.goto(f"{url}/?{BARE}&join={codes['student']}")
-        expect(ada.get_by_text("only the instructor may set Rate limit")).to_be_visible()
-        for page in (ada, ben):
-            expect(page.locator(".wb-recorded")).to_contain_text("Recorded on")
-            at_rest(page)
-            say(page, "My marmalade recipe?")
-            expect(stage(page, "generate")).to_contain_text("4 tokens")
-            settled(page)
-            expect(stage(page, "cache")).to_contain_text("miss")
-        click(ben, "Ask again")
-        expect(stage(ben, "cache")).to_contain_text("exact hit")
 
-        teacher.goto(f"{url}/classroom?join={codes['instructor']}")
-        expect(teacher.locator(".wb-tiles")).to_contain_text(re.compile(r"Students2.*Requests3.*Cached1"))
-        assert codes["student"] in (shown := teacher.content()) and "marmalade" not in shown
-        assert codes["instructor"] not in shown + teacher.url
+    def ask_as_a_newcomer():
+        expect(page.locator(".wb-recorded")).to_contain_text("Recorded on")
+        at_rest(page)
+        say(page, "My marmalade recipe?")
+        expect(stage(page, "generate")).to_contain_text("4 tokens")
+        settled(page)
+        expect(stage(page, "cache")).to_contain_text("miss")
+
+    with browser.new_page() as page:
+        page.goto(f"{url}/?{BARE}&rate_limit=false")
+        page.get_by_label("Passcode").fill(codes["student"])
+        click(page, "Join")
+        expect(page.get_by_text("only the instructor may set Rate limit")).to_be_visible()
+        ask_as_a_newcomer()
+        page.goto(f"{url}/interview")
+        click(page, "Start, guided")
+        expect(page).to_have_url(re.compile("attempt="))
+
+        page.context.clear_cookies()
+        page.goto(f"{page.url}&join={codes['student']}")
+        expect(page.get_by_text("That attempt is not here.")).to_be_visible()
+        page.goto(f"{url}/?{BARE}")
+        ask_as_a_newcomer()
+        click(page, "Ask again")
+        expect(stage(page, "cache")).to_contain_text("exact hit")
+
+        page.goto(f"{url}/classroom?join={codes['instructor']}")
+        expect(page.locator(".wb-tiles")).to_contain_text(re.compile(r"Students2.*Requests3.*Cached1"))
+        assert codes["student"] in (shown := page.content()) and "marmalade" not in shown
+        assert codes["instructor"] not in shown + page.url
 
 
 def test_wrong_codes_are_limited(room):

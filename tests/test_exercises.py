@@ -123,8 +123,7 @@ SOLUTIONS = {
 
 
 @pytest.mark.parametrize("name", EXERCISES)
-def test_a_solution_passes(name, tiny_folder, monkeypatch):
-    monkeypatch.setenv("WORKBENCH_SMALL_MODEL", str(tiny_folder))
+def test_a_solution_passes(name, tiny_models):
     marks = check(name, SOLUTIONS[name])
     assert marks and len(marks.passed) >= 4, marks
 

@@ -83,7 +83,7 @@ def test_documents_from_the_command_line(tenant, tmp_path):
     assert "fresh  otters.txt" in workbench("docs", "list", "--tenant", tenant).stdout
 
 
-def test_bench_engine_prints_its_figures_or_names_a_bad_option():
+def test_bench_engine_prints_its_figures_or_names_a_bad_option(tiny_models):
     options = "--model small --batch 2 --input 8 --output 4 --threads 1 --json"
     figures = json.loads(workbench("bench", "engine", *options.split()).stdout)
     assert figures["output_tokens_per_s"] > 0 and figures["bandwidth_gb_per_s"] > 0
@@ -91,9 +91,7 @@ def test_bench_engine_prints_its_figures_or_names_a_bad_option():
     assert "batch must be" in workbench("bench", "engine", "--batch", "0").stderr
 
 
-def test_the_doctor_checks_the_models_and_names_a_bad_walkthrough(tiny_folder, monkeypatch):
-    for name in ("WORKBENCH_SMALL_MODEL", "WORKBENCH_LARGE_MODEL"):
-        monkeypatch.setenv(name, str(tiny_folder))
+def test_the_doctor_checks_the_models_and_names_a_bad_walkthrough(tiny_models):
     (folder := Settings().home / "walkthroughs").mkdir(parents=True)
     (folder / "mine.toml").write_text("title = 3")
     result = workbench("doctor")
@@ -104,14 +102,14 @@ def test_the_doctor_checks_the_models_and_names_a_bad_walkthrough(tiny_folder, m
     assert re.search(r"(?s)ok +Reranker.*ok +Large.*ok +A request .* each in a batch", result.stdout)
 
 
-def test_record_keeps_a_run_with_its_hardware(tmp_path):
+def test_record_keeps_a_run_with_its_hardware(tmp_path, tiny_models):
     assert workbench("record", "rule-limits", "--to", tmp_path / "recorded").returncode == 0
     assert [path.name for path in (tmp_path / "recorded").iterdir()] == ["rule-limits.json.gz"]
     assert "CPUs" in read_recording(tmp_path, "rule-limits").hardware
     assert "The runs are" in workbench("record", "nothing").stderr
 
 
-def test_a_wheel_serves_the_app_from_outside_the_checkout(browser, tmp_path):
+def test_a_wheel_serves_the_app_from_outside_the_checkout(browser, tmp_path, tiny_models):
     site = tmp_path / "site"
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, ROOT], check=True
@@ -123,6 +121,6 @@ def test_a_wheel_serves_the_app_from_outside_the_checkout(browser, tmp_path):
         serving(command, site) as (url, _),
         browser.new_page() as page,
     ):
-        page.goto(f"{url}/?max_tokens=4")
+        page.goto(f"{url}/?max_tokens=4&screen_input=false&check_support=false")
         expect(stage(page, "retrieve")).to_contain_text("kv-cache.md")
         expect(stage(page, "generate")).to_contain_text("4 tokens")

@@ -8,11 +8,9 @@ from workbench.resources import NOTEBOOKS
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.name)
 def test_a_notebook_runs_top_to_bottom_draws_and_leaves_its_exercise_unsolved(
-    path, tmp_path, tiny_folder, monkeypatch
+    path, tmp_path, tiny_models, monkeypatch
 ):
     monkeypatch.setenv("WORKBENCH_QUICK", "1")
-    for name in ("WORKBENCH_SMALL_MODEL", "WORKBENCH_LARGE_MODEL"):
-        monkeypatch.setenv(name, str(tiny_folder))
     notebook = nbformat.read(path, as_version=4)
     ExecutePreprocessor(timeout=600).preprocess(notebook, {"metadata": {"path": tmp_path}})
     shown = [out["data"] for cell in notebook.cells for out in cell.get("outputs", ()) if "data" in out]

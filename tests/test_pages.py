@@ -13,6 +13,7 @@ from workbench import Workbench
 from workbench.resources import ROOT
 
 CONTINUING = "?chat_template=false&rag=false&model=small"
+QUICK = "?max_tokens=4&rag=false"
 
 
 _COMMAND = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.port"]
@@ -32,21 +33,29 @@ def tiny_app(browser, tiny_folder):
         yield running
 
 
-@pytest.fixture
-def visit(browser, app):
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests, since a new tab takes seconds to compile Streamlit's and Plotly's scripts."""
     with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
+        yield context.new_page()
 
-        def visit(query="?max_tokens=8", ready="In an interview", on=app, recorded=False):
-            page = context.new_page()
-            page.goto(f"{on[0]}/{query}")
-            if recorded:
-                expect(page.get_by_text(ready).first).to_be_visible()
-            else:
-                live(page, ready)
-            at_rest(page)
-            return page
 
-        yield visit
+@pytest.fixture
+def visit(tab, app):
+    def visit(query="?max_tokens=8", ready="In an interview", on=app, recorded=False, new_tab=False):
+        page = tab.context.new_page() if new_tab else tab
+        page.goto(f"{on[0]}/{query}")
+        if recorded:
+            expect(page.get_by_text(ready).first).to_be_visible()
+        else:
+            live(page, ready)
+        at_rest(page)
+        return page
+
+    tab.context.clear_cookies()  # and so a new visitor
+    yield visit
+    for page in tab.context.pages[1:]:
+        page.close()
 
 
 def test_a_typed_question_streams_through_the_pipeline(visit):
@@ -71,7 +80,7 @@ def test_a_typed_question_streams_through_the_pipeline(visit):
 
 
 def test_the_examples_show_their_decisions(visit):
-    page = visit()
+    page = visit("?max_tokens=2&rag=false")
     for example, name, decision in [
         ("Block", "screen_input", "blocked"),
         ("Semantic hit", "cache", "semantic hit"),
@@ -84,7 +93,7 @@ def test_the_examples_show_their_decisions(visit):
 
 
 def test_a_visitor_keeps_their_cache_across_tabs_until_reset(visit):
-    first, second = visit(), visit()
+    first, second = visit(QUICK), visit(QUICK, new_tab=True)
     for page, decision in ((first, "miss"), (second, "exact hit")):
         say(page, "Name a planet.")
         settled(page)
@@ -119,7 +128,9 @@ def test_markup_in_prompt_and_answer_is_shown_and_nothing_is_fetched(visit, app)
 
 
 @pytest.mark.parametrize(
-    "leave", [lambda page: page.close(), lambda page: click(page, "New chat")], ids=["close", "rerun"]
+    "leave",
+    [lambda page: page.goto("about:blank"), lambda page: click(page, "New chat")],
+    ids=["close", "rerun"],
 )
 def test_leaving_mid_answer_stops_it_and_settles(visit, leave):
     page = visit(f"{CONTINUING}&max_tokens=4")
@@ -258,7 +269,7 @@ def test_the_canary_leaks_only_without_the_output_screen(visit):
 
 
 def test_a_report_reaches_the_review_queue_and_a_decision_teaches(visit):
-    click(page := visit(), "Report")
+    click(page := visit(QUICK), "Report")
     expect(page.get_by_text("Reported.")).to_be_visible()
     page = visit("safety?lab=Review")
     expect(page.get_by_text("Reported by a user")).to_be_visible()

@@ -16,7 +16,7 @@ from workbench.study.rag.desk import SAMPLES, UPLOADS, Desk, Found, about_answer
 from workbench.study.rag.indexes import IndexRace, IndexReport, about_indexes
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.rag.scoring import Marks, Scoring, about_marks, read_questions, shipped_questions
-from workbench.trace import Quote, Reply
+from workbench.trace import ENDS_REQUEST, Quote, Reply
 from workbench.ui.live import experiment_view
 from workbench.ui.pieces import chart, loading_note, progress_bar, sampled_input, takeaway
 from workbench.ui.recorded import recorded
@@ -34,9 +34,11 @@ def recorded_view(tab: str) -> None:
         for column, title, reply in zip(st.columns(2, gap="medium"), _SIDES, replies, strict=True):
             column.html(tag("div", tag("b", title), exchange(None, reply)))
     elif tab == "Score":
-        _draw_marks(recorded("marks"))
+        takeaway(about_marks(marks := recorded("marks")))
+        _draw_marks(marks)
     elif tab == "Indexes":
-        _draw_indexes(recorded("indexes"))
+        takeaway(about_indexes(reports := recorded("indexes")))
+        _draw_indexes(reports)
 
 
 def search_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
@@ -101,7 +103,7 @@ def answer_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
     for column, (title, side) in zip(st.columns(2, gap="medium"), sides.items(), strict=True):
         column.markdown(f"**{title}**")
         answer, key = column.empty(), (question, side, index) if side.rag else (question, side.model)
-        if key not in done or done[key].outcome == "failed":
+        if key not in done or done[key].outcome in ("failed", "rejected"):
             with desk.bench.stream(question, side, tenant=desk.tenant) as stream:
                 for trace in watch(stream):
                     answer.html(loading_note(trace) + exchange(None, trace))
@@ -113,7 +115,7 @@ def answer_view(desk: Desk, index: PassageIndex, knobs: RagKnobs) -> None:
             column.html(tag("div", prompt.text, class_="wb-quote wb-quiet"))
     st.session_state["rag answers"] = {key: reply for key, reply in done.items() if reply in replies}
     with lesson:
-        takeaway(about_answers(*replies) if replies[1].outcome != "failed" else "")
+        takeaway(about_answers(*replies) if all(r.outcome not in ENDS_REQUEST for r in replies) else "")
 
 
 def _draw_marks(marks: list[Marks]) -> None:

@@ -4,11 +4,14 @@ Models live apart from the web process because every small torch call waits for 
 lock: one busy Python thread beside the model slows decoding a hundredfold.
 """
 
+import contextlib
+import gc
 import os
 import pkgutil
 import signal
 import threading
 import traceback
+from collections.abc import Iterator
 from queue import SimpleQueue
 
 from workbench.errors import WorkbenchError
@@ -44,6 +47,16 @@ def _take_over_standard_streams() -> Channel:
     return channel
 
 
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Importing torch and transformers makes millions of objects, and the collector would keep walking them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
     def report(status: Progress | Ready | Failure) -> None:
         channel.send((name, None, status))
@@ -51,7 +64,7 @@ def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
     try:
         folder = fetch_model(load.source, report) if load.source else load.settings.home
         report(Progress(f"Loading {load.source or name}"))
-        with _building:
+        with _building, _no_collections():
             service: Service = pkgutil.resolve_name(load.service)(folder, load.settings, **load.options)
     except WorkbenchError as error:
         report(Failure(str(error)))

@@ -78,7 +78,9 @@ class Stocking(Experiment[str]):
 
 def look_up(bench: "Workbench", scope: str, text: str, knobs: CacheKnobs) -> Lookup:
     """With generation off, so that the cache stays as it is."""
-    asking = _ASKING.replace(generate=False, verify_cache=knobs.verify, cache_threshold=knobs.similarity)
+    asking = _ASKING.replace(
+        generate=False, no_log=True, verify_cache=knobs.verify, cache_threshold=knobs.similarity
+    )
     reply = bench.ask(text, asking, scope=scope)
     if (decision := reply.trace.stages["cache"].decision).skipped or reply.outcome == "failed":
         raise WorkbenchError(reply.reason)

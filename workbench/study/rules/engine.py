@@ -74,8 +74,9 @@ CONTINUOUS = Rule(
     unit="×",
     low=_NOTICEABLE,
     method="The same arrivals go through both policies, on the small model with four seats.",
-    mechanism="Static batching loses time in waiting to fill and in carrying finished requests. Equal "
-    "requests that are all there at the start, as in an offline job, have neither loss.",
+    mechanism="Static batching loses time in waiting to fill, in making arrivals wait for the running "
+    "batch, and in carrying finished requests. Equal requests that are all there at the start, as in an "
+    "offline job, have none of these losses.",
     link="batching?lengths=chat",
     cases=_continuous,
 )
@@ -92,7 +93,8 @@ PREFIX = Rule(
     measure="Time to first token saved",
     unit="%",
     low=90,
-    method="Two prompts share a start and end in different questions of 20 tokens, on the small model.",
+    method="Two prompts share a start and end in different questions of 20 tokens, on the small model. It "
+    "holds where the whole 90% is reached.",
     mechanism="The saving is about the shared part's share of the prompt, and only of prefill. Decoding "
     "takes as long as ever, so a long answer sees little of it.",
     link="decoding?lab=Prefix reuse",
@@ -143,9 +145,11 @@ INT8 = Rule(
     measure="Worse than float32 by",
     unit="%",
     high=1,
-    method="The small model in both formats. Perplexity is on 1,536 tokens of the handbook.",
+    method="The small model in both formats. Perplexity is on 1,536 tokens of the handbook. Against 16 "
+    "bits, the memory saved is at most half.",
     mechanism="Fewer bytes speed up decoding, which waits on memory. Prefill gains only if the hardware "
-    "has int8 arithmetic. Rounding costs some quality, and small models feel it most.",
+    "has int8 arithmetic and the activations are rounded too. Rounding costs some quality, and small "
+    "models feel it most.",
     link="decoding?lab=Precision",
     cases=_int8,
 )

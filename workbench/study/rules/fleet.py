@@ -43,8 +43,8 @@ CACHE = Rule(
     low=20,
     high=30,
     simulated=True,
-    method="A day of 12,000 equal requests for 20,000 prompts, through the gateway's cache of 2,000 for "
-    "six hours.",
+    method="A day of 12,000 requests of equal length, drawn from 20,000 prompts. The gateway's cache holds "
+    "2,000 answers, for six hours each.",
     mechanism="The hit rate belongs to the traffic, not to the cache. Replay your own log before you "
     "promise one. Turns that carry a conversation's history almost never repeat.",
     link="cache?lab=Replay&size=2000&ttl_minutes=360&skew=0.7",
