@@ -53,7 +53,9 @@ if fooling.open:
         if scope := prepared("stocked cache", shelf.Stocking):
             ask(scope)
         else:
-            draw_lookup(recorded("lookup"), CacheKnobs())
+            draw_lookup(
+                recorded("lookup", f"The question: {next(iter(shelf.SAMPLES.values()))}"), CacheKnobs()
+            )
 if trading.open:
     with trading:
         price = pairs.typical_price(shared_bench())

@@ -65,6 +65,7 @@ def test_a_teachers_file_is_added_or_replaces_ours_however_it_was_saved(tmp_path
         ('"fleet.fleet_gpus"', '"fleet.cats"', "estimate: The fleet sheet has no line 'cats'"),
         ("{replica.weight_bytes}", "{replicas.weight}", "follow_ups: 'replicas.weight' must begin"),
         ('vary = ["users"', 'vary = ["model"', "vary: 'model' is not one of"),
+        ('vary = ["users"', 'vary = ["batch", "input"', "a mock's numbers: A batch of 140 does not fit"),
         ("safety?lab=Hold-back", "safty", "safety.labs.*There is no page 'safty'"),
         ("prefix_tokens=1800", "prefix_tokens=1", "caching.labs.*prefix_tokens must be"),
         ("budget = 58", "", "twist: both design steps need a goal and a budget"),

@@ -35,7 +35,8 @@ def bars(rule: Rule, cases: Sequence[Case]) -> go.Figure:
     shown = [0, *stated.values(), *(case.value for case in cases)]
     room = 0.2 * (max(shown) - min(shown) or 1)
     holds_if = " and ".join(f"{words} {rule.figure(bound)}" for words, bound in stated.items())
-    title = f"{rule.measure} ({'simulated' if rule.simulated else 'measured'}). The claim needs {holds_if} {rule.proviso}"
+    basis = "simulated" if rule.simulated else "measured"
+    title = f"{rule.measure} ({basis}). The claim needs {holds_if} {rule.proviso}"
     return styled(
         figure,
         80 + min(200, 44 * len(cases)),

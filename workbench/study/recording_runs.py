@@ -75,6 +75,9 @@ def runs(bench: Workbench) -> dict[str, Callable[[], object]]:
 
 
 def _ask(bench: Workbench, prompt: str, knobs: Knobs) -> Reply:
+    """As a prompt that no encoder has met, whatever was recorded before it."""
+    bench.internals.parts.models.forget_texts()
+    bench.internals.parts.screener.forget()
     if (reply := bench.ask(prompt, knobs, scope=uuid.uuid4().hex)).outcome != "generated":
         raise WorkbenchError(reply.reason)
     return reply

@@ -123,7 +123,7 @@ def knob_widget(
             label, spec.choices, spec.choices.index(default) if default in spec.choices else 0, **common
         )
     if spec.choices:
-        return st.pills(label, spec.choices, default=default, required=True, **common)
+        return st.pills(label, spec.choices, default=default, required=True, wrap=True, **common)
     if _is_list(spec):
         return st.multiselect(label, [], accept_new_options=True, placeholder="Type one", **common)
     if isinstance(default, str):

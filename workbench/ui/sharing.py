@@ -28,7 +28,10 @@ def share_button() -> None:
     site = f"{here.scheme}://{here.netloc}"
     if passes := classroom_passes():
         site, knobs["join"] = Settings().classroom_url or site, [passes.codes["student"]]
-    with st.sidebar.popover("Link to this", icon=":material/link:", type="tertiary"):
+    # Opening it reruns the page, since a fragment may have changed the prompt since this was drawn.
+    with st.sidebar.popover(
+        "Link to this", icon=":material/link:", type="tertiary", key="link", on_change="rerun"
+    ):
         st.code(f"{site}{here.path}?{urlencode(knobs, doseq=True)}".removesuffix("?"), None, wrap_lines=True)
         st.caption(
             "It holds this page's knobs and prompt" + (", and the class's passcode." if passes else ".")

@@ -49,7 +49,7 @@ def _take_over_standard_streams() -> Channel:
 
 @contextlib.contextmanager
 def _no_collections() -> Iterator[None]:
-    """Importing torch and transformers makes millions of objects, and the collector would keep walking them."""
+    """Importing torch and transformers makes a great many objects, which the collector would keep walking."""
     gc.disable()
     try:
         yield

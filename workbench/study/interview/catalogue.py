@@ -15,7 +15,7 @@ from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.workloads import check_size
 from workbench.study.classroom.room import MOST_SIMULATED
 from workbench.study.interview.design import MOST_VARIED, Task
-from workbench.study.interview.facts import Facts, facts_after, hardware
+from workbench.study.interview.facts import FACTORS, Facts, facts_after, hardware
 from workbench.study.interview.walkthrough import STEPS, Walkthrough
 
 MAX_FILE_BYTES = 2**20
@@ -68,10 +68,11 @@ def checked_walkthrough(source: str) -> Walkthrough:
         known.append(facts := facts_after(walkthrough))
     with _within("vary"):
         for name in walkthrough.vary:
-            if not isinstance(getattr(facts.knobs, name, None), int | float):
+            if not isinstance(dict(facts.knobs).get(name), int | float):
                 raise InvalidInput(f"{name!r} is not one of the estimator's numbers.")
-    with _within("estimate"):
-        for partial in known:
+        extremes = [facts.scaled(dict.fromkeys(walkthrough.vary, f)) for f in (min(FACTORS), max(FACTORS))]
+    for partial in (*known, *extremes):
+        with _within("estimate" if partial in known else "estimate, with a mock's numbers"):
             for name in (*walkthrough.estimate.given, *walkthrough.estimate.ask):
                 partial.line(name)
     for step in ("architecture", "twist"):

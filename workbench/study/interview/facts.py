@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,7 @@ from workbench.sim.hardware import Hardware, current_hardware
 from workbench.study.interview.walkthrough import Walkthrough
 
 _PLACEHOLDER = re.compile(r"\{([a-z_.]+)\}")
-_FACTORS = (0.4, 0.6, 0.75, 1.5, 2, 2.5, 3)
+FACTORS = (0.4, 0.6, 0.75, 1.5, 2, 2.5, 3)
 _SHEETS = ("fleet", "replica", "training", "index")
 
 
@@ -32,6 +32,14 @@ def hardware() -> Hardware:
 class Facts:
     def __init__(self, knobs: EstimatorKnobs) -> None:
         self.knobs = knobs
+
+    def scaled(self, factors: Mapping[str, float]) -> "Facts":
+        """To two significant figures, as an interviewer would give them, and within each knob's range."""
+        changes = {}
+        for name, factor in factors.items():
+            spec, value = self.knobs.specs()[name], float(f"{getattr(self.knobs, name) * factor:.2g}")
+            changes[name] = type(spec.default)(min(spec.high or value, max(spec.low or 0, value)))
+        return Facts(self.knobs.replace(**changes))
 
     def line(self, name: str) -> Line:
         """A name is a sheet and one of its lines, such as "fleet.replicas"."""
@@ -86,12 +94,5 @@ def facts_after(walkthrough: Walkthrough, asked: Collection[str] | None = None, 
     for text, question in walkthrough.clarify.questions.items():
         if asked is None or text in asked:
             values |= question.changes
-    knobs = EstimatorKnobs(**values)
-    for name in walkthrough.vary if seed else ():
-        spec, scaled = (
-            knobs.specs()[name],
-            getattr(knobs, name) * random.Random(f"{seed} {name}").choice(_FACTORS),
-        )
-        rounded = min(spec.high or scaled, max(spec.low or 0, float(f"{scaled:.2g}")))
-        knobs = knobs.replace(**{name: type(spec.default)(rounded)})
-    return Facts(knobs)
+    factors = {name: random.Random(f"{seed} {name}").choice(FACTORS) for name in walkthrough.vary if seed}
+    return Facts(EstimatorKnobs(**values)).scaled(factors)
