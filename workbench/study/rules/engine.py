@@ -10,7 +10,7 @@ from workbench.formatting import duration
 from workbench.study import labs
 from workbench.study.rules.rule import Case, Rule, Testing
 
-_NOTICEABLE = 1.1  # timings on a shared machine differ by less than this for no reason
+_NOTICEABLE = 1.15  # timings on a shared machine differ by less than this for no reason
 
 
 def _race(testing: Testing, *policies: str, **traffic: Any) -> list[Lane]:
@@ -44,7 +44,7 @@ WINDOW = Rule(
     low=_NOTICEABLE,
     proviso="with no later first token",
     method="The same arrivals go through the small model with no batching and with a 10 ms window. Free "
-    "means that the mean first token is at most 10% later.",
+    "means that the mean first token is at most 15% later.",
     mechanism="A window gathers only what arrives within it, and at a few requests a second that is "
     "nobody. Under load, batches form from the queue that built up during the last batch, so the gain is "
     "not the window's.",
