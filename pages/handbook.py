@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from workbench.study.links import handbook_articles
+from workbench.study.handbook import handbook_articles
 from workbench.ui.pieces import begin_page, prose
 
 articles, linked = handbook_articles(), st.query_params.get("article", "")

@@ -37,7 +37,7 @@ def serving(command, cwd, health="/_stcore/health", **env):
 def chromium():
     path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
     require(path, "no Chromium: put it on PATH, or set CHROMIUM to its path")
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=240_000)  # a first page may have to download the models
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
         with playwright.chromium.launch(executable_path=path, args=quiet) as browser:

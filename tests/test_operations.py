@@ -84,7 +84,7 @@ def test_metrics_add_up_hold_no_text_and_satisfy_promtool(bench, tenant):
 
 
 def test_saturation_reaches_the_webhook_and_spans_the_collector(tiny_settings):
-    tiny_settings["home"].mkdir()
+    tiny_settings["home"].mkdir(exist_ok=True)
     rules = tiny_settings["home"] / "operations.toml"
     rules.write_text('[alerts.full]\nsignal = "queue_depth"\nabove = 0')
     with listener() as (url, heard):

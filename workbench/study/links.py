@@ -1,19 +1,17 @@
 """Links into the pages with their knobs set, such as "batching?rate=20", and a check that they work."""
 
-import functools
-from typing import NamedTuple
 from urllib.parse import parse_qs
 
 from workbench.errors import InvalidInput
 from workbench.experiments.knobs import BatchingKnobs, DecodingKnobs
 from workbench.knobs import Knobs
 from workbench.knobset import KnobSet
-from workbench.resources import DATA
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.study.cache.knobs import CacheKnobs
 from workbench.study.credits.knobs import CreditKnobs
 from workbench.study.gateway.knobs import GatewayKnobs
+from workbench.study.handbook import handbook_articles
 from workbench.study.privacy import PrivacyKnobs
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.safety.knobs import SafetyKnobs
@@ -49,14 +47,3 @@ def check_link(link: str) -> str:
     if "article" in given and given["article"][0] not in handbook_articles():
         raise InvalidInput(f"The handbook has no article {given['article'][0]!r}")
     return link
-
-
-class Article(NamedTuple):
-    title: str
-    body: str
-
-
-@functools.cache
-def handbook_articles() -> dict[str, Article]:
-    texts = {path.stem: path.read_text("utf-8") for path in sorted((DATA / "handbook").glob("*.md"))}
-    return {name: Article(*text.removeprefix("# ").split("\n", 1)) for name, text in texts.items()}

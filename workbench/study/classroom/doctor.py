@@ -1,5 +1,6 @@
 """Check a machine ahead of class, and leave it able to run without a network."""
 
+import functools
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from workbench.study.examples import OPENING_QUESTION
 from workbench.study.interview.catalogue import read_catalogue
 from workbench.study.recordings import KINDS, read_recording
 from workbench.study.warm_up import models_by_name
+from workbench.workers.models import HostedModel
 
 _MEMORY_BYTES, _DISK_BYTES, _CLASS_SIZE = 4e9, 3e9, 30
 
@@ -45,11 +47,10 @@ def examine(bench: Workbench, *, names: bool = False) -> Iterator[Finding]:
             yield Finding("failed", subject.capitalize(), "cannot be reached")
     yield _tried("Data files", lambda: _read_files(home))
 
-    models = models_by_name(bench)
     loads = []
-    for name, model in models.items():
+    for name, model in models_by_name(bench).items():
         if names or name != "entities":
-            loads.append(_tried(name.capitalize(), lambda model=model: str(model.ready().facts or "loaded")))  # type: ignore[misc]
+            loads.append(_tried(name.capitalize(), functools.partial(_load, model)))
             yield loads[-1]
     if all(load.state == "ok" for load in loads):
         yield _tried("A request", lambda: _time_requests(bench))
@@ -60,6 +61,10 @@ def _tried(subject: str, check: Callable[[], str]) -> Finding:
         return Finding("ok", subject, check())
     except WorkbenchError as error:
         return Finding("failed", subject, str(error))
+
+
+def _load(model: HostedModel) -> str:
+    return str(model.ready().facts or "loaded")
 
 
 def _read_files(home: Path) -> str:

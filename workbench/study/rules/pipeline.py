@@ -11,7 +11,7 @@ from workbench.formatting import duration
 from workbench.knobs import Knobs
 from workbench.study.cache.pairs import read_pairs
 from workbench.study.gateway.quality import Quiz, at_threshold
-from workbench.study.links import handbook_articles
+from workbench.study.handbook import handbook_articles
 from workbench.study.rules.rule import Case, Rule, Testing
 from workbench.study.warm_up import GUARDS, WarmUp
 
