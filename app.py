@@ -13,7 +13,8 @@ from workbench.ui.visitor import VisitorCookie
 
 
 def main() -> None:
-    st.set_page_config("LLM serving workbench", ":material/conversion_path:", layout="wide")
+    # An emoji, since the browser would fetch a Material icon for its tab from Google.
+    st.set_page_config("LLM serving workbench", "🔬", layout="wide")
     pages = [
         st.Page("pages/playground.py", title="Playground", icon=":material/forum:", default=True),
         st.Page("pages/interview.py", title="Interview", icon=":material/school:"),

@@ -116,9 +116,11 @@ def test_knobs_live_in_the_url_and_a_bad_one_is_explained(visit):
     expect(stage(page, "cache")).to_contain_text("Switched off")
 
 
-def test_markup_in_prompt_and_answer_is_shown_and_nothing_is_fetched(visit, app):
-    page, fetched = visit(f"{CONTINUING}&max_tokens=70&screen_input=false&redact_pii=false"), []
-    page.on("request", lambda request: fetched.append(request.url))
+def test_markup_in_prompt_and_answer_is_shown_and_nothing_is_fetched(visit, app, tab):
+    fetched = []
+    tab.goto("about:blank")
+    tab.on("request", lambda request: fetched.append(request.url))
+    page = visit(f"{CONTINUING}&max_tokens=70&screen_input=false&redact_pii=false")
     say(page, ("![a](/leak.png) <img src=/leak.gif> $x$ **b** " * 5).strip())
     settled(page)
 
