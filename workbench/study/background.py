@@ -13,6 +13,10 @@ from workbench.stream import Stream
 Result = TypeVar("Result")
 
 
+class _Stopped(Exception):
+    pass
+
+
 class Background:
     """Runs `_work` on a thread, which stops when nobody has looked for `unwatched_s`: a closed tab."""
 
@@ -54,6 +58,11 @@ class Background:
             self._stop.set()
         return not self._stop.is_set()
 
+    def _end_if_unwanted(self) -> None:
+        """For work that is too deep in other calls to return."""
+        if not self._wanted():
+            raise _Stopped
+
     def _see_out(self, streams: Sequence[Stream]) -> None:
         """Wait for requests to end, or cancel them if this work is no longer wanted."""
         for stream in streams:
@@ -67,6 +76,8 @@ class Background:
     def _run(self) -> None:
         try:
             self._work()
+        except _Stopped:
+            pass
         except WorkbenchError as error:
             self.failure = str(error)
 

@@ -1,6 +1,5 @@
 """Designs that meet the same traffic, simulated in the background."""
 
-import contextlib
 import threading
 from collections.abc import Sequence
 from statistics import fmean
@@ -20,13 +19,8 @@ if TYPE_CHECKING:
     from workbench.ops.observation import Observation
 
 _LIVE_STAGES = {"moderation": "screen_input", "cache": "cache", "retrieval": "retrieve"}
-_SIMULATOR = (
-    threading.Lock()
-)  # a simulation holds the interpreter, so a roomful at once would starve the pages
-
-
-class _Stopped(Exception):
-    pass
+# A simulation holds the interpreter, so a roomful at once would starve the pages.
+_SIMULATOR = threading.Lock()
 
 
 class Simulations(Experiment[list[Run]]):
@@ -50,19 +44,18 @@ class Simulations(Experiment[list[Run]]):
             )
         while not _SIMULATOR.acquire(timeout=0.1):
             self.doing = "Waiting for someone else's simulation"
-            if not self._wanted():
-                return
-        with contextlib.ExitStack() as stack, contextlib.suppress(_Stopped):
-            stack.callback(_SIMULATOR.release)
+            self._end_if_unwanted()
+        try:
             for knobs in self.designs:
                 machine = self._here if knobs.step_times == "this machine" else None
                 self._runs.append(simulate(knobs, traffic, self._hardware, machine, self._report))
-            self.latest = self._runs
+        finally:
+            _SIMULATOR.release()
+        self.latest = self._runs
 
     def _report(self, share: float) -> None:
         self.doing = f"{(len(self._runs) + share) / len(self.designs):.0%} simulated"
-        if not self._wanted():
-            raise _Stopped
+        self._end_if_unwanted()
 
 
 def stages_as_measured(live: "Sequence[Observation]") -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A claim, a measurement under several conditions, and the verdict that follows from the figures alone."""
 
-import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -61,10 +60,6 @@ class Rule:
         return " ".join([f"{self.verdict(cases)}.", *(f"{t} here for: {s}." for t, s in sides.items() if s)])
 
 
-class _Stopped(Exception):
-    pass
-
-
 class Testing(Experiment[list[Case]]):
     __test__ = False  # not one of pytest's
 
@@ -92,10 +87,8 @@ class Testing(Experiment[list[Case]]):
     def report(self, doing: str, share: float = 0) -> None:
         """Say what is happening. It is also where a stopped run ends."""
         self.doing = doing
-        if not self._wanted():
-            raise _Stopped
+        self._end_if_unwanted()
 
     def _work(self) -> None:
-        with contextlib.suppress(_Stopped):
-            for case in self._rule.cases(self):
-                self.latest = [*(self.latest or ()), case]
+        for case in self._rule.cases(self):
+            self.latest = [*(self.latest or ()), case]
