@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
+from cachetools import LRUCache
 from llguidance import LLTokenizer
 
+from workbench.engine.adapters import Adapter
 from workbench.engine.blocks import BlockAllocator, name_blocks
 from workbench.engine.grammar import JsonGrammar, constrain
 from workbench.engine.job import Job, Slice
-from workbench.engine.messages import EngineFacts, Finished, FinishReason, Piece, Submit
+from workbench.engine.messages import EngineFacts, Finished, FinishReason, Piece, Submit, Tuning
 from workbench.engine.model import Llama
 from workbench.engine.policies import BatchingPolicy
 from workbench.engine.sampler import Draw, Guess, odds_of, sample
@@ -46,6 +48,7 @@ class Engine:
         self._cache = model.new_cache(self.scheduler.blocks.block_count)
         self._sequences: dict[int, TokenSequence] = {}
         self.draft: DraftModel | None = None
+        self.adapters: LRUCache[str, Adapter] = LRUCache(8)
 
     @property
     def busy(self) -> bool:
@@ -92,7 +95,14 @@ class Engine:
         job.lookahead = 0 if request.speculation == "off" or grammar else request.guesses
         text = TextStream(self._model.tokenizer, sampling.stop, prompt[len(prompt) - request.written :])
         sequence = TokenSequence(
-            job, request, list(prompt), random.Random(sampling.seed), text, grammar, spell
+            job,
+            request,
+            list(prompt),
+            random.Random(sampling.seed),
+            text,
+            grammar,
+            spell,
+            self._adapter(request.tuning),
         )
         _name_new_blocks(sequence)
         self.scheduler.add(job)
@@ -122,6 +132,12 @@ class Engine:
         step.outputs += [(job_id, self._finish(self._sequences[job_id], reason)) for job_id, reason in ended]
         return step
 
+    def _adapter(self, tuning: Tuning | None) -> Adapter | None:
+        if tuning and tuning.id not in self.adapters:
+            kernels = self._model.kernels
+            self.adapters[tuning.id] = Adapter(tuning.weights, kernels.device, kernels.activation_dtype)
+        return self.adapters[tuning.id] if tuning else None
+
     def _speculate(self, slices: list[Slice]) -> tuple[list[Slice], dict[Job, list[Guess]]]:
         """Fill the places kept for guesses, and give back those for which there is none."""
         wanted = {self._sequences[s.job.id]: s.end - s.job.length for s in slices if s.end > s.job.length}
@@ -140,11 +156,16 @@ class Engine:
         rows: list[int] = []
         draws: list[Draw] = []
         spans: dict[Job, slice] = {}
+        tuned: list[tuple[Adapter, slice]] = []
         for piece in slices:
             if piece.job.padding:
                 tokens.append(0)  # computed like any other token, and thrown away
                 continue
             sequence, guessed = self._sequences[piece.job.id], guesses.get(piece.job, [])
+            if sequence.adapter:  # neighbours with the same adapter are corrected together
+                joins = tuned and tuned[-1][0] is sequence.adapter and tuned[-1][1].stop == len(tokens)
+                start = tuned.pop()[1].start if joins else len(tokens)
+                tuned.append((sequence.adapter, slice(start, len(tokens) + piece.tokens)))
             tokens += sequence.tokens[piece.start : piece.end] + [guess.token for guess in guessed]
             if piece.writes:
                 spans[piece.job] = slice(len(rows), len(rows) + len(guessed) + 1)
@@ -152,7 +173,7 @@ class Engine:
                 draws += [
                     Draw(sequence.request.sampling, sequence.random, guess) for guess in (*guessed, None)
                 ]
-        return self._choose(self._model.forward(tokens, slices, self._cache, rows), draws, spans)
+        return self._choose(self._model.forward(tokens, slices, self._cache, rows, tuned), draws, spans)
 
     def _choose(
         self, logits: torch.Tensor, draws: list[Draw], spans: dict[Job, slice]
@@ -217,5 +238,6 @@ class Engine:
 
 def _name_new_blocks(sequence: TokenSequence) -> None:
     """The answer's blocks are named too, so that the next turn of a chat can reuse them."""
-    if sequence.request.prefix_owner is not None:
-        name_blocks(sequence.job.block_names, sequence.tokens, sequence.request.prefix_owner)
+    owner, tuning = sequence.request.prefix_owner, sequence.request.tuning
+    if owner is not None:  # an adapter changes the keys and values, so it has prefixes of its own
+        name_blocks(sequence.job.block_names, sequence.tokens, f"{owner} {tuning.id}" if tuning else owner)

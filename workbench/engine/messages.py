@@ -25,6 +25,14 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """A fine-tuned model. Its adapter's weights are sent only to an engine that asks for them."""
+
+    id: str
+    weights: bytes = field(default=b"", repr=False)
+
+
+@dataclass(frozen=True)
 class Submit:
     prompt: list[int]
     sampling: Sampling
@@ -36,11 +44,17 @@ class Submit:
     guesses: int = 4
     messages: Sequence[Message] = ()  # in place of `prompt`, for a server that has its own tokenizer
     written: int = 0  # so many of the prompt's last tokens are the beginning of this answer
+    tuning: Tuning | None = None
 
 
 @dataclass(frozen=True)
 class Cancel:
     pass
+
+
+@dataclass(frozen=True)
+class WeightsWanted:
+    """The engine does not hold this request's adapter."""
 
 
 @dataclass(frozen=True)

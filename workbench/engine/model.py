@@ -8,6 +8,7 @@ import torch
 from safetensors import safe_open
 from tokenizers import Tokenizer
 
+from workbench.engine.adapters import Adapter
 from workbench.engine.blocks import BLOCK_SIZE
 from workbench.engine.config import ModelConfig
 from workbench.engine.job import Slice
@@ -17,14 +18,26 @@ from workbench.engine.kernels.quantise import BITS
 
 
 @dataclass(frozen=True)
+class _Projection:
+    names: tuple[str, ...]
+    linear: Linear
+
+    def __call__(self, x: torch.Tensor, tuned: Sequence[tuple[Adapter, slice]] = ()) -> torch.Tensor:
+        out = self.linear.multiply(x)
+        for adapter, rows in tuned:
+            adapter.correct(out[rows], x[rows], self.names)
+        return out
+
+
+@dataclass(frozen=True)
 class _Layer:
     attention_norm: torch.Tensor
-    qkv: Linear
+    qkv: _Projection
     head_norms: torch.Tensor | None  # Qwen3 normalises each query and key head
-    attention_out: Linear
+    attention_out: _Projection
     mlp_norm: torch.Tensor
-    gate_up: Linear
-    down: Linear
+    gate_up: _Projection
+    down: _Projection
 
 
 class Llama:
@@ -58,7 +71,12 @@ class Llama:
 
     @torch.inference_mode()
     def forward(
-        self, tokens: list[int], slices: Sequence[Slice], cache: torch.Tensor, wanted_rows: list[int]
+        self,
+        tokens: list[int],
+        slices: Sequence[Slice],
+        cache: torch.Tensor,
+        wanted_rows: list[int],
+        tuned: Sequence[tuple[Adapter, slice]] = (),
     ) -> torch.Tensor:
         """Read a step's tokens into the cache, and return the logits that follow the wanted ones."""
         kernels = self.kernels
@@ -68,14 +86,14 @@ class Llama:
 
         x = self._embedding[tokens].to(kernels.activation_dtype)
         for layer, layer_cache in zip(self._layers, cache, strict=True):
-            qkv = layer.qkv.multiply(kernels.rms_norm(x, layer.attention_norm))
+            qkv = layer.qkv(kernels.rms_norm(x, layer.attention_norm), tuned)
             if layer.head_norms is not None:
                 self._normalise_heads(qkv, layer.head_norms)
-            x += layer.attention_out.multiply(attend(qkv, layer_cache))
-            gate_up = layer.gate_up.multiply(kernels.rms_norm(x, layer.mlp_norm))
-            x += layer.down.multiply(kernels.gated_silu(gate_up))
+            x += layer.attention_out(attend(qkv, layer_cache), tuned)
+            gate_up = layer.gate_up(kernels.rms_norm(x, layer.mlp_norm), tuned)
+            x += layer.down(kernels.gated_silu(gate_up), tuned)
             self.after_layer()
-        return self._head.multiply(kernels.rms_norm(x[wanted_rows], self._final_norm))
+        return self._head(kernels.rms_norm(x[wanted_rows], self._final_norm))
 
     def _normalise_heads(self, qkv: torch.Tensor, gains: torch.Tensor) -> None:
         heads = qkv.view(len(qkv), -1, self.config.head_size)[:, : len(gains)]
@@ -96,16 +114,16 @@ class Llama:
             down=self._linear([f"{at}.mlp.down_proj"], bits),
         )
 
-    def _linear(self, names: list[str], bits: int | None) -> Linear:
+    def _linear(self, names: list[str], bits: int | None) -> _Projection:
         """Projections of the same input are stacked, so that one multiplication does them all."""
         weight = torch.cat([self._read(f"{name}.weight") for name in names])
         linear = self.kernels.linear(weight, bits)
         self.multiplied_weights += weight.numel()
         self.weight_bytes += linear.bytes
         if f"{names[0]}.bias" not in self._files:
-            return linear
+            return _Projection(tuple(names), linear)
         bias = torch.cat([self._vector(f"{name}.bias") for name in names])
-        return Linear(lambda x: linear.multiply(x).add_(bias), linear.bytes)
+        return _Projection(tuple(names), Linear(lambda x: linear.multiply(x).add_(bias), linear.bytes))
 
     def _vector(self, name: str) -> torch.Tensor:
         return self._read(name).to(self.kernels.device, self.kernels.activation_dtype, copy=True)

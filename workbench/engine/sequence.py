@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from workbench.engine.adapters import Adapter
 from workbench.engine.grammar import JsonGrammar
 from workbench.engine.job import Job
 from workbench.engine.messages import Submit, TokenOdds
@@ -19,6 +20,7 @@ class TokenSequence:
     text: TextStream
     grammar: JsonGrammar | None = None
     spell: Callable[[list[int]], bytes] | None = None  # set if it wants its tokens' odds
+    adapter: Adapter | None = None
     odds: list[TokenOdds] = field(default_factory=list)  # of this step's choices
     first_token_at: float | None = None
     drafted: int = 0  # tokens whose keys and values are in the draft model's cache

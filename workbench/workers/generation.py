@@ -9,7 +9,7 @@ import torch
 
 from workbench.engine.engine import Engine
 from workbench.engine.loading import limit_threads, load_model
-from workbench.engine.messages import Cancel, Submit, Vitals
+from workbench.engine.messages import Cancel, Submit, Vitals, WeightsWanted
 from workbench.engine.policies import BatchingPolicy
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
@@ -62,6 +62,9 @@ class GenerationService:
             if finished := self._engine.cancel(job_id):
                 send(job_id, finished)
                 self._pulse(send)  # there may be no further step
+            return
+        if message.tuning and not (message.tuning.weights or message.tuning.id in self._engine.adapters):
+            send(job_id, WeightsWanted())
             return
         try:
             if message.speculation == "draft" and self._engine.draft is None:

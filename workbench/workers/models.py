@@ -4,12 +4,13 @@ import contextlib
 import hashlib
 import threading
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 
-from workbench.engine.messages import Alive, Cancel, Finished, Output, Submit
+from workbench.engine.messages import Alive, Cancel, Finished, Output, Submit, Tuning, WeightsWanted
 from workbench.engine.policies import BatchingPolicy, ChunkedPrefill
 from workbench.settings import Settings
 from workbench.workers.client import POLL_S, Watch, Worker
@@ -127,7 +128,7 @@ class ChatModel(HostedModel):
     def generate(self, request: Submit, stop: threading.Event) -> Generator[Output, None, None]:
         """Ends with a Finished. Setting `stop` cancels, and the Finished then says what was used."""
         with self.worker.call(self.name) as call:
-            call.send(request)
+            call.send(replace(request, tuning=Tuning(request.tuning.id)) if request.tuning else request)
             output, cancelled = None, False
             try:
                 while not isinstance(output, Finished):
@@ -136,6 +137,9 @@ class ChatModel(HostedModel):
                         cancelled = True
                     heard = self.worker.frames_heard
                     output = call.receive(timeout=POLL_S)
+                    if isinstance(output, WeightsWanted):
+                        call.send(request)
+                        output, cancelled = None, False
                     # An engine that takes steps serves its batch, and keeps its own queue's deadlines.
                     yield output or (Alive() if self.worker.frames_heard > heard else None)
             finally:

@@ -1,0 +1,1 @@
+"""Real optimisation, run in a worker. Only `knobs`, `results` and `world` can be imported without torch."""

@@ -1,0 +1,172 @@
+"""Fine-tune with LoRA: freeze every weight W, and learn a thin pair so that a layer computes Wx + BAx.
+
+B starts at zero, so training starts from the base model exactly. Only the pairs need gradients and
+optimiser state, and only they are stored: megabytes, where the model is hundreds.
+"""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from workbench.chat_template import ChatTemplate
+from workbench.conversation import Message
+from workbench.engine.adapters import pair_names
+from workbench.engine.config import read_config
+from workbench.engine.loading import choose_device
+from workbench.errors import InvalidInput
+from workbench.experiments.rig import Rig
+from workbench.training.knobs import TuningKnobs
+from workbench.training.results import Prepared, Stepped
+
+MOST_TOKENS = 2_048
+_RATE, _UNTAUGHT = 2e-3, -100
+_TOKENS_AT_ONCE, _MOST_VALIDATED = 1_024, 32  # a larger batch is taken in parts, to bound memory
+
+Lines = Sequence[tuple[int, Sequence[Message], Sequence[bool]]]  # line number, messages, and which are taught
+
+
+class _Row(NamedTuple):
+    tokens: list[int]
+    labels: list[int]
+
+
+class LowRank(nn.Module):
+    def __init__(self, frozen: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.frozen = frozen
+        self.a = nn.Parameter(torch.randn(rank, frozen.in_features) / math.sqrt(frozen.in_features))
+        self.b = nn.Parameter(torch.zeros(frozen.out_features, rank))
+
+    def forward(self, x: Tensor) -> Tensor:
+        out: Tensor = self.frozen(x) + x @ self.a.T @ self.b.T
+        return out
+
+
+def fine_tune(
+    rig: Rig, source: str, training: Lines, validation: Lines, knobs: TuningKnobs, checkpoint: bytes | None
+) -> Iterator[str | Prepared | Stepped]:
+    """A step's examples and rate depend on its number alone, so a resumed run is the same run."""
+    folder = rig.fetch(source)
+    template, config = ChatTemplate(folder), read_config(folder)
+    most = min(MOST_TOKENS, config.max_context)
+    rows, held_out = (
+        [_tokenised(template, config.end_tokens, most, what, *line) for line in lines]
+        for what, lines in (("training", training), ("validation", validation))
+    )
+    steps = knobs.epochs * (per_epoch := math.ceil(len(rows) / knobs.batch_size))
+    yield Prepared(steps)
+
+    transformers.logging.disable_progress_bar()
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    torch.manual_seed(knobs.seed)
+    pairs = _attach_pairs(model, knobs)
+    model.to(choose_device(rig.settings))
+    optimiser = torch.optim.Adam(pairs.values())
+    for step in range(_restore(checkpoint, pairs, optimiser) if checkpoint else 0, steps):
+        epoch, at = divmod(step, per_epoch)
+        order = random.Random(f"{knobs.seed} {epoch}").sample(rows, len(rows))
+        batch = order[at * knobs.batch_size : (at + 1) * knobs.batch_size]
+        optimiser.zero_grad()
+        loss = 0.0
+        for part in _losses(model, batch):
+            part.backward()
+            loss += part.item()
+            yield f"Step {step + 1} of {steps}"
+        if not math.isfinite(loss):
+            raise InvalidInput(f"The loss blew up at step {step + 1}. Lower the learning rate.")
+        nn.utils.clip_grad_norm_(pairs.values(), 1.0)
+        optimiser.param_groups[0]["lr"] = _RATE * knobs.rate_multiplier * min(1, 2 * (1 - step / steps))
+        optimiser.step()
+
+        done, valid_loss = step + 1, None
+        if held_out and done % per_epoch == 0:
+            with torch.no_grad():
+                valid_loss = sum(part.item() for part in _losses(model, held_out[:_MOST_VALIDATED]))
+        due = done % knobs.checkpoint_every == 0 and done < steps
+        yield Stepped(
+            done,
+            loss,
+            sum(len(row.tokens) for row in batch),
+            valid_loss,
+            checkpoint=_checkpoint(pairs, optimiser) if due else None,
+            adapter=save({name: pair.data.cpu() for name, pair in pairs.items()}) if done == steps else None,
+        )
+
+
+def _attach_pairs(model: Any, knobs: TuningKnobs) -> dict[str, nn.Parameter]:
+    model.requires_grad_(False)
+    pairs: dict[str, nn.Parameter] = {}
+    for number, layer in list(enumerate(model.model.layers))[-knobs.layers :]:
+        for name, module in list(layer.named_modules()):
+            if isinstance(module, nn.Linear):
+                layer.set_submodule(name, tuned := LowRank(module, knobs.rank))
+                pairs |= zip(pair_names(f"model.layers.{number}.{name}"), (tuned.a, tuned.b), strict=True)
+    return pairs
+
+
+def _tokenised(
+    template: ChatTemplate,
+    end_tokens: frozenset[int],
+    most: int,
+    what: str,
+    line: int,
+    messages: Sequence[Message],
+    taught: Sequence[bool],
+) -> _Row:
+    """Only the assistant's words are taught, and the token that ends them, or it would never stop."""
+    tokens = template.encode(template.render(messages))
+    labels = [_UNTAUGHT] * len(tokens)
+    for turn in (turn for turn, wanted in enumerate(taught) if wanted):
+        prompt = template.encode(template.render(messages[:turn]))
+        start = next((at for at, token in enumerate(prompt) if tokens[at] != token), len(prompt))
+        end = next((at + 1 for at in range(start, len(tokens)) if tokens[at] in end_tokens), len(tokens))
+        labels[start:end] = tokens[start:end]
+    if end > most:
+        raise InvalidInput(f"Line {line} of the {what} file has {end:,} tokens, and the limit is {most:,}.")
+    return _Row(tokens[:end], labels[:end])
+
+
+def _losses(model: Any, rows: Sequence[_Row]) -> Iterator[Tensor]:
+    """Parts that add up to the mean loss of a taught token."""
+    count = sum(label != _UNTAUGHT for row in rows for label in row.labels)
+    size = max(1, _TOKENS_AT_ONCE // max(len(row.tokens) for row in rows))
+    for start in range(0, len(rows), size):
+        part = rows[start : start + size]
+        # Padding comes last, where no real token attends to it.
+        tokens = _padded([row.tokens[:-1] for row in part], 0).to(model.device)
+        labels = _padded([row.labels[1:] for row in part], _UNTAUGHT).to(model.device)
+        hidden, wanted = model.model(tokens, use_cache=False).last_hidden_state, labels != _UNTAUGHT
+        yield (
+            nn.functional.cross_entropy(model.lm_head(hidden[wanted]), labels[wanted], reduction="sum")
+            / count
+        )
+
+
+def _padded(rows: Sequence[list[int]], padding: int) -> Tensor:
+    return nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, padding)
+
+
+def _checkpoint(pairs: dict[str, nn.Parameter], optimiser: torch.optim.Adam) -> bytes:
+    """Weights alone are not enough: Adam's averages and its count of steps shape the next update."""
+    return save(
+        {
+            f"{name}/{part}": tensor.cpu()
+            for name, weights in pairs.items()
+            for part, tensor in {"weights": weights.data, **optimiser.state[weights]}.items()
+        }
+    )
+
+
+def _restore(checkpoint: bytes, pairs: dict[str, nn.Parameter], optimiser: torch.optim.Adam) -> int:
+    saved, state = load(checkpoint), {}
+    for number, (name, weights) in enumerate(pairs.items()):
+        weights.data.copy_(saved[f"{name}/weights"])
+        state[number] = {part: saved[f"{name}/{part}"].clone() for part in ("step", "exp_avg", "exp_avg_sq")}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return int(state[0]["step"])
