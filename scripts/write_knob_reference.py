@@ -15,6 +15,7 @@ from workbench.study.gateway.knobs import GatewayKnobs
 from workbench.study.privacy import PrivacyKnobs
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.safety.knobs import SafetyKnobs
+from workbench.training.knobs import TrainingKnobs
 
 INTRODUCTION = """# Knobs
 
@@ -35,6 +36,7 @@ KINDS = (
     EstimatorKnobs,
     ClusterKnobs,
     CheckKnobs,
+    TrainingKnobs,
 )
 
 if __name__ == "__main__":

@@ -366,3 +366,8 @@ def test_responses_fit_openais_own_specification(client):
         jsonschema.Draft202012Validator(
             {"$ref": f"#/components/schemas/{name}", "components": components}
         ).validate(body)
+
+
+def test_reasoning_effort_is_reported_in_the_usage(client):
+    usage = chat(client, "What is 17 + 25?", max_tokens=16, reasoning_effort="minimal").usage
+    assert 0 < usage.completion_tokens_details.reasoning_tokens <= 4 < usage.completion_tokens <= 16

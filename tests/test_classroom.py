@@ -132,6 +132,7 @@ _TABS = {
     "rag": ["Search", "Answer", "Score", "Indexes"],
     "cluster": ["Predict, then check"],
     "operations": [""],
+    "training": ["Alignment", "Reasoning", "Distributed"],
     "rules": RULES,
 }
 

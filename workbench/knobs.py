@@ -177,6 +177,9 @@ class Knobs(KnobSet):
     max_tokens: int = knob(
         128, "generate", "Longest answer",
         "Stop the answer after this many tokens.", "tokens", 16, ge=1, le=4096)
+    reasoning_effort: Literal["none", "low", "medium", "high"] = knob(
+        "none", "generate", "Reasoning effort",
+        "Think first, for up to a quarter, half or three quarters of the longest answer. Hidden, but billed.")
     temperature: float = knob(
         0.0, "generate", "Temperature",
         "0 always takes the likeliest token. Higher is more varied and less reliable.", ge=0, le=2)

@@ -13,6 +13,7 @@ from workbench.parts import Parts
 from workbench.rag.embedding import Embed
 from workbench.rag.stage import Retrieve
 from workbench.rag.support import CheckSupport
+from workbench.reasoning import Reason
 from workbench.safety.canary import canary_for
 from workbench.safety.moderation import Moderate
 from workbench.safety.stages import ScreenInput, ScreenOutput
@@ -36,6 +37,7 @@ class Pipeline:
             ScreenOutput(parts.screener),
             CheckSupport(parts.models.verifier),
         ]
+        self._reason = Reason(assemble, parts.backends)
         self._settle = Settle(parts.accounts, parts.credit)
         self._recorder, self._monitor, self._secret = parts.recorder, parts.monitor, parts.secret
         reserve = Reserve(parts.accounts, parts.quotas, parts.credit)
@@ -52,7 +54,7 @@ class Pipeline:
         request.canary = (
             canary_for(self._secret, request.tenant, request.scope) if request.knobs.canary else ""
         )
-        stages = self._ways[request.task]
+        stages = self._way_of(request)
         names = [stage.name for stage in stages]
         request.emit(Arrived(0.0, request.id, (*names, self._settle.name)))
 
@@ -75,6 +77,12 @@ class Pipeline:
         self._recorder.add(request, now := time.time())
         self._monitor.add(request, now)
         request.listener(Done(request.elapsed(), request.reply))
+
+    def _way_of(self, request: Request) -> list[Stage]:
+        stages = list(self._ways[request.task])
+        if request.task == "chat" and request.knobs.reasoning_effort != "none":
+            stages.insert([stage.name for stage in stages].index("generate"), self._reason)
+        return stages
 
     def _insert(self, stage: Stage) -> None:
         if not isinstance(stage, Stage) or not hasattr(stage, "name"):

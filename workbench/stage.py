@@ -126,6 +126,7 @@ class Request:
     finish_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
     summary_usage: Usage = field(default_factory=Usage)
+    thinking: Usage = field(default_factory=Usage)
     saved: Usage = field(default_factory=Usage)  # what a cached answer first took
     cost: Decimal = Decimal(0)
     note: str = ""

@@ -236,6 +236,7 @@ class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0  # of the prompt tokens, those reused from an earlier prefix
+    reasoning_tokens: int = 0  # of the completion tokens, those that were never shown
 
     @property
     def total_tokens(self) -> int:
@@ -246,6 +247,7 @@ class Usage:
             self.prompt_tokens + other.prompt_tokens,
             self.completion_tokens + other.completion_tokens,
             self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
         )
 
 

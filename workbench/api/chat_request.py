@@ -11,6 +11,7 @@ from workbench.conversation import MAX_MESSAGES
 from workbench.knobs import SPECS, Knobs
 
 MODELS = SPECS["model"].choices
+_NEAREST_EFFORT: dict[str | None, str] = {"minimal": "low", "xhigh": "high", "max": "high"}
 
 _MaxTokens = Annotated[int, Field(ge=1, le=SPECS["max_tokens"].high)]
 _StopStrings = Annotated[
@@ -61,7 +62,6 @@ class ChatRequest(Parameters):
         "presence_penalty": (0,),
         "logit_bias": ({},),
         "modalities": (["text"],),
-        "reasoning_effort": ("none",),
         "verbosity": ("medium",),
         "audio": (),
         "moderation": (),
@@ -80,6 +80,7 @@ class ChatRequest(Parameters):
     logprobs: bool = False
     top_logprobs: int | None = Field(default=None, ge=0, le=20)
     response_format: _ResponseFormat | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
     knobs: dict[str, Any] = Field(default_factory=dict)
@@ -112,6 +113,7 @@ class ChatRequest(Parameters):
             "top_p": self.top_p,
             "seed": self.seed,
             "stop": self.stop,
+            "reasoning_effort": _NEAREST_EFFORT.get(self.reasoning_effort, self.reasoning_effort),
             "json_schema": self._schema(),
         }
         changes = {name: value for name, value in named.items() if value is not None}

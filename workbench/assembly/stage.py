@@ -44,7 +44,7 @@ class Assemble(Stage):
         self._template_in = functools.cache(ChatTemplate)
 
     def run(self, request: Request) -> Decision:
-        knobs, reader = request.knobs, self._reader(request)
+        knobs, reader = request.knobs, self.reader(request)
         window, max_tokens = (
             min(knobs.context_tokens, reader.max_context),
             request.max_tokens or knobs.max_tokens,
@@ -88,7 +88,7 @@ class Assemble(Stage):
         label = f"{'' if reader.encode else 'about '}{tokens:,} tokens"
         return Decision(label, reason, {"Window": budget, "Final prompt": Quote(shown)})
 
-    def _reader(self, request: Request) -> _Reader:
+    def reader(self, request: Request) -> _Reader:
         model = self._models.chat[str(request.model)]
         if isinstance(model, RemoteModel):
             return _Reader(model.max_context, lambda ms: "\n\n".join(f"{m.role}: {m.content}" for m in ms))

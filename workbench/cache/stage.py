@@ -84,10 +84,12 @@ class Cache(Stage):
             [
                 (name, value)
                 for name, value in knobs
-                if SPECS[name].group in stages and name not in _SAME_ANSWER
+                if SPECS[name].group in stages and name not in (*_SAME_ANSWER, "reasoning_effort")
             ],
             self._library.version(request.tenant, knobs.collection) if knobs.rag else None,
             [model.source for model in self._models.chat.values()],
+            # The room to think is a share of max_tokens, so with reasoning that changes the words too.
+            *([knobs.reasoning_effort, knobs.max_tokens] if knobs.reasoning_effort != "none" else []),
         )
         digest = hashlib.sha256(ascii(conditions).encode()).hexdigest()
         models = [str(request.model), *(self._models.chat if knobs.model == "auto" else ())]

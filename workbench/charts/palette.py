@@ -33,7 +33,9 @@ SERIES_COLOURS = ("#8F6BD1", "#009E73", "#E69F00", "#56B4E9", "#D55E00")  # for 
 
 
 def stage_colour(name: str) -> str:
-    return STAGE_COLOURS.get({"embed": "retrieve", "moderate": "screen_input"}.get(name, name), GREY)
+    return STAGE_COLOURS.get(
+        {"embed": "retrieve", "moderate": "screen_input", "reason": "generate"}.get(name, name), GREY
+    )
 
 
 def styled(figure: go.Figure, height: int, **layout: Any) -> go.Figure:

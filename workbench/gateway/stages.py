@@ -154,6 +154,8 @@ class Settle(Stage):
         self._accounts, self._credit = accounts, credit
 
     def run(self, request: Request) -> Decision:
+        if request.thinking.total_tokens:  # thoughts are output, and are not billed again when read back
+            request.usage = request.thinking + Usage(0, request.usage.completion_tokens)
         # The prompt is paid for once, however many answers it got.
         request.usage += Usage(0, sum(other.usage.completion_tokens for other in request.others))
         request.usage += request.summary_usage if request.usage.total_tokens else Usage()

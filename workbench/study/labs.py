@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class InLab(Experiment[Result]):
+    package = "experiments"
+
     def __init__(self, bench: "Workbench", function: str, knobs: KnobSet, *more: object) -> None:
         self._bench, self._function, self.knobs, self._more = bench, function, knobs, more
         super().__init__()
@@ -24,7 +26,7 @@ class InLab(Experiment[Result]):
 
     def _results(self, function: str, *arguments: object) -> Iterator[Any]:
         lab = self._bench.internals.parts.models.lab
-        for update in lab.run(f"workbench.experiments.{function}", arguments, self._stop):
+        for update in lab.run(f"workbench.{self.package}.{function}", arguments, self._stop):
             self._wanted()
             self.doing = update.message if isinstance(update, Progress) else "Measuring"
             if not isinstance(update, Progress):

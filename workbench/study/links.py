@@ -15,6 +15,7 @@ from workbench.study.handbook import handbook_articles
 from workbench.study.privacy import PrivacyKnobs
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.safety.knobs import SafetyKnobs
+from workbench.training.knobs import TrainingKnobs
 
 # Each page's knobs, and what else a link to it may choose.
 PAGES: dict[str, tuple[type[KnobSet], tuple[str, ...]]] = {
@@ -30,6 +31,7 @@ PAGES: dict[str, tuple[type[KnobSet], tuple[str, ...]]] = {
     "estimator": (EstimatorKnobs, ("lab",)),
     "cluster": (ClusterKnobs, ("lab", "vary", "scenario", "challenge")),
     "operations": (KnobSet, ("lab", "window")),
+    "training": (TrainingKnobs, ("lab",)),
     "interview": (KnobSet, ("question",)),
     "rules": (KnobSet, ("claim",)),
     "handbook": (KnobSet, ("article",)),

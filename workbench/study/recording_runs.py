@@ -7,7 +7,7 @@ from collections.abc import Callable
 from workbench.bench import Workbench
 from workbench.errors import WorkbenchError
 from workbench.knobs import Knobs
-from workbench.study import labs
+from workbench.study import labs, training
 from workbench.study.burst import Burst
 from workbench.study.cache import pairs, shelf
 from workbench.study.cache.knobs import CacheKnobs
@@ -70,6 +70,9 @@ def runs(bench: Workbench) -> dict[str, Callable[[], object]]:
         "marks": lambda: scoring.Scoring(reader, index, scoring.shipped_questions(), rag).result(),
         "indexes": lambda: IndexRace(index.vectors, rag).result(),
         "check": lambda: PredictThenCheck(bench).result(),
+        "alignment": lambda: training.align(bench).result(),
+        "reasoning": lambda: training.learn_to_reason(bench).result(),
+        "distributed": lambda: training.split_the_work(bench).result(),
         **{f"rule-{name}": functools.partial(rule, name) for name in RULES},
     }
 

@@ -1,10 +1,10 @@
-"""The notebooks' exercises. Each check plugs the reader's own part into the real pipeline."""
+"""The notebooks' exercises. Each check plugs the reader's own part into the real pipeline or a simulation."""
 
 from collections.abc import Callable
 from typing import Any
 
 from workbench.errors import InvalidInput
-from workbench.study.exercises import gateway, policies, stages
+from workbench.study.exercises import gateway, policies, stages, training
 from workbench.study.exercises.marking import Marks, Steps, mark
 
 EXERCISES: dict[str, Callable[[Any], Steps]] = {
@@ -20,6 +20,7 @@ EXERCISES: dict[str, Callable[[Any], Steps]] = {
     "memory budget": policies.memory_budget,
     "newest first": policies.newest_first,
     "loop breaker": stages.loop_breaker,
+    "save interval": training.save_interval,
 }
 
 

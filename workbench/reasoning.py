@@ -1,0 +1,64 @@
+"""The reason stage: let the model work the question out first, in tokens that are billed and never shown.
+
+The chat models were not trained for this, so it is done by prompting. The thoughts are not screened, and so
+they stay out of the trace too.
+"""
+
+import contextlib
+
+from workbench.assembly.stage import Assemble
+from workbench.conversation import Message
+from workbench.engine.messages import Finished, Sampling, Submit
+from workbench.errors import ModelUnavailable, Overloaded
+from workbench.gateway.backends import Backends
+from workbench.stage import Request, Stage
+from workbench.trace import Decision, Usage
+
+_SHARES = {"low": 0.25, "medium": 0.5, "high": 0.75}  # of max_tokens, which covers thinking and answer
+_THINK = "\nThink step by step."
+_CONCLUDE = "Now give only the final answer."
+
+
+class Reason(Stage):
+    name = "reason"
+
+    def __init__(self, assemble: Assemble, backends: Backends) -> None:
+        self._assemble, self._backends = assemble, backends
+
+    def run(self, request: Request) -> Decision:
+        knobs, reader, messages = request.knobs, self._assemble.reader(request), request.prompt_messages
+        most = request.max_tokens or knobs.max_tokens
+        budget = int(most * _SHARES[knobs.reasoning_effort])
+        asked = [*messages[:-1], Message("user", messages[-1].content + _THINK)]
+
+        def having_thought(thoughts: str) -> list[Message]:
+            return [*asked, Message("assistant", thoughts), Message("user", _CONCLUDE)]
+
+        if not budget or reader.count(having_thought("")) + most > reader.max_context:
+            return Decision("no room", "There is no room to think within max_tokens and the context.")
+        sampling = Sampling(budget, knobs.temperature, knobs.top_p, knobs.seed)
+        submit = Submit(
+            reader.tokens(asked),
+            sampling,
+            request.tenant,
+            request.priority,
+            knobs.queue_timeout_s,
+            messages=asked,
+        )
+        thoughts, used = "", 0
+        with contextlib.suppress(ModelUnavailable, Overloaded):  # coping with these is the next stage's job
+            for output in self._backends.call(str(request.model), submit, request.stop, knobs):
+                if isinstance(output, Finished):
+                    used = output.output_tokens
+                    request.thinking = Usage(output.prompt_tokens, used, reasoning_tokens=used)
+                else:
+                    thoughts += output.text
+        if not used:
+            return Decision("no thoughts", "The model did not get to think, so it is asked directly.")
+        request.max_tokens, request.prompt_messages = most - used, having_thought(thoughts)
+        request.prompt_tokens = reader.tokens(request.prompt_messages)
+        return Decision(
+            f"{used:,} hidden tokens",
+            f"At {knobs.reasoning_effort} effort it may think for {budget:,} tokens, which are billed as "
+            "output.",
+        )

@@ -1,0 +1,50 @@
+"""How often a large run should save. Too often, and it stands still. Too seldom, and failures cost hours."""
+
+import math
+import random
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from workbench.training.knobs import TrainingKnobs
+
+_FAILURES, _POINTS = 2_000, 25
+
+
+class Waste(NamedTuple):
+    """Shares of the run's time."""
+
+    interval_s: float
+    saving: float
+    lost_work: float
+    restarting: float
+
+    @property
+    def total(self) -> float:
+        return self.saving + self.lost_work + self.restarting
+
+
+@dataclass(frozen=True)
+class Intervals:
+    between_failures_s: float
+    rule_s: float  # Young's rule: the square root of twice the pause times the time between failures
+    points: list[Waste]
+
+    @property
+    def best(self) -> Waste:
+        return min(self.points, key=lambda point: point.total)
+
+
+def try_intervals(knobs: TrainingKnobs) -> Intervals:
+    """Every interval meets the same simulated failures, which are independent and spare a restart."""
+    between_s, dice = knobs.gpu_life_h * 3600 / knobs.fleet_gpus, random.Random(knobs.seed)
+    lives = [dice.expovariate(1 / between_s) for _ in range(_FAILURES)]
+    rule_s = math.sqrt(2 * knobs.pause_s * between_s)
+    intervals = (rule_s * 16 ** (2 * point / (_POINTS - 1) - 1) for point in range(_POINTS))
+    return Intervals(between_s, rule_s, [_waste(interval_s, lives, knobs) for interval_s in intervals])
+
+
+def _waste(interval_s: float, lives: list[float], knobs: TrainingKnobs) -> Waste:
+    cycle_s, restarting_s = interval_s + knobs.pause_s, len(lives) * knobs.restart_s
+    saved = sum(life // cycle_s for life in lives)
+    parts = saved * knobs.pause_s, sum(lives) - saved * cycle_s, restarting_s
+    return Waste(interval_s, *(part / (sum(lives) + restarting_s) for part in parts))

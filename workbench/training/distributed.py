@@ -1,0 +1,96 @@
+"""Run each way of splitting the work on two real processes. Then kill one, and resume from a checkpoint."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file
+
+from workbench.errors import WorkbenchError
+from workbench.experiments.rig import Rig
+from workbench.training.knobs import TrainingKnobs
+from workbench.training.rank import PROCESSES, STEPS, WAYS
+from workbench.training.results import Distributed, Recovery, Split
+
+
+class _Died(WorkbenchError):
+    pass
+
+
+class _Gang:
+    """The processes start together and end together: without one, the others' collectives cannot finish."""
+
+    def __init__(self, folder: Path, seed: int) -> None:
+        loopback = next((name for _, name in socket.if_nameindex() if name.startswith("lo")), "")
+        command = [sys.executable, "-P", "-m", "workbench.training.rank", str(folder), uuid.uuid4().hex]
+        self._errors = folder / "errors"
+        with self._errors.open("w") as errors:
+            self.processes: list[Any] = [
+                subprocess.Popen(
+                    [*command, str(rank), str(seed)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    bufsize=0,
+                    env=os.environ | {"GLOO_SOCKET_IFNAME": loopback},
+                )
+                for rank in range(PROCESSES)
+            ]
+
+    def order(self, *order: object) -> Any:
+        for process in self.processes:
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.write(json.dumps(order).encode() + b"\n")
+        if not all(answers := [process.stdout.readline() for process in self.processes]):
+            raise _Died(f"A training process ended: {self._errors.read_text()[-300:].strip()}")
+        return json.loads(answers[0])
+
+    def close(self) -> None:
+        for process in self.processes:
+            process.kill()
+            process.communicate()
+
+
+def split_the_work(rig: Rig, knobs: TrainingKnobs) -> Iterator[str | Distributed]:
+    result = Distributed()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        yield "Starting two processes"
+        with contextlib.closing(_Gang(folder, knobs.seed)) as gang:
+            for way in WAYS:
+                split = Split(**gang.order("train", way))
+                result.splits.append(replace(split, difference=_difference(folder, way, "One process")))
+                yield from (result, f"{way}: done")
+
+            with contextlib.suppress(_Died):
+                for step in range(gang.order("resume"), STEPS):
+                    if step == knobs.kill_at:
+                        gang.processes[1].kill()
+                        killed_at = time.perf_counter()
+                    gang.order("step", step, knobs.checkpoint_steps)
+
+        yield f"A worker was killed after step {knobs.kill_at}. Restarting both"
+        with contextlib.closing(_Gang(folder, knobs.seed)) as gang:
+            resumed_from = gang.order("resume")
+            restart_s = time.perf_counter() - killed_at
+            for step in range(resumed_from, STEPS):
+                gang.order("step", step, knobs.checkpoint_steps)
+        difference = _difference(folder, "Resumed", "Sharded optimiser")
+        result.recovery = Recovery(knobs.kill_at, resumed_from, restart_s, difference)
+    yield result
+
+
+def _difference(folder: Path, run: str, reference: str) -> float:
+    expected = load_file(folder / f"{reference} 0")["weights"]
+    ours = (load_file(folder / f"{run} {rank}")["weights"] for rank in range(PROCESSES))
+    return max((weights - expected).abs().max().item() for weights in ours)

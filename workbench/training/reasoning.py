@@ -1,0 +1,130 @@
+"""Reinforcement learning on the last digit of a sum, which a program can check with no reward model.
+
+A model does a fixed amount of work for each token, so a long sum will not fit in one. Written as running
+totals, it does. The warm-up shows that way only some of the time. RL is told only right or wrong,
+and makes it a habit. At serving time, effort is a cap on those hidden tokens.
+"""
+
+import copy
+import itertools
+import random
+import time
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+
+from workbench.experiments.rig import Rig
+from workbench.training.knobs import TrainingKnobs
+from workbench.training.results import Effort, Example, Phase, Reasoning
+from workbench.training.tiny import (
+    END,
+    PAD,
+    TinyModel,
+    Vocabulary,
+    descend,
+    fit,
+    log_probabilities,
+    next_token_loss,
+    sample,
+)
+
+_TERMS, _GROUP, _SHOWN_WORKING = 8, 8, 0.4
+_WORDS = Vocabulary(["_", "?", "=", *map(str, range(10))])
+_EQUALS, _PROMPT = _WORDS.words.index("="), _TERMS + 1
+BUDGETS = {"none": 0, "low": 2, "medium": 4, "high": _TERMS}
+_earlier: LRUCache[object, tuple[TinyModel, Phase]] = LRUCache(4)
+
+Sum = tuple[int, ...]
+
+
+def learn_to_reason(rig: Rig, knobs: TrainingKnobs) -> Iterator[str | Reasoning]:
+    torch.manual_seed(knobs.seed)
+    model, result = TinyModel(len(_WORDS.words)), Reasoning(Phase("Warm-up"))
+    if (key := (knobs.seed, knobs.step_scale)) not in _earlier:
+        for doing in _warm_up(model, knobs, result.warm_up):
+            yield from (result, doing)
+        _earlier[key] = model, result.warm_up
+    model, result.warm_up = copy.deepcopy(_earlier[key])
+
+    torch.manual_seed(knobs.seed)
+    dice, began = random.Random(knobs.seed + 1), time.perf_counter()
+    optimiser = torch.optim.Adam(model.parameters(), 2e-4, fused=True)
+    for number in range(knobs.rl_rounds):
+        right, thinking = _reinforce(model, optimiser, _sums(16, dice), knobs.token_penalty)
+        result.accuracy.append(right)
+        result.thinking.append(thinking)
+        result.seconds = time.perf_counter() - began
+        yield from (result, f"RL: round {number + 1} of {knobs.rl_rounds}")
+    unseen = _sums(400, dice, held_out=True)
+    result.efforts = [_measure(model, name, unseen) for name in BUDGETS]
+    yield result
+
+
+def _warm_up(model: TinyModel, knobs: TrainingKnobs, phase: Phase) -> Iterator[str]:
+    dice = random.Random(knobs.seed)
+
+    def demonstration(terms: Sum) -> str:
+        totals = [total % 10 for total in itertools.accumulate(terms)]
+        working = totals[1:] if dice.random() < _SHOWN_WORKING else []
+        return f"{_question(terms)} {' '.join(map(str, working))} = {totals[-1]} <end>"
+
+    def loss() -> Tensor:
+        return next_token_loss(model, _WORDS.encode([demonstration(s) for s in _sums(64, dice)]), _PROMPT)
+
+    return fit(model, loss, round(800 * knobs.step_scale), 5e-3, phase)
+
+
+def _reinforce(
+    model: TinyModel, optimiser: torch.optim.Optimizer, sums: Sequence[Sum], token_penalty: float
+) -> tuple[float, float]:
+    """GRPO: try each sum several times, and judge an attempt against its own group, with no value model."""
+    tried = [terms for terms in sums for _ in range(_GROUP)]
+    rows = sample(model, _WORDS.encode([_question(terms) for terms in tried]), _TERMS + 3)
+    right, thinking = _mark(rows, tried)
+    rewards = (right - token_penalty * thinking).view(-1, _GROUP)
+    advantages = (rewards - rewards.mean(1, keepdim=True)).flatten()
+    descend(optimiser, -(advantages * log_probabilities(model, rows, _PROMPT)[0].sum(1)).mean())
+    return right.mean().item(), thinking.mean().item()
+
+
+def _measure(model: TinyModel, effort: str, sums: Sequence[Sum]) -> Effort:
+    def out_of_budget(written: Tensor, token: Tensor) -> Tensor:
+        must_answer = (written != _EQUALS).all(1) & (written.shape[1] >= BUDGETS[effort])
+        return token.masked_fill(must_answer, _EQUALS)
+
+    def answer(prompts: Tensor) -> Tensor:
+        return sample(model, prompts, _TERMS + 3, greedy=True, steer=out_of_budget)
+
+    rows = answer(prompts := _WORDS.encode([_question(terms) for terms in sums]))
+    right, thinking = _mark(rows, sums)
+    began, alone = time.perf_counter(), prompts[:40].split(1)
+    for prompt in alone:
+        answer(prompt)
+    seconds = (time.perf_counter() - began) / len(alone)
+    at = next(at for at, terms in enumerate(sums) if len(terms) == 6)
+    example = Example(" + ".join(map(str, sums[at])), _WORDS.decode(rows[:, _PROMPT:])[at], right[at].item())
+    billed = fmean((rows[:, _PROMPT:] != PAD).sum(1).tolist())
+    return Effort(effort, len(sums), right.mean().item(), thinking.mean().item(), billed, seconds, example)
+
+
+def _mark(rows: Tensor, sums: Sequence[Sum]) -> tuple[Tensor, Tensor]:
+    """Whether each answer is right, and how many tokens came before it. The working is never checked."""
+    parts = [text.partition("=") for text in _WORDS.decode(rows[:, _PROMPT:])]
+    right = [
+        answer.strip() == str(sum(terms) % 10) for (_, _, answer), terms in zip(parts, sums, strict=True)
+    ]
+    thinking = [len(working.split()) for working, _, _ in parts]
+    return (torch.tensor(right) & (rows == END).any(1)).float(), torch.tensor(thinking).float()
+
+
+def _sums(count: int, dice: random.Random, *, held_out: bool = False) -> list[Sum]:
+    """A tenth of all sums are never trained on."""
+    every = (tuple(dice.choices(range(1, 10), k=dice.randint(2, _TERMS))) for _ in itertools.count())
+    return list(itertools.islice((s for s in every if (hash(s) % 10 == 0) == held_out), count))
+
+
+def _question(terms: Sum) -> str:
+    return " ".join([*map(str, terms), *"_" * (_TERMS - len(terms)), "?"])

@@ -1,0 +1,61 @@
+"""A world small enough that a program can say exactly how good an answer is.
+
+That true score is what real alignment lacks. Here it labels the preference pairs and draws the chart, and
+PPO never sees it.
+"""
+
+import random
+
+_VERBS = ("is", "eats", "lives-in", "has", "fears")
+_FACTS = {
+    "fox": ("red", "mice", "dens", "fur", "dogs"),
+    "owl": ("brown", "mice", "trees", "feathers", "eagles"),
+    "frog": ("green", "flies", "ponds", "toes", "snakes"),
+    "seal": ("grey", "fish", "seas", "whiskers", "sharks"),
+    "crow": ("black", "seeds", "trees", "feathers", "owls"),
+    "hare": ("brown", "grass", "fields", "fur", "dogs"),
+    "swan": ("white", "weeds", "ponds", "feathers", "foxes"),
+    "crab": ("red", "weeds", "seas", "claws", "gulls"),
+}
+_COURTESY = "good question"
+ANIMALS = tuple(_FACTS)
+WORDS = f"{_COURTESY} about ? . the it {' '.join((*_VERBS, *ANIMALS, *sum(_FACTS.values(), ())))}".split()
+PROMPT_TOKENS, ANSWER_TOKENS = 3, 24
+
+
+def question(animal: str) -> str:
+    return f"about {animal} ?"
+
+
+def web_page(dice: random.Random) -> str:
+    """Pre-training text: it wanders between animals, is sometimes wrong, and never answers a question."""
+    lines = [question(dice.choice(ANIMALS))] * (dice.random() < 0.2)
+    for animal in dice.sample(ANIMALS, 3):
+        first, second = _claims(animal, 2, 0.1, dice)
+        lines += [f"the {animal} {first} .", f"it {second} ."]
+    return " ".join(lines)
+
+
+def demonstration(dice: random.Random) -> str:
+    """A question with a passable answer: on the subject, but often thin, curt or mistaken."""
+    animal = dice.choice(ANIMALS)
+    sentences = [_COURTESY] * (dice.random() < 0.4)
+    sentences += [f"it {claim}" for claim in _claims(animal, dice.choice((1, 1, 2, 2, 3)), 0.25, dice)]
+    return f"{question(animal)} {' . '.join(sentences)} . <end>"
+
+
+def true_score(prompt: str, answer: str) -> float:
+    """A point for each true fact and for a courtesy. A point off for what is false, broken or repeated."""
+    facts = zip(_VERBS, _FACTS[prompt.split()[1]], strict=True)
+    welcome = {_COURTESY, *(f"it {verb} {fact}" for verb, fact in facts)}
+    sentences = [sentence.strip() for sentence in answer.split(".") if sentence.strip()]
+    good = len(welcome.intersection(sentences))
+    return float(good - sum(max(1, len(sentence.split()) // 3) for sentence in sentences) + good)
+
+
+def _claims(animal: str, count: int, error_rate: float, dice: random.Random) -> list[str]:
+    """A mistake takes its fact from any animal."""
+    return [
+        f"{_VERBS[at]} {_FACTS[dice.choice(ANIMALS) if dice.random() < error_rate else animal][at]}"
+        for at in dice.sample(range(len(_VERBS)), count)
+    ]
