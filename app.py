@@ -31,6 +31,7 @@ def main() -> None:
         st.Page("pages/estimator.py", title="Estimator", icon=":material/calculate:"),
         st.Page("pages/cluster.py", title="Cluster", icon=":material/dns:"),
         st.Page("pages/operations.py", title="Operations", icon=":material/monitor_heart:"),
+        st.Page("pages/prompts.py", title="Prompts", icon=":material/history_edu:"),
         st.Page("pages/training.py", title="Training", icon=":material/model_training:"),
         st.Page("pages/classroom.py", title="Teach", icon=":material/groups:"),
     ]

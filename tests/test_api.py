@@ -371,3 +371,11 @@ def test_responses_fit_openais_own_specification(client):
 def test_reasoning_effort_is_reported_in_the_usage(client):
     usage = chat(client, "What is 17 + 25?", max_tokens=16, reasoning_effort="minimal").usage
     assert 0 < usage.completion_tokens_details.reasoning_tokens <= 4 < usage.completion_tokens <= 16
+
+
+def test_a_call_names_a_stored_prompt_and_learns_its_version(client, bench, tenant):
+    bench.prompts(tenant=tenant).create("greeter", "Greet the user in {{language}}.")
+    knobs = {"stored_prompt": "greeter@dev", "variables": {"language": "French"}}
+    assert chat(client, "Hello", max_tokens=2, extra_body={"knobs": knobs}).workbench["prompt_version"] == 1
+    with pytest.raises(openai.BadRequestError, match="needs a value for language"):
+        chat(client, "Hello", extra_body={"knobs": {"stored_prompt": "greeter@dev"}})

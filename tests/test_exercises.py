@@ -112,6 +112,9 @@ SOLUTIONS = {
     "shortest first": admitting(lambda waiting, *_: sorted(waiting, key=lambda job: job.max_tokens)),
     "one prefill": admitting(lambda waiting, running, _: waiting[:1] * all(job.generated for job in running)),
     "sliding log": SlidingLog,
+    "only prod": refusing(
+        "rejected", lambda request: request.knobs.stored_prompt.lower().removesuffix("@prod") != "explainer"
+    ),
     "save interval": lambda pause_s, between_s: (2 * pause_s * between_s) ** 0.5,
     "code name": refusing("blocked", lambda request: "bluebird" in squeezed(request)),
     "staff ids": streaming(redact),

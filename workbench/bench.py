@@ -17,6 +17,7 @@ from workbench.gateway.limits import LimiterFactory
 from workbench.indexing import Indexing
 from workbench.knobs import Knobs
 from workbench.parts import Parts
+from workbench.prompts.registry import Registry
 from workbench.rag.ingestion import Ingested, Progress
 from workbench.rag.library import quietly
 from workbench.rag.search import search
@@ -158,6 +159,10 @@ class Workbench:
             self._parts.library.index(*_owner_and_name(tenant, collection)),
         )
         return search(index, query, _knobs_or_default(knobs), self._parts.models, k=k).passages
+
+    def prompts(self, *, tenant: str = "demo", who: str = "owner") -> Registry:
+        """A tenant's stored prompts, as this person may use them."""
+        return self._parts.registry_of(tenant, who)
 
     def set_tier(self, tenant: str, tier: str) -> None:
         """Put a tenant on the free, pro or enterprise tier."""

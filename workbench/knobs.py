@@ -4,6 +4,7 @@ Each is declared once, here. Widgets, URL parameters, validation, the cache's sc
 in the docs are all derived from these declarations.
 """
 
+import json
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -14,6 +15,7 @@ _Strings = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=200)], ...], BeforeValidator(as_tuple)
 ]
 _Day = Annotated[str, Field(pattern=r"^(\d{4}(-(0[1-9]|1[0-2])(-[0-3]\d)?)?)?$")]
+_Json = Annotated[str, BeforeValidator(lambda v: json.dumps(v, default=str) if isinstance(v, dict) else v)]
 
 LONGEST_TTL_S = 30 * 86_400
 
@@ -32,6 +34,13 @@ class Knobs(KnobSet):
     limiter: Literal["token bucket", "leaky bucket", "fixed window", "sliding window"] = knob(
         "token bucket", "admit", "Limiter",
         "How the limits a minute are counted. A day is always a fixed window, from midnight UTC.")
+
+    stored_prompt: str = knob(
+        "", "version", "Stored prompt",
+        "A prompt in the registry, and its label, branch or version, such as explainer@prod.", max_length=200)
+    variables: _Json = knob(
+        "", "version", "Variables",
+        'Values for the stored prompt, as JSON or a dict, such as {"reader": "a child"}.', max_length=400_000)
 
     screen_input: bool = knob(
         True, "screen_input", "Screen input",

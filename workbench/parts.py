@@ -27,6 +27,7 @@ from workbench.ops.monitor import Monitor
 from workbench.privacy.recorder import Recorder
 from workbench.privacy.tenants import deletions_since
 from workbench.privacy.vault import Vault
+from workbench.prompts.registry import Registry
 from workbench.rag.library import Library
 from workbench.safety.screener import Screener
 from workbench.settings import Settings
@@ -52,6 +53,7 @@ class Parts:
         )
         ledger = StoredLedger(self.database, settings.hold_lapse_s)
         self.accounts = Accounts(self.database, ledger, settings.home)
+        self.registry_of = functools.partial(Registry, self.database, self.accounts)
         self.credit: Credit = StrictCredit(ledger)
         if settings.credit_mode == "leased":
             self.credit = LeasedCredit(ledger, int(settings.lease_dollars * PICO))

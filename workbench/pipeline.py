@@ -10,6 +10,7 @@ from workbench.errors import InvalidInput
 from workbench.gateway.stages import Admit, Reserve, Route, Settle
 from workbench.generation import Generate
 from workbench.parts import Parts
+from workbench.prompts.stage import UseVersion
 from workbench.rag.embedding import Embed
 from workbench.rag.stage import Retrieve
 from workbench.rag.support import CheckSupport
@@ -37,7 +38,7 @@ class Pipeline:
             ScreenOutput(parts.screener),
             CheckSupport(parts.models.verifier),
         ]
-        self._reason = Reason(assemble, parts.backends)
+        self._version, self._reason = UseVersion(parts.registry_of), Reason(assemble, parts.backends)
         self._settle = Settle(parts.accounts, parts.credit)
         self._recorder, self._monitor, self._secret = parts.recorder, parts.monitor, parts.secret
         reserve = Reserve(parts.accounts, parts.quotas, parts.credit)
@@ -79,7 +80,10 @@ class Pipeline:
         request.listener(Done(request.elapsed(), request.reply))
 
     def _way_of(self, request: Request) -> list[Stage]:
+        """Two stages take part only when they are asked for."""
         stages = list(self._ways[request.task])
+        if request.task == "chat" and request.knobs.stored_prompt:
+            stages.insert(1, self._version)
         if request.task == "chat" and request.knobs.reasoning_effort != "none":
             stages.insert([stage.name for stage in stages].index("generate"), self._reason)
         return stages

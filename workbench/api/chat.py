@@ -13,7 +13,7 @@ from workbench.api.exchange import Exchange, event_stream
 from workbench.api.parameters import operators_knobs
 from workbench.engine.messages import TokenOdds
 from workbench.stage import Request
-from workbench.trace import CACHE_HITS, Done, StageEnded, Token
+from workbench.trace import CACHE_HITS, Done, StageEnded, Token, Trace
 
 Json = dict[str, Any]
 
@@ -111,7 +111,9 @@ class _Completion:
 
     def _extras(self) -> Json:
         request = self._request
+        version = Trace(tuple(request.events)).stages.get("version") if request.knobs.stored_prompt else None
         return {
+            **({"prompt_version": version.decision.evidence.get("Version")} if version else {}),
             "outcome": request.outcome,
             "reason": request.reason,
             "note": request.note,

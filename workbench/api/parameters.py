@@ -21,7 +21,7 @@ _API_DEFAULTS: dict[str, Any] = {
 }
 
 # A knob in none of these is the operator's alone, so a new one is safe until someone decides otherwise.
-_CALLERS_GROUPS = {"cache", "retrieve", "assemble", "generate", "check_support"}
+_CALLERS_GROUPS = {"version", "cache", "retrieve", "assemble", "generate", "check_support"}
 _CALLERS_KNOBS = {"model", "route_threshold", "long_prompt_tokens", "daily_requests", "screen_when"}
 _ONLY_STRICTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("screen_input", "screen_output", "redact_pii", "rate_limit", "hold_back"), operator.ge),

@@ -34,7 +34,10 @@ SERIES_COLOURS = ("#8F6BD1", "#009E73", "#E69F00", "#56B4E9", "#D55E00")  # for 
 
 def stage_colour(name: str) -> str:
     return STAGE_COLOURS.get(
-        {"embed": "retrieve", "moderate": "screen_input", "reason": "generate"}.get(name, name), GREY
+        {"embed": "retrieve", "moderate": "screen_input", "reason": "generate", "version": "assemble"}.get(
+            name, name
+        ),
+        GREY,
     )
 
 

@@ -31,6 +31,7 @@ PAGES: dict[str, tuple[type[KnobSet], tuple[str, ...]]] = {
     "estimator": (EstimatorKnobs, ("lab",)),
     "cluster": (ClusterKnobs, ("lab", "vary", "scenario", "challenge")),
     "operations": (KnobSet, ("lab", "window")),
+    "prompts": (KnobSet, ("lab",)),
     "training": (TrainingKnobs, ("lab",)),
     "interview": (KnobSet, ("question",)),
     "rules": (KnobSet, ("claim",)),

@@ -20,6 +20,7 @@ EXERCISES: dict[str, Callable[[Any], Steps]] = {
     "memory budget": policies.memory_budget,
     "newest first": policies.newest_first,
     "loop breaker": stages.loop_breaker,
+    "only prod": stages.only_prod,
     "save interval": training.save_interval,
 }
 

@@ -1,10 +1,13 @@
 """Checks for the exercises in which the reader writes a stage."""
 
+import tempfile
 from collections.abc import Callable
 
+from workbench.bench import Workbench
 from workbench.conversation import Passage
 from workbench.stage import Request, Stage
-from workbench.study.exercises.marking import Script, Steps, pipeline
+from workbench.study.exercises.marking import BARE, Script, Steps, pipeline
+from workbench.study.prompts import SAMPLE, VARIABLES, add_sample
 from workbench.trace import Decision, Token
 
 Solution = Callable[[], Stage]
@@ -87,3 +90,21 @@ def loop_breaker(solution: Solution) -> Steps:
         yield "The request counts as degraded", reply.outcome, "degraded"
         script.pieces = ["very ", "well"]
         yield "The next request starts afresh", ask("How?").text, "very well"
+
+
+def only_prod(solution: Solution) -> Steps:
+    with tempfile.TemporaryDirectory() as home, Workbench(stages=[solution(), Script()], home=home) as bench:
+        add_sample(bench)
+        for step, reference, outcome in (
+            ("The released version passes", f"{SAMPLE}@prod", "generated"),
+            ("So does a bare name, which means prod", SAMPLE, "generated"),
+            ("A draft's label is rejected", f"{SAMPLE}@dev", "rejected"),
+            ("And so is its number", f"{SAMPLE}@2", "rejected"),
+            ("A label may be in capitals", f"{SAMPLE}@PROD", "generated"),
+            ("No stored prompt at all is rejected", "", "rejected"),
+        ):
+            yield (
+                step,
+                bench.ask("Why?", BARE.replace(stored_prompt=reference, variables=VARIABLES)).outcome,
+                outcome,
+            )

@@ -1,0 +1,1 @@
+"""The prompt registry: templates, their versions and labels, and the stage that fills one in."""

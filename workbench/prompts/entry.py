@@ -1,0 +1,59 @@
+"""What is stored of a prompt. Versions never change. Branches and labels are pointers to them."""
+
+import re
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from workbench.errors import InvalidInput, WorkbenchError
+
+Role = Literal["viewer", "editor", "reviewer"]
+LABELS = ("dev", "staging", "prod")
+NUMBER = re.compile(r"v?([0-9]{1,9})")
+
+
+class NotAllowed(WorkbenchError):
+    """This person's role does not permit it."""
+
+
+class EditConflict(WorkbenchError):
+    """The branch moved during an edit. The edit was saved all the same, on a branch of its own."""
+
+
+class Version(NamedTuple):
+    number: int
+    parent: int | None
+    text: str
+    author: str
+    note: str
+    at: float
+
+
+class Entry(BaseModel):
+    """Stored as JSON, so a new field needs a default."""
+
+    name: str
+    owner: str
+    use_case: str = ""
+    tags: list[str] = []
+    latest: int = 0
+    branches: dict[str, int] = {}
+    labels: dict[str, int] = {}
+    roles: dict[str, Role] = {}
+    approvals: dict[int, str] = {}  # who approved each version
+
+    def number_of(self, pointer: str | int) -> int:
+        """From a label, a branch, or a number such as 3 or "v3"."""
+        found = NUMBER.fullmatch(name := str(pointer).strip().lower())
+        number = int(found[1]) if found else (self.branches | self.labels).get(name, 0)
+        if not 1 <= number <= self.latest:
+            known = ", ".join([*self.labels, *list(self.branches)[:10], f"versions 1 to {self.latest}"])
+            raise InvalidInput(f"{self.name} has no label, branch or version {name[:60]!r}. It has {known}.")
+        return number
+
+    def role_of(self, who: str, allowed: tuple[str, ...], to: str) -> str:
+        """The owner may do what an editor may. Unless also made a reviewer, the owner may not approve."""
+        held = {self.roles.get(who), *(("owner", "editor") if who == self.owner else ())}
+        if role := next((role for role in allowed if role in held), None):
+            return role
+        raise NotAllowed(f"{who} may not {to} {self.name}: that takes the role of {' or '.join(allowed)}.")

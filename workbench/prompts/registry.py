@@ -1,0 +1,190 @@
+"""`bench.prompts`. Each change is one transaction, which locks the prompt and writes its audit record."""
+
+import contextlib
+import difflib
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import get_args
+
+import sqlalchemy as sa
+
+from workbench.conversation import check_name, check_text
+from workbench.errors import InvalidInput
+from workbench.gateway.accounts import Accounts
+from workbench.privacy import audit
+from workbench.prompts.entry import LABELS, NUMBER, EditConflict, Entry, NotAllowed, Role, Version
+from workbench.prompts.template import variables_in
+from workbench.store import schema
+from workbench.store.database import Database
+from workbench.store.schema import prompt_versions, prompts
+
+_ANYONE, _MOST_TAGS = ("viewer", "editor", "reviewer"), 32
+_VERSIONS = sa.select(*(prompt_versions.c[name] for name in Version._fields))
+_Change = tuple[sa.Connection, Entry, Callable[[str], None]]
+
+
+class Registry:
+    """One tenant's prompts, as one person may use them. `who` is taken on trust."""
+
+    def __init__(self, database: Database, accounts: Accounts, tenant: str, who: str) -> None:
+        self._database, self._accounts = database, accounts
+        self._tenant, self._who = check_name(tenant, "The tenant's name"), check_name(who, "who")
+
+    def create(self, name: str, text: str, *, use_case: str = "", tags: Sequence[str] = ()) -> Version:
+        """Its first version starts the branch main, and has the label dev."""
+        entry = Entry(name=_slug(name, "A prompt's name"), owner=self._who, labels={"dev": 1})
+        _describe(entry, use_case, tags)
+        self._accounts.open(self._tenant)
+        with self._database.write() as connection:
+            made = self._database.insert(prompts).on_conflict_do_nothing().returning(prompts.c.name)
+            if not connection.scalar(made, self._key(name) | {"record": ""}):
+                raise InvalidInput(f"There is already a prompt named {entry.name}. Save a new version of it.")
+            version = self._add(connection, entry, text, None, "", "main")
+            self._store(connection, entry, "owner", "created v1")
+        return version
+
+    def save(self, name: str, text: str, *, base: int, branch: str = "main", note: str = "") -> Version:
+        """`base` is the version that was edited. A new branch starts from it."""
+        if (branch := _slug(branch, "A branch's name")) in LABELS or NUMBER.fullmatch(branch):
+            raise InvalidInput(f"A branch cannot be named {branch}, which reads as a label or a version.")
+        with self._changing(name, ("editor",), "edit") as (connection, entry, did):
+            parent = entry.number_of(base)
+            head = entry.branches.get(branch, parent)
+            kept_on = branch if head == parent else f"{branch}+{entry.latest + 1}"[-64:]
+            version = self._add(connection, entry, text, parent, note, kept_on)
+            did(f"saved v{version.number} on {kept_on}")
+        if head != parent:
+            raise EditConflict(
+                f"{branch} has moved on to v{head}. Your edit is safe as v{version.number}. "
+                f"Compare the two, and save again from v{head}."
+            )
+        return version
+
+    def describe(self, name: str, *, use_case: str, tags: Sequence[str]) -> None:
+        with self._changing(name, ("editor",), "edit") as (_, entry, did):
+            _describe(entry, use_case, tags)
+            did("changed the use case and tags")
+
+    def grant(self, name: str, person: str, role: Role | None) -> None:
+        """None takes the person's role away."""
+        if role not in (*get_args(Role), None):
+            raise InvalidInput(f"A role is viewer, editor or reviewer, not {role!r}.")
+        with self._changing(name, ("owner",), "give roles in") as (_, entry, did):
+            entry.roles.pop(check_name(person, "The person's name"), None)
+            entry.roles |= {person: role} if role else {}
+            did(f"gave {person} the role {role or 'of nobody'}")
+
+    def approve(self, name: str, version: int | str) -> None:
+        with self._changing(name, ("reviewer",), "approve") as (connection, entry, did):
+            if (found := self._version(connection, entry, version)).author == self._who:
+                raise NotAllowed(f"{self._who} wrote v{found.number}, so someone else must approve it.")
+            entry.approvals[found.number] = self._who
+            did(f"approved v{found.number}")
+
+    def label(self, name: str, label: str, version: int | str) -> None:
+        """An approval lasts, so going back to an earlier release needs no new review."""
+        if (label := str(label).strip().lower()) not in LABELS:
+            raise InvalidInput(f"A label is dev, staging or prod, not {label[:60]!r}.")
+        with self._changing(name, ("editor", "reviewer"), "move a label of") as (_, entry, did):
+            number, before = entry.number_of(version), entry.labels.get(label)
+            if label == "prod" and number not in entry.approvals:
+                raise NotAllowed(f"v{number} needs a reviewer's approval before it goes to prod.")
+            entry.labels[label] = number
+            did(f"moved {label} {f'from v{before} ' if before else ''}to v{number}")
+
+    def find(self, tag: str = "") -> list[Entry]:
+        """The prompts in which this person has a role."""
+        query = sa.select(prompts.c.record).filter_by(tenant=self._tenant).order_by(prompts.c.name)
+        with self._database.read() as connection:
+            entries = map(Entry.model_validate_json, connection.scalars(query).all())
+        return [e for e in entries if self._who in (e.owner, *e.roles) and tag.lower() in ("", *e.tags)]
+
+    def get(self, name: str, version: int | str = "main") -> Version:
+        with self._reading(name) as (connection, entry):
+            return self._version(connection, entry, version)
+
+    def history(self, name: str) -> list[Version]:
+        with self._reading(name) as (connection, _):
+            query = _VERSIONS.filter_by(**self._key(name)).order_by(prompt_versions.c.number)
+            return [Version(*row) for row in connection.execute(query)]
+
+    def diff(self, name: str, old: int | str, new: int | str) -> str:
+        a, b = self.get(name, old), self.get(name, new)
+        sides = a.text.splitlines(), b.text.splitlines(), f"v{a.number}", f"v{b.number}"
+        return "\n".join(difflib.unified_diff(*sides, lineterm=""))
+
+    def audit(self, name: str) -> list[audit.AuditRecord]:
+        """The newest first."""
+        with self._reading(name) as (connection, entry):
+            trail, action = schema.audit, f"changed the prompt {entry.name}"
+            query = sa.select(*(trail.c[field] for field in audit.AuditRecord._fields))
+            query = query.filter_by(tenant=self._tenant, action=action).order_by(trail.c.id.desc())
+            return [audit.AuditRecord(*row) for row in connection.execute(query)]
+
+    def _served(self, name: str, pointer: str) -> tuple[Entry, Version]:
+        """For the pipeline. A tenant's requests may use any of its prompts."""
+        with self._database.read() as connection:
+            entry = self._entry(connection, name)
+            return entry, self._version(connection, entry, pointer)
+
+    @contextlib.contextmanager
+    def _reading(self, name: str) -> Iterator[tuple[sa.Connection, Entry]]:
+        with self._database.read() as connection:
+            (entry := self._entry(connection, name)).role_of(self._who, _ANYONE, "read")
+            yield connection, entry
+
+    @contextlib.contextmanager
+    def _changing(self, name: str, allowed: tuple[str, ...], to: str) -> Iterator[_Change]:
+        with self._database.write() as connection:
+            # A write that changes nothing takes the lock on both databases, before the row is read.
+            connection.execute(prompts.update().filter_by(**self._key(name)).values(record=prompts.c.record))
+            role = (entry := self._entry(connection, name)).role_of(self._who, allowed, to)
+            yield connection, entry, lambda detail: self._store(connection, entry, role, detail)
+
+    def _key(self, name: str) -> dict[str, str]:
+        return {"tenant": self._tenant, "name": _slug(name, "A prompt's name")}
+
+    def _entry(self, connection: sa.Connection, name: str) -> Entry:
+        if not (record := connection.scalar(sa.select(prompts.c.record).filter_by(**self._key(name)))):
+            raise InvalidInput(f"This tenant has no prompt named {name}.")
+        return Entry.model_validate_json(record)
+
+    def _version(self, connection: sa.Connection, entry: Entry, pointer: int | str) -> Version:
+        query = _VERSIONS.filter_by(**self._key(entry.name), number=entry.number_of(pointer))
+        return Version(*connection.execute(query).one())
+
+    def _add(
+        self, connection: sa.Connection, entry: Entry, text: str, parent: int | None, note: str, branch: str
+    ) -> Version:
+        variables_in(text)
+        if "\0" in text + check_text(note, "The note", 2_000, may_be_empty=True):
+            raise InvalidInput("The text holds a null character.")
+        entry.latest = entry.branches[branch] = entry.latest + 1
+        version = Version(entry.latest, parent, text, self._who, note, time.time())
+        connection.execute(prompt_versions.insert(), self._key(entry.name) | version._asdict())
+        return version
+
+    def _store(self, connection: sa.Connection, entry: Entry, role: str, detail: str) -> None:
+        connection.execute(
+            prompts.update().filter_by(**self._key(entry.name)).values(record=entry.model_dump_json())
+        )
+        action = f"changed the prompt {entry.name}"
+        audit.record(
+            connection, audit.AuditRecord(time.time(), self._who, role, action, self._tenant, detail)
+        )
+
+
+def _slug(name: str, what: str) -> str:
+    if not re.fullmatch(r"\w[\w ./-]{0,63}", slug := check_name(name, what).strip().lower()):
+        raise InvalidInput(
+            f"{what} has up to 64 letters, digits, spaces and the signs _ . / -, unlike {name!r}."
+        )
+    return slug
+
+
+def _describe(entry: Entry, use_case: str, tags: Sequence[str]) -> None:
+    if len(tags := [tags] if isinstance(tags, str) else tags) > _MOST_TAGS:
+        raise InvalidInput(f"A prompt has at most {_MOST_TAGS} tags.")
+    entry.use_case = check_text(use_case, "The use case", 2_000, may_be_empty=True)
+    entry.tags = sorted({check_name(tag, "A tag").strip().lower() for tag in tags})

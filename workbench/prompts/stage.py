@@ -1,0 +1,48 @@
+"""The version stage: look up the stored prompt that a request names, and fill it in before it is screened."""
+
+import json
+from collections.abc import Callable
+
+from workbench.conversation import Message, check_text
+from workbench.errors import InvalidInput
+from workbench.prompts.registry import Registry
+from workbench.prompts.template import INPUT, render, variables_in
+from workbench.stage import Request, Stage
+from workbench.trace import Decision
+
+
+class UseVersion(Stage):
+    name = "version"
+
+    def __init__(self, registry_of: Callable[[str, str], Registry]) -> None:
+        self._registry_of = registry_of
+
+    def run(self, request: Request) -> Decision:
+        name, _, pointer = request.knobs.stored_prompt.partition("@")
+        entry, version = self._registry_of(request.tenant, "gateway")._served(name, pointer or "prod")
+        text = render(version.text, _values(request.knobs.variables) | {INPUT: request.question})
+        if INPUT in variables_in(version.text):
+            request.messages[-1] = Message("user", text)
+            # Inside one long template, different questions would look alike.
+            request.knobs = request.knobs.replace(semantic_cache=False)
+        else:
+            request.messages.insert(0, Message("system", text))
+        return Decision(
+            f"{entry.name} v{version.number}",
+            f"It asked for {entry.name}@{pointer or 'prod'}, which is version {version.number}.",
+            {"Prompt": entry.name, "Version": version.number},
+        )
+
+
+def _values(variables: str) -> dict[str, str]:
+    try:
+        values = json.loads(variables or "{}", parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise InvalidInput('variables must be a JSON object, such as {"topic": "caches"}.')
+    if INPUT in values:
+        raise InvalidInput(f"{INPUT} is the caller's last message, so it cannot be among the variables.")
+    return {
+        name: check_text(v, f"The variable {name[:60]!r}", may_be_empty=True) for name, v in values.items()
+    }

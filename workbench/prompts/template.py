@@ -1,0 +1,34 @@
+"""A template is text with `{{name}}` in it. There are no expressions, so there is nothing to run."""
+
+import re
+from collections.abc import Mapping
+
+from workbench.conversation import MAX_MESSAGE_CHARACTERS, check_text
+from workbench.errors import InvalidInput
+
+INPUT = "input"  # the caller's last message
+_MARK = re.compile(r"\\\{\{|\{\{(?:[ \t]*([^\W\d]\w*)[ \t]*\}\})?")
+
+
+def variables_in(template: str) -> list[str]:
+    """Also checks the template."""
+    marks = list(_MARK.finditer(check_text(template, "The template")))
+    if bad := next((mark for mark in marks if mark[0] == "{{"), None):
+        line = template.count("\n", 0, bad.start()) + 1
+        raise InvalidInput(
+            f"Line {line} of the template has {template[bad.start() :][:30]!r}. Only a name may stand "
+            f"between {{ and }}. For the braces themselves, write \\{{."
+        )
+    return list(dict.fromkeys(mark[1] for mark in marks if mark[1]))
+
+
+def render(template: str, values: Mapping[str, str]) -> str:
+    """In one pass, so that a value is never read as a template."""
+    if missing := [name for name in variables_in(template) if name not in values]:
+        raise InvalidInput(f"The prompt needs a value for {', '.join(missing[:10])}.")
+    length = len(template) + sum(len(values[m[1]]) - len(m[0]) for m in _MARK.finditer(template) if m[1])
+    if length > MAX_MESSAGE_CHARACTERS:
+        raise InvalidInput(
+            f"Filled in, the prompt has {length:,} characters, and the limit is {MAX_MESSAGE_CHARACTERS:,}."
+        )
+    return _MARK.sub(lambda mark: values[mark[1]] if mark[1] else "{{", template)
