@@ -12,7 +12,12 @@ from workbench.ui.session import remembered, shared_bench, tenant
 begin_page("How does a changed prompt reach production safely?")
 remembered("sample prompt", lambda: add_sample(shared_bench(), tenant()))
 who = st.sidebar.pills(
-    "Act as", ROLES, default="editor", required=True, wrap=True, help="Each role may do less or more."
+    "Act as",
+    ROLES,
+    default="editor",
+    required=True,
+    wrap=True,
+    help="Editors write, reviewers approve, viewers read, and the owner gives roles.",
 )
 registry = shared_bench().prompts(tenant=tenant(), who=who)
 entries = {entry.name: entry for entry in registry.find()}
@@ -37,8 +42,9 @@ if name and (entry := entries[name]):
                 "A version never changes. A label points at one, so a rollback is just moving prod back."
             )
     if compare.open:
-        released = numbers.index(entry.labels.get("prod", 1))
-        other = st.sidebar.selectbox("Against (A)", numbers, released, format_func="v{}".format)
+        prod = entry.labels.get("prod", chosen)
+        usual = numbers.index(registry.get(name, chosen).parent or chosen if prod == chosen else prod)
+        other = st.sidebar.selectbox("Against (A)", numbers, usual, format_func="v{}".format)
         with compare:
             compare_versions(registry, entry, other, chosen)
     if audit.open:

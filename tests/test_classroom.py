@@ -144,3 +144,16 @@ def test_every_lab_shows_a_student_a_recorded_result_with_no_model(offline_stude
     shown = "".join(element.proto.body for element in app.run().get("html"))
     assert not app.exception and "<b>Recorded</b> on" in shown and "In an interview" in shown
     assert all(button.disabled for button in app.button if button.label in ("Run", "Flood", "Kill a worker"))
+
+
+def test_the_prompts_page_releases_a_version_only_after_review(offline_student):
+    def press(label):
+        next(button for button in app.button if button.label == label).click().run()
+        assert not app.exception
+        return "".join(element.proto.body for element in app.get("html"))
+
+    app = AppTest.from_file(ROOT / "pages" / "prompts.py", default_timeout=120).run()
+    app.text_area[0].set_value("<b>{{input}}</b>")
+    assert "<td>v3</td>" in press("Save as new")
+    assert "approval before it goes to prod" in press("To prod")
+    assert "editor may not approve" in press("Approve")

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from workbench.charts.markup import Html, row, table
+from workbench.charts.markup import Html, row, table, tag
 from workbench.charts.palette import GREY, OUTCOME_COLOURS, SERIES_COLOURS, styled
 from workbench.formatting import NOTHING, duration, quantity
 from workbench.sim.checkpoints import Intervals
 from workbench.training.results import Alignment, Distributed, Phase, PpoRun, Reasoning
 
 _UNDER_TITLES = {"margin": {"l": 10, "r": 10, "t": 56, "b": 10}, "legend_y": 1.14}
+_WIDE = "\u2002"  # so that single digits do not read as one number
 
 
 def _panels(titles: Sequence[str], along: str) -> go.Figure:
@@ -45,7 +46,14 @@ def answers(result: Alignment) -> Html:
     stages = [(phase.name, phase.examples) for phase in result.phases]
     stages += [(_name(run), run.examples) for run in result.runs]
     rows = [
-        row(name, e.prompt, e.answer, f"{e.score:+.0f}") for name, examples in stages for e in examples[:1]
+        row(
+            tag("span", name, class_="wb-whole"),
+            tag("span", e.prompt, class_="wb-whole"),
+            e.answer,
+            f"{e.score:+.0f}",
+        )
+        for name, examples in stages
+        for e in examples[:1]
     ]
     return table(["After", "Asked", "One sampled answer", "True score"], rows)
 
@@ -68,7 +76,9 @@ def efforts(result: Reasoning) -> Html:
             f"{effort.reasoning_tokens:.1f}",
             f"{effort.billed_tokens:.1f}",
             duration(effort.seconds),
-            f"{effort.example.answer} {'✓' if effort.example.score else '✗'}" if effort.example else NOTHING,
+            f"{effort.example.answer.replace(' ', _WIDE)} {'✓' if effort.example.score else '✗'}"
+            if effort.example
+            else NOTHING,
         )
         for effort in result.efforts
     ]
@@ -82,7 +92,7 @@ def splits(result: Distributed) -> Html:
     rows = [
         row(
             split.name,
-            f"{split.difference:.0e}" if split.difference else "0",
+            f"{split.difference:.1e}" if split.difference else "0",
             quantity(split.weight_bytes + split.gradient_bytes + split.optimiser_bytes, "B"),
             f"{quantity(split.exchanged_bytes, 'B')} in {split.exchanges}" if split.exchanges else NOTHING,
             duration(split.exchange_s) if split.exchanges else NOTHING,

@@ -59,13 +59,13 @@ def about_reasoning(result: Reasoning) -> str:
 def about_splits(result: Distributed) -> str:
     one, _, sharded, _ = result.splits
     said = (
-        f"Every split ends within {max(split.difference for split in result.splits):.0e} of one process's "
+        f"Every split ends within {max(split.difference for split in result.splits):.1e} of one process's "
         f"weights, and sharding leaves each process {sharded.optimiser_bytes / one.optimiser_bytes:.0%} of "
         "the optimiser's state."
     )
     if (recovery := result.recovery) is None:
         return said
-    ending = f"within {recovery.difference:.0e} of the" if recovery.difference else "with exactly the"
+    ending = f"within {recovery.difference:.1e} of the" if recovery.difference else "with exactly the"
     return (
         f"{said} A worker killed after step {recovery.killed_at} sent the run back to step "
         f"{recovery.resumed_from}, and it ended {ending} same weights."

@@ -74,13 +74,18 @@ def compare_versions(registry: Registry, entry: Entry, a: int, b: int) -> None:
     replies = []
     for column, side, number in zip(st.columns(2, gap="medium"), "AB", (a, b), strict=True):
         box = column.container(border=True, height=150)
-        box.caption(f"{side}: v{number}")
+        title = box.empty()
+        title.caption(f"{side}: v{number}")
         slot, knobs = box.empty(), ASKING.replace(stored_prompt=f"{entry.name}@{number}", variables=variables)
         with closing(run_side(shared_bench(), question, knobs, tenant=tenant(), scope=visitor())) as streams:
             for stream in streams:
                 for trace in watch(stream):
                     slot.html(loading_note(trace) + exchange(None, trace))
         replies.append(stream.result())
+        usage = replies[-1].usage
+        title.caption(
+            f"{side}: v{number}, {usage.prompt_tokens:,} tokens in and {usage.completion_tokens:,} out"
+        )
         slot.html(exchange(None, replies[-1]))
     takeaway(about_comparison(replies[0], replies[1]))
     st.html(comparison(replies[0], replies[1], ASKING.daily_requests))
