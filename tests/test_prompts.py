@@ -12,7 +12,7 @@ from workbench.study.prompts import SAMPLE, add_sample
 
 @pytest.mark.parametrize("code", ["{{ 7*7 }}", "{{ a.__class__ }}", "{{ a | upper }}", "{{ a() }}", "{{ a"])
 def test_a_template_cannot_hold_an_expression(code):
-    with pytest.raises(InvalidInput, match="Line 2"):
+    with pytest.raises(InvalidInput, match=r"Line 2.*between \{\{ and \}\}.*write \\\{\{"):
         render(f"Hello\n{code}", {"a": "x"})
 
 

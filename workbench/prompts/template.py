@@ -17,7 +17,7 @@ def variables_in(template: str) -> list[str]:
         line = template.count("\n", 0, bad.start()) + 1
         raise InvalidInput(
             f"Line {line} of the template has {template[bad.start() :][:30]!r}. Only a name may stand "
-            f"between {{ and }}. For the braces themselves, write \\{{."
+            "between {{ and }}. For the braces themselves, write \\{{."
         )
     return list(dict.fromkeys(mark[1] for mark in marks if mark[1]))
 
