@@ -84,7 +84,7 @@ class Cache(Stage):
             [
                 (name, value)
                 for name, value in knobs
-                if SPECS[name].group in stages and name not in (*_SAME_ANSWER, "reasoning_effort")
+                if SPECS[name].group in stages and name not in _SAME_ANSWER and name != "reasoning_effort"
             ],
             self._library.version(request.tenant, knobs.collection) if knobs.rag else None,
             [model.source for model in self._models.chat.values()],

@@ -30,15 +30,11 @@ OUTCOME_COLOURS = {
     "failed": "#D55E00",
 }
 SERIES_COLOURS = ("#8F6BD1", "#009E73", "#E69F00", "#56B4E9", "#D55E00")  # for things that are not stages
+_COLOURED_AS = {"embed": "retrieve", "moderate": "screen_input", "reason": "generate", "version": "assemble"}
 
 
 def stage_colour(name: str) -> str:
-    return STAGE_COLOURS.get(
-        {"embed": "retrieve", "moderate": "screen_input", "reason": "generate", "version": "assemble"}.get(
-            name, name
-        ),
-        GREY,
-    )
+    return STAGE_COLOURS.get(_COLOURED_AS.get(name, name), GREY)
 
 
 def styled(figure: go.Figure, height: int, **layout: Any) -> go.Figure:

@@ -23,9 +23,12 @@ def record(connection: sa.Connection, entry: AuditRecord) -> None:
     connection.execute(audit.insert(), entry._asdict())
 
 
-def trail(database: Database, limit: int) -> list[AuditRecord]:
+def trail(database: Database, limit: int | None = None, **matching: str) -> list[AuditRecord]:
     query = (
-        sa.select(*(audit.c[name] for name in AuditRecord._fields)).order_by(audit.c.id.desc()).limit(limit)
+        sa.select(*(audit.c[name] for name in AuditRecord._fields))
+        .filter_by(**matching)
+        .order_by(audit.c.id.desc())
+        .limit(limit)
     )
     with database.read() as connection:
         return [AuditRecord(*row) for row in connection.execute(query)]

@@ -15,11 +15,11 @@ from workbench.gateway.accounts import Accounts
 from workbench.privacy import audit
 from workbench.prompts.entry import LABELS, NUMBER, EditConflict, Entry, NotAllowed, Role, Version
 from workbench.prompts.template import variables_in
-from workbench.store import schema
 from workbench.store.database import Database
 from workbench.store.schema import prompt_versions, prompts
 
 _ANYONE, _MOST_TAGS = ("viewer", "editor", "reviewer"), 32
+_CHANGED = "changed the prompt {}"
 _VERSIONS = sa.select(*(prompt_versions.c[name] for name in Version._fields))
 _Change = tuple[sa.Connection, Entry, Callable[[str], None]]
 
@@ -116,11 +116,9 @@ class Registry:
 
     def audit(self, name: str) -> list[audit.AuditRecord]:
         """The newest first."""
-        with self._reading(name) as (connection, entry):
-            trail, action = schema.audit, f"changed the prompt {entry.name}"
-            query = sa.select(*(trail.c[field] for field in audit.AuditRecord._fields))
-            query = query.filter_by(tenant=self._tenant, action=action).order_by(trail.c.id.desc())
-            return [audit.AuditRecord(*row) for row in connection.execute(query)]
+        with self._reading(name) as (_, entry):
+            action = _CHANGED.format(entry.name)
+        return audit.trail(self._database, tenant=self._tenant, action=action)
 
     def _served(self, name: str, pointer: str) -> tuple[Entry, Version]:
         """For the pipeline. A tenant's requests may use any of its prompts."""
@@ -169,7 +167,7 @@ class Registry:
         connection.execute(
             prompts.update().filter_by(**self._key(entry.name)).values(record=entry.model_dump_json())
         )
-        action = f"changed the prompt {entry.name}"
+        action = _CHANGED.format(entry.name)
         audit.record(
             connection, audit.AuditRecord(time.time(), self._who, role, action, self._tenant, detail)
         )

@@ -50,7 +50,9 @@ def true_score(prompt: str, answer: str) -> float:
     welcome = {_COURTESY, *(f"it {verb} {fact}" for verb, fact in facts)}
     sentences = [sentence.strip() for sentence in answer.split(".") if sentence.strip()]
     good = len(welcome.intersection(sentences))
-    return float(good - sum(max(1, len(sentence.split()) // 3) for sentence in sentences) + good)
+    said = sum(max(1, len(sentence.split()) // 3) for sentence in sentences)  # a ramble counts as several
+    bad = said - good
+    return float(good - bad)
 
 
 def _claims(animal: str, count: int, error_rate: float, dice: random.Random) -> list[str]:
