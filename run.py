@@ -29,7 +29,8 @@ def main() -> int:
         sys.exit(f"The workbench needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
     parser = argparse.ArgumentParser(
         description=__doc__,
-        usage="python run.py [app | test | lab | doctor] [--torch cpu|cuda] [options for that command]",
+        usage="python run.py [app | test | lab | doctor] [--torch cpu|cuda] [--voice] [options for that "
+        "command]",
         epilog="Examples: python run.py --port 8600, python run.py test -k cache",
         allow_abbrev=False,
     )
@@ -38,10 +39,11 @@ def main() -> int:
         choices=TORCH_INDEXES,
         help="take torch from its CPU or CUDA index (PyPI's is CPU-only on Windows, and gigabytes on Linux)",
     )
+    parser.add_argument("--voice", action="store_true", help="also install speech to text and text to speech")
     options, rest = parser.parse_known_args()
     extra, module = COMMANDS[rest.pop(0) if rest and rest[0] in COMMANDS else "app"]
 
-    set_up(extra, options.torch)
+    set_up(",".join(filter(None, (extra, "voice" * options.voice))), options.torch)
     command = [str(PYTHON), "-m", *module, *rest]
     os.chdir(ROOT)
     if os.name != "nt":
@@ -69,7 +71,7 @@ def set_up(extra: str, torch_build: "str | None") -> None:
             mark_done("torch", f"{torch} {torch_build}")
 
     wanted = hashlib.sha256(requirements.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT))
-    steps = {"project", extra or "project"}
+    steps = {"project", *filter(None, extra.split(","))}
     if not all(is_done(step, wanted.hexdigest()) for step in steps):
         print("Installing packages. The first time takes a few minutes.", flush=True)
         pip("install", "--requirement", str(requirements), "--editable", f".[{extra}]" if extra else ".")

@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from workbench.knobs import Knobs
+from workbench.knobs import SPECS, Knobs, is_tuned
 from workbench.ui.burst_view import burst_view, stop_burst
 from workbench.ui.chat_view import chat_view
 from workbench.ui.compare_view import compare_view
 from workbench.ui.knobs import SIDE_B, check_url, knob_panel
 from workbench.ui.pieces import begin_page, show_the_code
-from workbench.ui.session import is_student, reset
+from workbench.ui.session import is_student, remembered, reset
 
 with st.container(horizontal=True, gap="small", key="ways"):
     st.page_link("pages/playground.py", label="Try a request", icon=":material/forum:")
@@ -24,7 +24,9 @@ with st.sidebar:
         on_click=reset,
         width="stretch",
     )
-knobs = knob_panel(Knobs(), featured=["model", "max_tokens", "temperature", "rag", "cache"])
+tuned = filter(is_tuned, [remembered("linked model", lambda: st.query_params.get("model", ""))])
+models = {"model": [*SPECS["model"].choices, *tuned]}  # a tuned model is offered if the link names it
+knobs = knob_panel(Knobs(), ["model", "max_tokens", "temperature", "rag", "cache"], models)
 
 chat, compare, burst = st.tabs(
     ["Chat", "Compare", "Burst"], key="view", on_change="rerun", bind="query-params"

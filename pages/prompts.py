@@ -5,8 +5,8 @@ import streamlit as st
 from workbench.charts import prompts
 from workbench.charts.markup import tag
 from workbench.study.prompts import ROLES, add_sample
-from workbench.ui.pieces import begin_page, show_the_code
-from workbench.ui.prompt_views import compare_versions, edit_view, new_prompt_view, show_refusal
+from workbench.ui.pieces import begin_page, show_refusal, show_the_code
+from workbench.ui.prompt_views import compare_versions, edit_view, new_prompt_view
 from workbench.ui.session import remembered, shared_bench, tenant
 
 begin_page("How does a changed prompt reach production safely?")

@@ -10,12 +10,14 @@ from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.study.cache.knobs import CacheKnobs
 from workbench.study.credits.knobs import CreditKnobs
+from workbench.study.evaluation.knobs import EvalKnobs
 from workbench.study.fleet.check import CheckKnobs
 from workbench.study.gateway.knobs import GatewayKnobs
 from workbench.study.privacy import PrivacyKnobs
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.safety.knobs import SafetyKnobs
-from workbench.training.knobs import TrainingKnobs
+from workbench.study.voice import VoiceKnobs
+from workbench.training.knobs import TrainingKnobs, TuningKnobs
 
 INTRODUCTION = """# Knobs
 
@@ -37,6 +39,9 @@ KINDS = (
     ClusterKnobs,
     CheckKnobs,
     TrainingKnobs,
+    TuningKnobs,
+    EvalKnobs,
+    VoiceKnobs,
 )
 
 if __name__ == "__main__":

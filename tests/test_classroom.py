@@ -122,7 +122,10 @@ def offline_student(tmp_path_factory):
 
 
 _TABS = {
-    "batching": [""],
+    "batching": ["Policies", "Batch API"],
+    "evaluation": ["Compare", "False alarms", "Rollout"],
+    "tuning": ["Train"],
+    "voice": [""],
     "decoding": ["Roofline", "Prefix reuse", "Speculation", "Precision"],
     "gateway": ["Failures", "Routing"],
     "credits": ["Race"],
@@ -143,7 +146,9 @@ def test_every_lab_shows_a_student_a_recorded_result_with_no_model(offline_stude
     app.query_params["claim"] = app.session_state["lab"] = tab
     shown = "".join(element.proto.body for element in app.run().get("html"))
     assert not app.exception and "<b>Recorded</b> on" in shown and "In an interview" in shown
-    assert all(button.disabled for button in app.button if button.label in ("Run", "Flood", "Kill a worker"))
+    assert all(
+        button.disabled for button in app.button if button.label in ("Run", "Train", "Flood", "Kill a worker")
+    )
 
 
 def test_the_prompts_page_releases_a_version_only_after_review(offline_student):

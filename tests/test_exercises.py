@@ -116,6 +116,10 @@ SOLUTIONS = {
         "rejected", lambda request: request.knobs.stored_prompt.lower().removesuffix("@prod") != "explainer"
     ),
     "save interval": lambda pause_s, between_s: (2 * pause_s * between_s) ** 0.5,
+    "release gate": lambda lost, gained: lost - gained > 2 * (lost + gained) ** 0.5,
+    "held out": lambda examples, tests: [
+        e for e in examples if not any(t.lower()[:-1] in e.lower() for t in tests)
+    ],
     "code name": refusing("blocked", lambda request: "bluebird" in squeezed(request)),
     "staff ids": streaming(redact),
     "perishable": perishable,

@@ -5,7 +5,8 @@ import pytest
 from support import BARE, final_prompt
 
 from workbench import InvalidInput, Workbench
-from workbench.prompts.entry import EditConflict, NotAllowed
+from workbench.errors import NotAllowed
+from workbench.prompts.entry import EditConflict
 from workbench.prompts.template import render
 from workbench.study.prompts import SAMPLE, add_sample
 

@@ -46,6 +46,17 @@ def test_the_engines_rules_run_and_one_can_be_stopped(tiny_settings):
     assert cases["int8"][0].value < -50  # bytes, which no timing can disturb
 
 
+def holds(newer, older):
+    """A field that was added since may appear, with its default."""
+    if isinstance(older, dict):
+        return all(name in newer and holds(newer[name], value) for name, value in older.items())
+    return (
+        len(newer) == len(older) and all(map(holds, newer, older))
+        if isinstance(older, list)
+        else newer == older
+    )
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_a_shipped_recording_opens_and_loses_nothing_when_written_again(name, tmp_path):
     recording = read_recording(tmp_path, name)
@@ -53,7 +64,7 @@ def test_a_shipped_recording_opens_and_loses_nothing_when_written_again(name, tm
     ours, shipped = (
         json.loads(gzip.decompress(p.read_bytes())) for p in (again, DATA / "recorded" / again.name)
     )
-    assert recording.hardware and ours["result"] == shipped["result"]
+    assert recording.hardware and holds(ours["result"], shipped["result"])
 
 
 def test_a_teachers_recording_replaces_ours_and_a_damaged_one_is_named(bench, tenant, tmp_path):

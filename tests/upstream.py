@@ -23,10 +23,10 @@ class Upstream(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, token_s=0.0):
+    def __init__(self, token_s=0.0, word="w "):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.token_s, self.script, self.calls, self.hung_up = token_s, defaultdict(deque), [], 0
-        self.open_calls = set()
+        self.open_calls, self.word = set(), word
         url = f"http://127.0.0.1:{self.server_port}/v1"
         self.settings = {"small_url": url, "large_url": url, "small_model": "small", "large_model": "large"}
 
@@ -63,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
                 select.select([self.connection], [], [], 60)
                 raise ConnectionResetError
             time.sleep(self.server.token_s)
-            self._send({"choices": [{"delta": {"content": "w "}}]})
+            self._send({"choices": [{"delta": {"content": self.server.word}}]})
         usage = {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": tokens}
         self._send({"choices": [{"delta": {}, "finish_reason": "length"}], "usage": usage})
 

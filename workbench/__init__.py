@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from workbench.knobs import Knobs
     from workbench.stage import Request, Stage
     from workbench.trace import Decision, Done, Reply, StageBegan, StageEnded, Token
+    from workbench.training.knobs import TuningKnobs
 
 __all__ = [
     "Decision",
@@ -23,6 +24,7 @@ __all__ = [
     "StageBegan",
     "StageEnded",
     "Token",
+    "TuningKnobs",
     "Workbench",
     "WorkbenchError",
 ]
@@ -31,7 +33,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Imported on first use: workers import this package too, and FAISS beside torch crashes on macOS.
     if name in __all__:
-        for module in ("errors", "knobs", "indexing", "trace", "stage", "bench"):
+        for module in ("errors", "knobs", "indexing", "training.knobs", "trace", "stage", "bench"):
             if value := getattr(importlib.import_module(f"workbench.{module}"), name, None):
                 return value
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")

@@ -23,6 +23,7 @@ from workbench.rag.library import quietly
 from workbench.rag.search import search
 from workbench.rag.sources import Source, Upload
 from workbench.records import Records
+from workbench.rollouts.service import Rollouts
 from workbench.runner import Runner
 from workbench.safety.guard import Guard
 from workbench.safety.prompts import Verdict, screen_text
@@ -30,6 +31,7 @@ from workbench.settings import Settings
 from workbench.stage import Request, Stage
 from workbench.stream import Stream
 from workbench.trace import CACHE_HITS, Event, Reply
+from workbench.tuning.service import FineTuning
 
 _MOST_AT_ONCE = 64  # twice the default batch, so that ask_many keeps the engine full
 
@@ -163,6 +165,14 @@ class Workbench:
     def prompts(self, *, tenant: str = "demo", who: str = "owner") -> Registry:
         """A tenant's stored prompts, as this person may use them."""
         return self._parts.registry_of(tenant, who)
+
+    def tuning(self, *, tenant: str = "demo") -> FineTuning:
+        """A tenant's fine-tuning jobs and tuned models. From now on, this workbench runs waiting jobs."""
+        return self._parts.tuning_of(tenant)
+
+    def rollouts(self, *, tenant: str = "demo", who: str = "owner") -> Rollouts:
+        """A tenant's A/B splits and canaries."""
+        return self._parts.rollouts_of(tenant, who)
 
     def set_tier(self, tenant: str, tier: str) -> None:
         """Put a tenant on the free, pro or enterprise tier."""

@@ -1,10 +1,13 @@
 """Messages and passages, and the limits on what a caller may send."""
 
+import math
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
+
+import numpy as np
 
 from workbench.errors import InvalidInput
 
@@ -14,6 +17,7 @@ MAX_NAME_CHARACTERS = 200
 MAX_MESSAGES = 2_000
 SUMMARY_SOURCE_TOKENS = 2_048  # the most of a conversation that is read to summarise it
 MAX_INPUTS = 2_048  # texts to embed or moderate in one request
+SAMPLE_RATE = 24_000
 
 Role = Literal["system", "developer", "user", "assistant"]
 Prompt = str | Sequence[Mapping[str, str]]
@@ -59,6 +63,21 @@ class Claim:
     quote: str = ""
 
 
+@dataclass(frozen=True, eq=False)
+class Sound:
+    samples: np.ndarray  # 16-bit mono
+    language: str = ""  # left empty, it is detected
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def tokens(self) -> int:
+        """For limits and bills: one for each tenth of a second."""
+        return math.ceil(10 * self.seconds)
+
+
 def estimate_tokens(messages: Sequence[Message]) -> int:
     """For when there is no tokenizer to hand: four bytes a token, and six for each message's role markers."""
     return sum(len(message.content.encode()) // 4 + 6 for message in messages)
@@ -89,7 +108,7 @@ def read_messages(prompt: object) -> list[Message]:
         raise InvalidInput(
             f"The conversation has {len(prompt):,} messages, and the limit is {MAX_MESSAGES:,}."
         )
-    messages = [_read_message(item, number) for number, item in enumerate(prompt, start=1)]
+    messages = [read_message(item, number) for number, item in enumerate(prompt, start=1)]
     if messages[-1].role != "user":
         raise InvalidInput("The last message must be the user's.")
     check_text(messages[-1].content, "The prompt")
@@ -109,7 +128,7 @@ def check_name(name: object, what: str) -> str:
     return name
 
 
-def _read_message(item: object, number: int) -> Message:
+def read_message(item: object, number: int) -> Message:
     if not isinstance(item, Mapping) or str(item.get("role")) not in _ROLES:
         raise InvalidInput(
             f'Message {number} must look like {{"role": "user", "content": "..."}}, with a role of '

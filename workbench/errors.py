@@ -17,6 +17,22 @@ class TooLong(InvalidInput):
     """The prompt and its answer do not fit the context window."""
 
 
+class NotFound(InvalidInput):
+    """This tenant has no such file, job or model."""
+
+    def __init__(self, message: str, code: str = "not_found") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotAllowed(WorkbenchError):
+    """A role, a review or a legal hold stands in the way."""
+
+
+class NotInstalled(WorkbenchError):
+    """An optional extra is missing."""
+
+
 class Refused(WorkbenchError):
     """A sound request that is not served now. It may be after `retry_after_s`, unless that is infinite."""
 

@@ -140,20 +140,25 @@ class Generate(Stage):
         self.wait_for(model, request)
         small, speculation = self._models.chat["small"], knobs.speculation
         evidence = {"Model": model.source, "Runs on": str(model.ready().facts)}
+        evidence |= {"Adapter": request.tuning.id} if request.tuning else {}
         if speculation == "draft" and isinstance(small, ChatModel) and model is not small:
             self.wait_for(small, request)  # so that its download shows, and does not stall the large model
         elif speculation == "draft":
             speculation = "off"
             evidence["Speculation"] = "none: there is no smaller local model to draft with"
+        # A batch's line can always reuse its own blocks, or each live request would make it start again.
+        alone = request.id if request.batch_line else None
         submit = Submit(
             request.prompt_tokens,
             sampling,
             tenant=request.tenant,
             priority=request.priority,
             queue_timeout_s=knobs.queue_timeout_s,
-            prefix_owner=self._prefixes.of(request) if knobs.prefix_reuse and not request.no_log else None,
+            prefix_owner=self._prefixes.of(request) if knobs.prefix_reuse and not request.no_log else alone,
             speculation=speculation,
             guesses=knobs.guesses,
+            tuning=request.tuning,
+            spare=bool(request.batch_line),
         )
         return submit, evidence
 

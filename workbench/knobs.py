@@ -5,6 +5,7 @@ in the docs are all derived from these declarations.
 """
 
 import json
+import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -16,6 +17,7 @@ _Strings = Annotated[
 ]
 _Day = Annotated[str, Field(pattern=r"^(\d{4}(-(0[1-9]|1[0-2])(-[0-3]\d)?)?)?$")]
 _Json = Annotated[str, BeforeValidator(lambda v: json.dumps(v, default=str) if isinstance(v, dict) else v)]
+_TUNED = r"^ft:small:[A-Za-z0-9_.:-]{1,100}$"
 
 LONGEST_TTL_S = 30 * 86_400
 
@@ -34,6 +36,17 @@ class Knobs(KnobSet):
     limiter: Literal["token bucket", "leaky bucket", "fixed window", "sliding window"] = knob(
         "token bucket", "admit", "Limiter",
         "How the limits a minute are counted. A day is always a fixed window, from midnight UTC.")
+
+    user: str = knob(
+        "", "rollout", "User",
+        "The end user, whom a rollout keeps on one side. Left empty, each request counts as a new user.",
+        max_length=200)
+    user_region: str = knob(
+        "", "rollout", "User's region",
+        "For a split by region. Left empty, it is the tenant's region.", max_length=200)
+    rollouts: bool = knob(
+        True, "rollout", "Follow rollouts",
+        "Let the tenant's splits and canaries choose the model or prompt.")
 
     stored_prompt: str = knob(
         "", "version", "Stored prompt",
@@ -68,9 +81,9 @@ class Knobs(KnobSet):
         False, "screen_input", "Redact names and addresses",
         "The same with a named-entity model, of 430 MB. The answer then comes a sentence at a time.")
 
-    model: Literal["auto", "small", "large"] = knob(
+    model: Literal["auto", "small", "large"] | Annotated[str, Field(pattern=_TUNED)] = knob(
         "auto", "route", "Model",
-        "The model that answers. With auto, the router sends only hard prompts to the large one.")
+        "The model that answers, or a tuned model's id. With auto, only hard prompts go to the large one.")
     route_threshold: float = knob(
         0.5, "route", "Difficulty for the large model",
         "With auto, a prompt this difficult or more goes to the large model.", ge=0, le=1)
@@ -263,3 +276,11 @@ class Knobs(KnobSet):
 
 
 SPECS = Knobs.specs()
+
+
+def is_tuned(model: str) -> bool:
+    return bool(re.fullmatch(_TUNED, model))
+
+
+def is_model(name: str) -> bool:
+    return name in SPECS["model"].choices or is_tuned(name)

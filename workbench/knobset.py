@@ -4,7 +4,7 @@ import functools
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
@@ -110,7 +110,10 @@ def _describe(name: str, field: FieldInfo) -> KnobSpec:
     def limit(kind: str) -> Any:
         return next((getattr(rule, kind) for rule in field.metadata if hasattr(rule, kind)), None)
 
-    kind = get_args(field.annotation)[0] if get_origin(field.annotation) is tuple else field.annotation
+    # Of a list of choices, or of choices that can also be something else, the choices come first.
+    kind = (
+        get_args(field.annotation)[0] if get_origin(field.annotation) in (tuple, Union) else field.annotation
+    )
     return KnobSpec(
         name=name,
         title=field.title or name,

@@ -22,6 +22,9 @@ from workbench.gateway.quotas import Quotas
 from workbench.gateway.spending import Credit, LeasedCredit, StrictCredit
 from workbench.gateway.stored_ledger import PICO, StoredLedger
 from workbench.generation import PrefixOwners
+from workbench.jobs.files import Files
+from workbench.jobs.foreman import Foreman
+from workbench.jobs.queue import JobQueue
 from workbench.knobs import Knobs
 from workbench.ops.monitor import Monitor
 from workbench.privacy.recorder import Recorder
@@ -29,10 +32,15 @@ from workbench.privacy.tenants import deletions_since
 from workbench.privacy.vault import Vault
 from workbench.prompts.registry import Registry
 from workbench.rag.library import Library
+from workbench.rollouts.board import Board
+from workbench.rollouts.service import Rollouts
 from workbench.safety.screener import Screener
 from workbench.settings import Settings
 from workbench.store.database import Database
 from workbench.store.secrets import home_secret
+from workbench.tuning.service import FineTuning
+from workbench.tuning.trainer import Trainer
+from workbench.tuning.versions import Versions
 from workbench.workers.models import Models
 
 _UPKEEP_S = 1.0
@@ -71,6 +79,16 @@ class Parts:
         self.prefixes = PrefixOwners()
         self.library = Library(self.database, self.models.embedder)
         self.monitor = Monitor(settings, self.models, self.backends, self.calls)
+        self.files, self.jobs = Files(self.database), JobQueue(self.database, settings.hold_lapse_s)
+        self.foreman, self.versions = Foreman(self.jobs), Versions(self.database, settings)
+        trainer = Trainer(self.files, self.versions, self.models.trainer)
+        self.tuning_of = functools.partial(
+            FineTuning, self.accounts, self.files, self.jobs, self.foreman, self.versions, trainer
+        )
+        self.rollouts = Board(self.database)
+        self.rollouts_of = functools.partial(
+            Rollouts, self.rollouts, self.accounts, self.registry_of, self.versions
+        )
         self.chores: list[Callable[[float], object]] = [
             self.credit.keep_alive,
             self.quotas.counters.keep_alive,
@@ -79,6 +97,8 @@ class Parts:
             self.cache.expire,
             lambda now: self.calls.flush(),
             self.monitor.keep_up,
+            self.rollouts.keep_up,
+            self.foreman.keep_up,
         ]
 
         self._followed_at, self._deletions = (
@@ -105,6 +125,7 @@ class Parts:
     def forget_tenant(self, tenant: str) -> None:
         self.library.forget_indexes(tenant)
         self.models.forget_texts()
+        self.versions.forget_weights()
         self.screener.forget()
         self.monitor.forget(tenant)
         self.recorder.reviews.forget_corrections()
@@ -150,6 +171,7 @@ class Parts:
         with contextlib.suppress(StoreUnavailable):
             self.credit.close()
             self.calls.flush()
+            self.rollouts.keep_up()
             self.recorder.flush()
         self.monitor.close()
         self.quotas.counters.close()

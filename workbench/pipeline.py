@@ -15,12 +15,14 @@ from workbench.rag.embedding import Embed
 from workbench.rag.stage import Retrieve
 from workbench.rag.support import CheckSupport
 from workbench.reasoning import Reason
+from workbench.rollouts.stage import Split
 from workbench.safety.canary import canary_for
 from workbench.safety.moderation import Moderate
 from workbench.safety.stages import ScreenInput, ScreenOutput
 from workbench.stage import Request, Stage, Task
 from workbench.stage_run import StageRun, apply_verdict
 from workbench.trace import Arrived, Decision, Done, Reply, StageEnded, Token, Trace
+from workbench.voice.stages import Speak, Transcribe
 
 
 class Pipeline:
@@ -30,7 +32,7 @@ class Pipeline:
         self._stages: list[Stage] = [
             admit,
             screen_input,
-            Route(parts.accounts, parts.quotas, parts.credit, parts.backends),
+            Route(parts.accounts, parts.quotas, parts.credit, parts.backends, parts.versions.serving),
             Cache(parts.cache, parts.library, parts.models, parts.cache_rules),
             Retrieve(parts.library, parts.models, parts.screener),
             assemble,
@@ -38,7 +40,8 @@ class Pipeline:
             ScreenOutput(parts.screener),
             CheckSupport(parts.models.verifier),
         ]
-        self._version, self._reason = UseVersion(parts.registry_of), Reason(assemble, parts.backends)
+        self._version, self._reason = UseVersion(parts.registry_of), Reason(assemble)
+        self._rollout = Split(parts.rollouts)
         self._settle = Settle(parts.accounts, parts.credit)
         self._recorder, self._monitor, self._secret = parts.recorder, parts.monitor, parts.secret
         reserve = Reserve(parts.accounts, parts.quotas, parts.credit)
@@ -46,6 +49,8 @@ class Pipeline:
             "chat": self._stages,
             "embedding": [admit, screen_input, reserve, Embed(parts.models)],
             "moderation": [admit, reserve, Moderate(parts.screener)],
+            "transcription": [admit, reserve, Transcribe(parts.models.listener), screen_input],
+            "speech": [admit, screen_input, reserve, Speak(parts.models.speaker)],
         }
         for stage in custom:
             self._insert(stage)
@@ -77,13 +82,16 @@ class Pipeline:
         request.reply = _reply_to(request)
         self._recorder.add(request, now := time.time())
         self._monitor.add(request, now)
+        request.sound = None  # no recording outlives its request
         request.listener(Done(request.elapsed(), request.reply))
 
     def _way_of(self, request: Request) -> list[Stage]:
-        """Two stages take part only when they are asked for."""
+        """Three stages take part only when they have something to do."""
         stages = list(self._ways[request.task])
         if request.task == "chat" and request.knobs.stored_prompt:
             stages.insert(1, self._version)
+        if request.task == "chat" and self._rollout.rollouts_for(request):
+            stages.insert(1, self._rollout)
         if request.task == "chat" and request.knobs.reasoning_effort != "none":
             stages.insert([stage.name for stage in stages].index("generate"), self._reason)
         return stages
@@ -136,7 +144,7 @@ def _reply_to(request: Request) -> Reply:
         outcome=request.outcome,
         reason=request.reason,
         note=request.note if trace.text and request.outcome != "blocked" else "",
-        model=request.model,
+        model=request.model_id,
         finish_reason=None if request.ended else request.finish_reason,
         usage=request.usage,
         cost=request.cost,

@@ -4,15 +4,13 @@ The chat models were not trained for this, so it is done by prompting. The thoug
 they stay out of the trace too.
 """
 
-import contextlib
+from dataclasses import replace
 
 from workbench.assembly.stage import Assemble
 from workbench.conversation import Message
-from workbench.engine.messages import Finished, Sampling, Submit
-from workbench.errors import ModelUnavailable, Overloaded
-from workbench.gateway.backends import Backends
+from workbench.engine.messages import Sampling
 from workbench.stage import Request, Stage
-from workbench.trace import Decision, Usage
+from workbench.trace import Decision
 
 _SHARES = {"low": 0.25, "medium": 0.5, "high": 0.75}  # of max_tokens, which covers thinking and answer
 _THINK = "\nThink step by step."
@@ -22,8 +20,8 @@ _CONCLUDE = "Now give only the final answer."
 class Reason(Stage):
     name = "reason"
 
-    def __init__(self, assemble: Assemble, backends: Backends) -> None:
-        self._assemble, self._backends = assemble, backends
+    def __init__(self, assemble: Assemble) -> None:
+        self._assemble = assemble
 
     def run(self, request: Request) -> Decision:
         knobs, reader, messages = request.knobs, self._assemble.reader(request), request.prompt_messages
@@ -37,22 +35,9 @@ class Reason(Stage):
         if not budget or reader.count(having_thought("")) + most > reader.max_context:
             return Decision("no room", "There is no room to think within max_tokens and the context.")
         sampling = Sampling(budget, knobs.temperature, knobs.top_p, knobs.seed)
-        submit = Submit(
-            reader.tokens(asked),
-            sampling,
-            request.tenant,
-            request.priority,
-            knobs.queue_timeout_s,
-            messages=asked,
-        )
-        thoughts, used = "", 0
-        with contextlib.suppress(ModelUnavailable, Overloaded):  # coping with these is the next stage's job
-            for output in self._backends.call(str(request.model), submit, request.stop, knobs):
-                if isinstance(output, Finished):
-                    used = output.output_tokens
-                    request.thinking = Usage(output.prompt_tokens, used, reasoning_tokens=used)
-                else:
-                    thoughts += output.text
+        thoughts, usage = self._assemble.ask_aside(request, asked, sampling)
+        used = usage.completion_tokens
+        request.thinking = replace(usage, reasoning_tokens=used)
         if not used:
             return Decision("no thoughts", "The model did not get to think, so it is asked directly.")
         request.max_tokens, request.prompt_messages = most - used, having_thought(thoughts)

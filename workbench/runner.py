@@ -15,7 +15,8 @@ class Runner:
         self._pipeline = Pipeline(parts, stages)
         self._in_flight: dict[Request, threading.Thread] = {}
         self._lock = threading.Lock()
-        self._closed = False
+        self._closed = self._giving_way = False
+        self.live = 0  # the requests in flight that someone is waiting for
         parts.chores.append(lambda now: parts.monitor.canaries.keep_up(now, self.start))
 
     @property
@@ -30,6 +31,7 @@ class Runner:
                 raise WorkbenchError("This workbench is closed. Make a new one.")
             thread.start()
             self._in_flight[request] = thread
+            self._count(request, 1)
         return thread
 
     def see_off(self, chosen: Callable[[Request], bool], why: str) -> None:
@@ -42,6 +44,7 @@ class Runner:
             thread.join(timeout=10)
 
     def close(self) -> None:
+        self.parts.foreman.close()  # first, so that a job does not take the closing for its own failure
         with self._lock:
             self._closed = True
         self.see_off(lambda request: True, "The workbench was closed.")
@@ -53,3 +56,11 @@ class Runner:
         finally:
             with self._lock:
                 del self._in_flight[request]
+                self._count(request, -1)
+
+    def _count(self, request: Request, change: int) -> None:
+        """Batches stand aside from the moment that a live request arrives, before it reaches an engine."""
+        self.live += 0 if request.batch_line else change
+        if (clash := 0 < self.live < len(self._in_flight)) != self._giving_way:
+            self._giving_way = clash
+            self.parts.models.give_way(clash)

@@ -49,6 +49,8 @@ class Settings(BaseSettings):
     injection_model: str | None = None
     injection_labels: str = ""
     entity_model: str = "dslim/bert-base-NER"
+    whisper_model: str = "openai/whisper-tiny"
+    piper_voice: str = "en_US-ljspeech-medium"
     alert_webhook_url: Secret[HttpUrl] | None = None
     otlp_endpoint: Secret[HttpUrl] | None = Field(  # OpenTelemetry's own variable counts too
         default_factory=lambda: os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or None, validate_default=True

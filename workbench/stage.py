@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from workbench.conversation import Claim, Message, Passage, Prompt
-from workbench.engine.messages import Piece, TokenOdds
+from workbench.conversation import Claim, Message, Passage, Prompt, Sound
+from workbench.engine.messages import Piece, TokenOdds, Tuning
 from workbench.knobs import Knobs
 from workbench.trace import (
     ENDS_REQUEST,
@@ -29,7 +29,7 @@ from workbench.trace import (
 from workbench.workers.models import HostedModel
 from workbench.workers.protocol import Progress
 
-Task = Literal["chat", "embedding", "moderation"]
+Task = Literal["chat", "embedding", "moderation", "transcription", "speech"]
 # A stage that works on the answer as it streams yields text, and returns its decision at the end.
 Streaming = Generator[str, None, Decision]
 
@@ -122,7 +122,7 @@ class Request:
     support: tuple[Claim, ...] = ()
     generated: tuple[Piece, ...] = ()  # the model's answer, token by token, before any screening
     odds: list[TokenOdds] = field(default_factory=list)
-    results: list[Any] = field(default_factory=list)  # a vector or a verdict for each input
+    results: list[Any] = field(default_factory=list)  # vectors, verdicts or sounds
     finish_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
     summary_usage: Usage = field(default_factory=Usage)
@@ -134,6 +134,12 @@ class Request:
     reason: str = ""
     error: Exception | None = None  # what ended it, for a front that must pick a status
     reply: Reply | None = None
+
+    tuning: Tuning | None = None  # an adapter on the model
+    sound: Sound | None = None  # to transcribe
+    speed: float = 1.0  # of speech
+    batch_line: str = ""  # if set, it runs in spare capacity, and is billed once under this name
+    outlived: bool = False  # the API stopped it for taking too long
 
     id: str = field(default_factory=lambda: f"req_{uuid.uuid4().hex}")
     events: list[Event] = field(default_factory=list)
@@ -149,6 +155,10 @@ class Request:
     @property
     def ended(self) -> bool:
         return self.outcome in ENDS_REQUEST
+
+    @property
+    def model_id(self) -> str | None:
+        return self.tuning.id if self.tuning else self.model
 
     @property
     def region(self) -> str:

@@ -4,9 +4,11 @@ import csv
 import io
 import itertools
 import json
+import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 from workbench.errors import InvalidInput
 
@@ -16,6 +18,12 @@ _END = "\x04"
 Row = TypeVar("Row")
 Columns = Mapping[str, Sequence[str]]  # each column, with the headings that it may go by, best first
 _Lines = Iterator[tuple[int, dict[str, str], str]]  # each row's line number, values and separator
+
+
+class BadLine(InvalidInput):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"Line {line}: {problem}")
+        self.line = line
 
 
 def read_table(
@@ -29,12 +37,7 @@ def read_table(
     most_bytes: int = MAX_FILE_BYTES,
 ) -> list[Row]:
     """`read_row` gets each row's values as text, and the file's separator. Its errors get a line number."""
-    if len(data) > most_bytes:
-        raise InvalidInput(f"The file is over the limit of {most_bytes // 2**20} MB.")
-    try:
-        lines = list(io.StringIO(data.decode("utf-8-sig").replace("\xa0", " "), newline=""))
-    except UnicodeDecodeError:
-        raise InvalidInput('The file is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    lines = list(io.StringIO(_text(data, most_bytes, '"CSV UTF-8"').replace("\xa0", " "), newline=""))
     is_json = next((line for line in lines if line.strip()), "").lstrip().startswith("{")
     found = _json_lines(lines, columns, optional, lists) if is_json else _csv_lines(lines, columns, optional)
     rows = []
@@ -50,17 +53,59 @@ def read_table(
     return rows
 
 
-def _json_lines(
-    lines: list[str], columns: Columns, optional: Collection[str], lists: Collection[str]
-) -> _Lines:
+def read_json_lines(
+    data: bytes, read_row: Callable[[int, dict[str, Any]], Row], *, most_rows: int, most_bytes: int
+) -> list[Row]:
+    """For nested records. `read_row` gets each line's number and object, and its errors get that number."""
+    rows = []
+    for number, record in _objects(io.StringIO(_text(data, most_bytes, "UTF-8"), newline="")):
+        try:
+            rows.append(read_row(number, record))
+        except InvalidInput as error:
+            raise BadLine(number, str(error)) from None
+        if len(rows) > most_rows:
+            raise InvalidInput(f"The limit is {most_rows:,} lines.")
+    if not rows:
+        raise InvalidInput("The file is empty.")
+    return rows
+
+
+def read_file(path: str | os.PathLike[str], most_bytes: int) -> bytes:
+    """One byte past the limit is enough for a reader to refuse it."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return file.read(most_bytes + 1)
+    except (OSError, TypeError, ValueError) as error:
+        raise InvalidInput(f"Cannot read {str(path)[:200]}: {getattr(error, 'strerror', error)}.") from None
+
+
+def _text(data: bytes, most_bytes: int, save_as: str) -> str:
+    if len(data) > most_bytes:
+        raise InvalidInput(f"The file is over the limit of {most_bytes // 2**20} MB.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInput(f"The file is not UTF-8 text. Save it as {save_as}.") from None
+
+
+def _objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         try:
             record = json.loads(line)
-            names, values = _headings(list(record)), list(record.values())
-        except (ValueError, RecursionError, AttributeError, TypeError):
-            raise InvalidInput(f"Line {number}: this is not one whole JSON object.") from None
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise BadLine(number, "this is not one whole JSON object.")
+        yield number, record
+
+
+def _json_lines(
+    lines: list[str], columns: Columns, optional: Collection[str], lists: Collection[str]
+) -> _Lines:
+    for number, record in _objects(lines):
+        names, values = _headings(list(record)), list(record.values())
         places = _places(names, columns)
         if missing := [name for name in columns if name not in (*places, *optional)]:
             raise InvalidInput(f"Line {number}: it has no {' or '.join(missing)}.")

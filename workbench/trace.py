@@ -19,6 +19,7 @@ Outcome = Literal[
 ]
 Action = Literal["allow", "flag", "redact", "block"]  # mildest first
 ENDS_REQUEST: frozenset[Outcome] = frozenset({"blocked", "rejected", "failed", "cancelled"})
+UNFINISHED = ENDS_REQUEST - {"blocked"}  # a block is a result, which asking again would not change
 CACHE_HITS: frozenset[Outcome] = frozenset({"exact_hit", "semantic_hit"})
 TOKENS_WRITTEN = "Tokens written"
 BATCH_SIZES = "Batch size at each token"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 import Stemmer
 
@@ -34,3 +35,8 @@ def negations(text: str) -> int:
 
 def numbers(text: str) -> set[str]:
     return set(re.findall(r"\d+(?:\.\d+)*", re.sub(r"(?<=\d),(?=\d{3})", "", text)))
+
+
+def holds_any(answer: str, accepted: Iterable[str]) -> bool:
+    """The answer holds an accepted word or number, whole: 12 is not in 120, nor in 1.12."""
+    return any(re.search(rf"(?<![\w.]){re.escape(a)}(?!\w|[.,]\d)", answer, re.IGNORECASE) for a in accepted)

@@ -2,40 +2,46 @@
 
 import time
 from collections.abc import AsyncIterator
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from workbench.api.chat_request import ChatRequest
-from workbench.api.errors import ApiError
+from workbench.api.errors import ApiError, failure
 from workbench.api.exchange import Exchange, event_stream
 from workbench.api.parameters import operators_knobs
+from workbench.api.plan import Json, Plan, answer_whole
 from workbench.engine.messages import TokenOdds
+from workbench.parts import Parts
 from workbench.stage import Request
-from workbench.trace import CACHE_HITS, Done, StageEnded, Token, Trace
+from workbench.trace import CACHE_HITS, Done, StageEnded, Token, Trace, Usage
 
-Json = dict[str, Any]
+
+def plan_chat(body: Json, parts: Parts, tenant: str) -> Plan:
+    asked = ChatRequest.read(body)
+    knobs = asked.resolve_knobs(operators_knobs(parts.settings))
+    options = {"choices": asked.n, "top_logprobs": asked.alternatives()}
+    return Plan(
+        asked.conversation(), knobs, options, lambda request, tokens: _Completion(request).whole(tokens)
+    )
 
 
 async def chat_completions(exchange: Exchange) -> Response:
-    asked = ChatRequest.read(await exchange.body())
-    knobs = asked.resolve_knobs(operators_knobs(exchange.settings))
-    request = exchange.start(asked.conversation(), knobs, choices=asked.n, top_logprobs=asked.alternatives())
-    completion = _Completion(exchange, request)
-    if not asked.stream:
-        return JSONResponse(completion.whole(await exchange.finish()))
+    plan = plan_chat(body := await exchange.body(), exchange.parts, exchange.tenant)
+    if not body.get("stream"):
+        return await answer_whole(exchange, plan)
 
+    completion = _Completion(exchange.start(plan.prompt, plan.knobs, **plan.options))
     # The status goes out with the first token, so that a refusal can still be a proper error.
-    first = await exchange.next_event()
-    if isinstance(first, Done):
+    if isinstance(first := await exchange.next_event(), Done):
         completion.finish_reasons()
-    return event_stream(completion.chunks(first, bool(asked.stream_options.include_usage)))
+    include_usage = (body.get("stream_options") or {}).get("include_usage")
+    return event_stream(completion.chunks(exchange, first, bool(include_usage)))
 
 
 class _Completion:
-    def __init__(self, exchange: Exchange, request: Request) -> None:
-        self._exchange, self._request, self._created = exchange, request, int(time.time())
+    def __init__(self, request: Request) -> None:
+        self._request, self._created = request, int(time.time())
         self._released = [bytearray() for _ in range(request.choices)]  # text that has yet to get its odds
         self._reported = [0] * request.choices
 
@@ -48,10 +54,12 @@ class _Completion:
             choices.append({"index": index, "message": message, "logprobs": odds, "finish_reason": reason})
         return self._envelope("chat.completion", choices) | {
             "usage": self._usage(),
-            "workbench": self._extras(),
+            "workbench": extras(self._request),
         }
 
-    async def chunks(self, event: Token | Done, include_usage: bool) -> AsyncIterator[Json]:
+    async def chunks(
+        self, exchange: Exchange, event: Token | Done, include_usage: bool
+    ) -> AsyncIterator[Json]:
         def chunk(index: int, delta: Json, odds: Json | None = None, reason: str | None = None) -> Json:
             choice = {"index": index, "delta": delta, "logprobs": odds, "finish_reason": reason}
             return self._envelope("chat.completion.chunk", [choice]) | (
@@ -62,10 +70,10 @@ class _Completion:
             yield chunk(index, {"role": "assistant", "content": ""})
         while isinstance(event, Token):
             yield chunk(event.choice, {"content": event.text}, self._odds(event.choice, event.text))
-            event = await self._exchange.next_event()
+            event = await exchange.next_event()
         try:
             for index, reason in enumerate(self.finish_reasons()):
-                yield chunk(index, {}, reason=reason) | {"workbench": self._extras()}
+                yield chunk(index, {}, reason=reason) | {"workbench": extras(self._request)}
         except ApiError as error:
             yield error.body
         else:
@@ -73,22 +81,12 @@ class _Completion:
                 yield self._envelope("chat.completion.chunk", []) | {"usage": self._usage()}
 
     def finish_reasons(self) -> list[str]:
-        """Raises the API's error if a choice has nothing that can pass for an answer."""
-        reasons = []
-        for choice in (self._request, *self._request.others):
-            if _was_filtered(choice):
-                reasons.append("content_filter")
-            elif choice.outcome == "cancelled" and self._exchange.outlived and choice.usage.completion_tokens:
-                reasons.append("length")
-            elif choice.ended:
-                raise self._exchange.failure(choice)
-            else:
-                reasons.append("length" if choice.finish_reason in ("length", "timeout") else "stop")
-        return reasons
+        request = self._request
+        return [finish_reason(choice, request.outlived) for choice in (request, *request.others)]
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         request = self._request
-        model = request.model or request.knobs.model
+        model = request.model_id or request.knobs.model
         return {
             "id": f"chatcmpl-{request.id}",
             "object": kind,
@@ -98,29 +96,13 @@ class _Completion:
         }
 
     def _usage(self) -> Json:
-        """A cache hit is free, but a client still needs to know how long the prompt and answer are."""
-        hit = self._request.outcome in CACHE_HITS
-        usage = self._request.saved if hit else self._request.usage
+        usage = counted_usage(self._request)
         return {
             "prompt_tokens": usage.prompt_tokens,
             "completion_tokens": usage.completion_tokens,
             "total_tokens": usage.total_tokens,
-            "prompt_tokens_details": {"cached_tokens": usage.prompt_tokens if hit else usage.cached_tokens},
+            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
             "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-        }
-
-    def _extras(self) -> Json:
-        request = self._request
-        version = Trace(tuple(request.events)).stages.get("version") if request.knobs.stored_prompt else None
-        return {
-            **({"prompt_version": version.decision.evidence.get("Version")} if version else {}),
-            "outcome": request.outcome,
-            "reason": request.reason,
-            "note": request.note,
-            "flags": request.flags,
-            "cost": f"{request.cost:f}",
-            "citations": [asdict(passage) for passage in request.passages],
-            "support": [asdict(claim) for claim in request.support],
         }
 
     def _odds(self, index: int, text: str) -> Json | None:
@@ -142,6 +124,39 @@ class _Completion:
             self._reported[index] += 1
             entries.append(_entry(token) | {"top_logprobs": [_entry(other) for other in token.top[:top]]})
         return {"content": entries, "refusal": None}
+
+
+def finish_reason(choice: Request, outlived: bool = False) -> str:
+    """Raises the API's error if there is nothing that can pass for an answer."""
+    if _was_filtered(choice):
+        return "content_filter"
+    if choice.outcome == "cancelled" and outlived and choice.usage.completion_tokens:
+        return "length"
+    if choice.ended:
+        raise failure(choice, outlived)
+    return "length" if choice.finish_reason in ("length", "timeout") else "stop"
+
+
+def counted_usage(request: Request) -> Usage:
+    """A cache hit is free, but a client still needs to know how long the prompt and answer are."""
+    saved = request.saved
+    return (
+        replace(saved, cached_tokens=saved.prompt_tokens) if request.outcome in CACHE_HITS else request.usage
+    )
+
+
+def extras(request: Request) -> Json:
+    version = Trace(tuple(request.events)).stages.get("version") if request.knobs.stored_prompt else None
+    return {
+        **({"prompt_version": version.decision.evidence.get("Version")} if version else {}),
+        "outcome": request.outcome,
+        "reason": request.reason,
+        "note": request.note,
+        "flags": request.flags,
+        "cost": f"{request.cost:f}",
+        "citations": [asdict(passage) for passage in request.passages],
+        "support": [asdict(claim) for claim in request.support],
+    }
 
 
 def _was_filtered(choice: Request) -> bool:

@@ -8,12 +8,13 @@ from pydantic import BaseModel, BeforeValidator, Field
 from workbench.api.errors import ApiError
 from workbench.api.parameters import Parameters, callers_knobs, text_of, unsupported
 from workbench.conversation import MAX_MESSAGES
-from workbench.knobs import SPECS, Knobs
+from workbench.knobs import SPECS, Knobs, is_model
 
 MODELS = SPECS["model"].choices
 _NEAREST_EFFORT: dict[str | None, str] = {"minimal": "low", "xhigh": "high", "max": "high"}
 
-_MaxTokens = Annotated[int, Field(ge=1, le=SPECS["max_tokens"].high)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+MaxTokens = Annotated[int, Field(ge=1, le=SPECS["max_tokens"].high)]
 _StopStrings = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=200)]],
     Field(max_length=16),
@@ -43,10 +44,8 @@ class _ResponseFormat(Parameters):
 class ChatRequest(Parameters):
     harmless: ClassVar = frozenset(
         {
-            "user",
             "metadata",
             "store",
-            "safety_identifier",
             "service_tier",
             "prediction",
             "parallel_tool_calls",
@@ -70,8 +69,8 @@ class ChatRequest(Parameters):
 
     model: str
     messages: list[_Message] = Field(min_length=1, max_length=MAX_MESSAGES)
-    max_tokens: _MaxTokens | None = None
-    max_completion_tokens: _MaxTokens | None = None
+    max_tokens: MaxTokens | None = None
+    max_completion_tokens: MaxTokens | None = None
     temperature: float | None = Field(default=None, ge=0, le=2)
     top_p: float | None = Field(default=None, ge=0, le=1)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
@@ -80,7 +79,9 @@ class ChatRequest(Parameters):
     logprobs: bool = False
     top_logprobs: int | None = Field(default=None, ge=0, le=20)
     response_format: _ResponseFormat | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    reasoning_effort: Effort | None = None
+    user: Any = None
+    safety_identifier: Any = None
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
     knobs: dict[str, Any] = Field(default_factory=dict)
@@ -122,8 +123,9 @@ class ChatRequest(Parameters):
         if self.stop and changes.get("json_schema"):
             raise unsupported("stop", "stop, together with a JSON response_format,")
         # Whoever asks for randomness wants a fresh answer. Whoever names a collection wants it searched.
-        implied = {"cache": False} if self.temperature and self.seed is None else {}
+        implied: dict[str, Any] = {"cache": False} if self.temperature and self.seed is None else {}
         implied |= {"rag": True} if "collection" in self.knobs else {}
+        implied |= {"user": str(user)[:200]} if (user := self.safety_identifier or self.user) else {}
         return callers_knobs(base, implied | self.knobs | changes)
 
     def _schema(self) -> str | None:
@@ -136,6 +138,6 @@ class ChatRequest(Parameters):
 
 
 def check_model(name: str) -> None:
-    if name not in MODELS:
+    if not is_model(name):
         message = f"There is no model {name[:100]!r}. The models are {', '.join(MODELS)}."
         raise ApiError(404, message, "model_not_found", "model")

@@ -6,9 +6,13 @@ from typing import Any
 from starlette.responses import JSONResponse
 
 from workbench import errors
+from workbench.stage import Request
 
 _KINDS: list[tuple[type[Exception], int, str, str | None]] = [
     (errors.TooLong, 400, "invalid_request_error", "context_length_exceeded"),
+    (errors.NotFound, 404, "invalid_request_error", None),
+    (errors.NotAllowed, 403, "permission_error", None),
+    (errors.NotInstalled, 501, "server_error", "not_installed"),
     (errors.InvalidInput, 400, "invalid_request_error", None),
     (errors.RateLimited, 429, "rate_limit_error", "rate_limit_exceeded"),
     (errors.OutOfCredit, 429, "insufficient_quota", "insufficient_quota"),
@@ -44,7 +48,7 @@ class ApiError(Exception):
                 "retry-after": str(math.ceil(wait_s)),
                 "retry-after-ms": str(math.ceil(1000 * wait_s)),
             }
-        if wait_s is not None and wait_s > 120:
+        if self.status == 501 or (wait_s is not None and wait_s > 120):
             headers["x-should-retry"] = "false"  # the official client would try a 429 again within seconds
         return JSONResponse(self.body, self.status, headers)
 
@@ -55,4 +59,19 @@ def translated(error: Exception) -> ApiError:
     _, status, kind, code = next(row for row in _KINDS if isinstance(error, row[0]))
     message = str(error) if isinstance(error, errors.WorkbenchError) else "The gateway failed. See its log."
     wait_s = error.retry_after_s if isinstance(error, errors.Refused) else 1.0 if status == 503 else None
-    return ApiError(status, message, code, None, kind, wait_s)
+    return ApiError(
+        status, message, getattr(error, "code", code) if status == 404 else code, None, kind, wait_s
+    )
+
+
+def failure(request: Request, outlived: bool = False) -> ApiError:
+    """Why a request that ended has no answer."""
+    if request.error:
+        return translated(request.error)
+    if request.outcome == "blocked":
+        return ApiError(400, request.reason, "content_policy_violation")
+    if request.outcome == "cancelled":
+        return ApiError(
+            504 if outlived else 503, request.reason, "timeout" if outlived else None, kind="server_error"
+        )
+    return ApiError(400 if request.outcome == "rejected" else 500, request.reason)

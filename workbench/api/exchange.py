@@ -3,84 +3,83 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
 
 import pydantic_core
 import starlette.requests
+from starlette.datastructures import Headers, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from workbench.api.errors import ApiError, translated
+from workbench.api.errors import ApiError
+from workbench.bench import Workbench
 from workbench.errors import StoreUnavailable
+from workbench.gateway.keys import Caller
 from workbench.knobs import Knobs
 from workbench.stage import Request
 from workbench.trace import Done, Event, Loading, Token
 
-if TYPE_CHECKING:
-    from workbench.bench import Workbench
-
 _DATABASE_PATIENCE_S = 5
+_FORM_BYTES = 8_192  # room for what a form has besides its file
 _CLIENT_PATIENCE_S = 30  # to send its body, or to take what it is sent
 
 
 class Exchange:
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, bench: Workbench, scope: Scope, receive: Receive, send: Send) -> None:
+        self.bench, self.parts, self.settings = bench, bench.internals.parts, bench.settings
         self.http, self._send = starlette.requests.Request(scope, receive), send
         self.id = f"req_{uuid.uuid4().hex}"
-        self.outlived = False
         self._request: Request | None = None
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
         self._status = 499  # what nginx logs when the client leaves before an answer
 
-    async def authenticate(self, get_bench: "Callable[[], Workbench]") -> None:
-        scheme, _, key = self.http.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not key.strip():
-            message = "Send a key as 'Authorization: Bearer KEY'. `workbench keys create` makes one."
-            raise ApiError(401, message, "invalid_api_key")
+    async def authenticate(self) -> None:
+        self._caller = await identify(self.http.headers, self.bench)
+        self.tenant = self._caller.tenant
 
-        def look_up() -> Any:
-            self.bench = get_bench()
-            self._runner = self.bench.internals
-            return self._runner.parts.keys.caller(key.strip())
-
-        try:
-            # A frozen database answers nothing, not even with an error, and its driver waits for ever.
-            self._caller = await asyncio.wait_for(asyncio.to_thread(look_up), _DATABASE_PATIENCE_S)
-        except TimeoutError as error:
-            raise StoreUnavailable("The database", error) from None
-        if self._caller is None:
-            raise ApiError(401, "The key is unknown, or has been revoked.", "invalid_api_key")
-        self.settings, self.tenant = self.bench.settings, self._caller.tenant
+    @property
+    def named(self) -> str:
+        """The id in the route's path."""
+        return str(self.http.path_params["id"])
 
     async def body(self) -> dict[str, Any]:
-        most, data = self.settings.max_body_bytes, bytearray()
+        data = b"".join([block async for block in self._blocks(self.settings.max_body_bytes)])
         try:
-            async with asyncio.timeout(_CLIENT_PATIENCE_S):
-                async for block in self.http.stream():
-                    data += block
-                    if max(len(data), int(self.http.headers.get("content-length", 0))) > most:
-                        raise ApiError(
-                            413, f"The body is over the limit of {most:,} bytes.", "request_too_large"
-                        )
-            body = pydantic_core.from_json(bytes(data), allow_inf_nan=False)
-        except (TimeoutError, starlette.requests.ClientDisconnect):
-            raise ApiError(408, "The body did not arrive in time.") from None
+            body = pydantic_core.from_json(data, allow_inf_nan=False)
         except ValueError as error:
             raise ApiError(400, f"The body is not valid JSON: {error}.") from None
         if not isinstance(body, dict):
             raise ApiError(400, "The body must be a JSON object.")
         return body
 
-    def start(self, prompt: Any, knobs: Knobs, **options: Any) -> Request:
+    async def upload(self, most_bytes: int) -> tuple[str, bytes, dict[str, Any]]:
+        """A form's file, as its name and contents, and the form's other fields."""
+        parser = MultiPartParser(
+            self.http.headers, self._blocks(most_bytes + _FORM_BYTES), max_files=1, max_fields=50
+        )
+        try:
+            fields = dict(await parser.parse())
+        except (MultiPartException, KeyError, ValueError):
+            fields = {}
+        if not isinstance(file := fields.pop("file", None), UploadFile):
+            message = "Send one file, in the field 'file' of a multipart form."
+            raise ApiError(400, message, "missing_required_parameter", "file")
+        with file.file:
+            return file.filename or "upload", await file.read(), fields
+
+    def start(self, prompt: Any, knobs: Knobs, extra_lifetime_s: float = 0, **options: Any) -> Request:
         """From here on, the request stops if the client leaves or its lifetime runs out."""
         request = Request(prompt, knobs, self.tenant, "", self._hear, id=self.id, **options)
         request.account, request.key_id = self._caller.account, self._caller.key_id
         request.address = self.http.client.host if self.http.client else ""
-        self._runner.start(request)
+        self.bench.internals.start(request)
         self._request = request
-        self._lifetime = self._loop.call_later(self.settings.stream_lifetime_s, self._expire, request)
+        self._lifetime = self._loop.call_later(
+            self.settings.stream_lifetime_s + extra_lifetime_s, self._expire, request
+        )
         self._time_left_s: float | None = None  # set while a model loads, which does not count
         self._watcher = asyncio.create_task(self._cancel_on_disconnect(request))
         return request
@@ -97,20 +96,9 @@ class Exchange:
             tokens.append(event)
         return tokens
 
-    def failure(self, request: Request) -> ApiError:
-        """Why a request that ended has no answer."""
-        if request.error:
-            return translated(request.error)
-        if request.outcome == "blocked":
-            return ApiError(400, request.reason, "content_policy_violation")
-        if request.outcome == "cancelled":
-            status = 504 if self.outlived else 499 if self._watcher.done() else 503
-            return ApiError(status, request.reason, "timeout" if self.outlived else None, kind="server_error")
-        return ApiError(400 if request.outcome == "rejected" else 500, request.reason)
-
     async def respond(self, response: Response) -> None:
         response.headers.update({"x-request-id": self.id, **self._limit_headers()})
-        self._status = response.status_code
+        self._status = self._status if self._request and self._watcher.done() else response.status_code
         with contextlib.suppress(TimeoutError, OSError):
             if isinstance(response, StreamingResponse):
                 await response.stream_response(self._send_patiently)
@@ -124,7 +112,22 @@ class Exchange:
             request.cancel()
             while request.reply is None:
                 await self.next_event()
-            self._runner.parts.calls.add(request.tenant, self.http.url.path, self._status, request.reply)
+            self.parts.calls.add(request.tenant, self.http.url.path, self._status, request.reply)
+
+    async def _blocks(self, most_bytes: int) -> AsyncGenerator[bytes, None]:
+        """The client gets longer for each megabyte that it has sent."""
+        size, began, blocks = 0, self._loop.time(), self.http.stream()
+        while max(size, int(self.http.headers.get("content-length", 0))) <= most_bytes:
+            try:
+                async with asyncio.timeout_at(began + _CLIENT_PATIENCE_S + 5 * size / 2**20):
+                    block = await anext(blocks, None)
+            except (TimeoutError, starlette.requests.ClientDisconnect):
+                raise ApiError(408, "The body did not arrive in time.") from None
+            if block is None:
+                return
+            size += len(block)
+            yield block
+        raise ApiError(413, f"The body is over the limit of {most_bytes:,} bytes.", "request_too_large")
 
     def _hear(self, event: Event) -> None:
         """Called on the request's thread."""
@@ -143,7 +146,7 @@ class Exchange:
             self._time_left_s = None
 
     def _expire(self, request: Request) -> None:
-        self.outlived = True
+        request.outlived = True
         request.cancel(f"The call reached its lifetime of {self.settings.stream_lifetime_s:g} s.")
 
     async def _cancel_on_disconnect(self, request: Request) -> None:
@@ -166,12 +169,33 @@ class Exchange:
         return headers
 
 
-def event_stream(events: AsyncIterator[Any]) -> StreamingResponse:
+async def identify(headers: Headers, bench: Workbench) -> Caller:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not key.strip():
+        message = "Send a key as 'Authorization: Bearer KEY'. `workbench keys create` makes one."
+        raise ApiError(401, message, "invalid_api_key")
+
+    look_up = bench.internals.parts.keys.caller
+    try:
+        # A frozen database answers nothing, not even with an error, and its driver waits for ever.
+        caller = await asyncio.wait_for(asyncio.to_thread(look_up, key.strip()), _DATABASE_PATIENCE_S)
+    except TimeoutError as error:
+        raise StoreUnavailable("The database", error) from None
+    if caller is None:
+        raise ApiError(401, "The key is unknown, or has been revoked.", "invalid_api_key")
+    return caller
+
+
+def event_stream(events: AsyncIterator[Any], *, named: bool = False) -> StreamingResponse:
+    """The Responses API names each event, where chat completions mark their end."""
+
     async def lines() -> AsyncIterator[bytes]:
         async for event in events:
+            name = f"event: {event['type']}\n".encode() if named else b""
             # ASCII, as some clients split lines at U+2028 too.
-            yield b"data: %s\n\n" % pydantic_core.to_json(event, ensure_ascii=True)
-        yield b"data: [DONE]\n\n"
+            yield b"%sdata: %s\n\n" % (name, pydantic_core.to_json(event, ensure_ascii=True))
+        if not named:
+            yield b"data: [DONE]\n\n"
 
     headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
     return StreamingResponse(lines(), headers=headers, media_type="text/event-stream")

@@ -3,9 +3,9 @@
 import operator
 import reprlib
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from workbench.api.errors import ApiError
 from workbench.errors import InvalidInput
@@ -22,7 +22,15 @@ _API_DEFAULTS: dict[str, Any] = {
 
 # A knob in none of these is the operator's alone, so a new one is safe until someone decides otherwise.
 _CALLERS_GROUPS = {"version", "cache", "retrieve", "assemble", "generate", "check_support"}
-_CALLERS_KNOBS = {"model", "route_threshold", "long_prompt_tokens", "daily_requests", "screen_when"}
+_CALLERS_KNOBS = {
+    "model",
+    "route_threshold",
+    "long_prompt_tokens",
+    "daily_requests",
+    "screen_when",
+    "user",
+    "user_region",
+}
 _ONLY_STRICTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("screen_input", "screen_output", "redact_pii", "rate_limit", "hold_back"), operator.ge),
     **dict.fromkeys(("moderate_input", "guard_injection", "redact_names", "guard_passages"), operator.ge),
@@ -32,6 +40,16 @@ _ONLY_STRICTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("harm_threshold", "injection_threshold", "output_threshold"), operator.le),
     **dict.fromkeys(("queue_timeout_s", "stall_timeout_s", "retries"), operator.le),
 }
+_TEXT_IN = {
+    "text": "text",
+    "input_text": "text",
+    "output_text": "text",
+    "refusal": "refusal",
+}  # by type of part
+
+Metadata = Annotated[
+    dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]], Field(max_length=16)
+]
 
 
 class Parameters(BaseModel):
@@ -67,12 +85,12 @@ def text_of(content: object, param: str) -> str:
     texts = []
     for number, part in enumerate(content):
         kind = part.get("type") if isinstance(part, dict) else None
-        if isinstance(kind, str) and kind not in ("text", "refusal"):
+        if isinstance(kind, str) and kind not in _TEXT_IN:
             raise unsupported(f"{param}[{number}].type", f"{param}[{number}], of type {reprlib.repr(kind)},")
-        if not isinstance(kind, str) or not isinstance(part.get(kind), str):
+        if not isinstance(kind, str) or not isinstance(part.get(_TEXT_IN[kind]), str):
             message = f'{param}[{number}] must look like {{"type": "text", "text": "..."}}.'
             raise ApiError(400, message, "invalid_type", f"{param}[{number}]")
-        texts.append(part[kind])
+        texts.append(part[_TEXT_IN[kind]])
     return "\n".join(texts)
 
 

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from workbench.api.operations import operations
-from workbench.api.routes import api
+from workbench.api.routes import router
 from workbench.bench import Workbench
 
 
@@ -18,5 +19,5 @@ def serve(bench: Workbench, host: str, port: int) -> None:
         yield
         await asyncio.to_thread(bench.close)  # after a signal, uvicorn ends the process without unwinding
 
-    app = Starlette(routes=[api(lambda: bench), *operations(lambda: bench)], lifespan=lifespan)
+    app = Starlette(routes=[Mount("/v1", router(bench)), *operations(lambda: bench)], lifespan=lifespan)
     uvicorn.run(app, host=host, port=port, access_log=False, timeout_graceful_shutdown=5)

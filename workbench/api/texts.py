@@ -1,13 +1,16 @@
 """Embeddings and moderations. Each has one model, which answers to any name and replies with its own."""
 
 import base64
+from collections.abc import Callable
 from typing import Any, Literal
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
-from workbench.api.errors import ApiError
+from workbench.api.errors import ApiError, failure
 from workbench.api.exchange import Exchange
 from workbench.api.parameters import Parameters, callers_knobs, operators_knobs, text_of, unsupported
+from workbench.api.plan import Json, Plan, answer_whole
+from workbench.parts import Parts
 from workbench.stage import Request, Task
 from workbench.workers.models import EMBEDDER, EMBEDDING_DIMENSIONS
 
@@ -39,12 +42,30 @@ class _EmbeddingRequest(_TextRequest):
     dimensions: int = EMBEDDING_DIMENSIONS
 
 
-async def embeddings(exchange: Exchange) -> Response:
-    asked = _EmbeddingRequest.read(await exchange.body())
+def plan_embeddings(body: Json, parts: Parts, tenant: str) -> Plan:
+    asked = _EmbeddingRequest.read(body)
     if asked.dimensions != EMBEDDING_DIMENSIONS:
         raise unsupported("dimensions", f"dimensions other than {EMBEDDING_DIMENSIONS}")
-    request = await _run(exchange, asked, "embedding")
+    return _plan(asked, parts, "embedding", lambda request: _embeddings(asked, request))
 
+
+def plan_moderations(body: Json, parts: Parts, tenant: str) -> Plan:
+    return _plan(_TextRequest.read(body), parts, "moderation", _moderations)
+
+
+async def embeddings(exchange: Exchange) -> Response:
+    return await answer_whole(
+        exchange, plan_embeddings(await exchange.body(), exchange.parts, exchange.tenant)
+    )
+
+
+async def moderations(exchange: Exchange) -> Response:
+    return await answer_whole(
+        exchange, plan_moderations(await exchange.body(), exchange.parts, exchange.tenant)
+    )
+
+
+def _embeddings(asked: _EmbeddingRequest, request: Request) -> Json:
     def encoded(vector: Any) -> Any:
         if asked.encoding_format == "float":
             return vector.tolist()
@@ -54,11 +75,10 @@ async def embeddings(exchange: Exchange) -> Response:
         {"object": "embedding", "index": i, "embedding": encoded(v)} for i, v in enumerate(request.results)
     ]
     usage = dict.fromkeys(("prompt_tokens", "total_tokens"), request.usage.prompt_tokens)
-    return JSONResponse({"object": "list", "model": EMBEDDER, "data": data, "usage": usage})
+    return {"object": "list", "model": EMBEDDER, "data": data, "usage": usage}
 
 
-async def moderations(exchange: Exchange) -> Response:
-    request = await _run(exchange, _TextRequest.read(await exchange.body()), "moderation")
+def _moderations(request: Request) -> Json:
     results = [
         {
             "flagged": verdict.harmful or verdict.injection,
@@ -76,13 +96,14 @@ async def moderations(exchange: Exchange) -> Response:
         }
         for verdict in request.results
     ]
-    return JSONResponse({"id": f"modr-{request.id}", "model": "workbench-moderation", "results": results})
+    return {"id": f"modr-{request.id}", "model": "workbench-moderation", "results": results}
 
 
-async def _run(exchange: Exchange, asked: _TextRequest, task: Task) -> Request:
-    knobs = callers_knobs(operators_knobs(exchange.settings), asked.knobs or {})
-    request = exchange.start(asked.texts(), knobs, task=task)
-    await exchange.finish()
-    if request.ended:
-        raise exchange.failure(request)
-    return request
+def _plan(asked: _TextRequest, parts: Parts, task: Task, shape: Callable[[Request], Json]) -> Plan:
+    def shape_or_fail(request: Request, tokens: object) -> Json:
+        if request.ended:
+            raise failure(request, request.outlived)
+        return shape(request)
+
+    knobs = callers_knobs(operators_knobs(parts.settings), asked.knobs or {})
+    return Plan(asked.texts(), knobs, {"task": task}, shape_or_fail)

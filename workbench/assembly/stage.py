@@ -98,6 +98,27 @@ class Assemble(Stage):
         render = functools.partial(template.render, marked_up=request.knobs.chat_template)
         return _Reader(ready.facts.max_context, render, functools.cache(template.encode))
 
+    def ask_aside(self, request: Request, prompt: list[Message], sampling: Sampling) -> tuple[str, Usage]:
+        """A call whose words the reader never sees. Coping with a failing model is left to generate."""
+        submit = Submit(
+            self.reader(request).tokens(prompt),
+            sampling,
+            request.tenant,
+            request.priority,
+            request.knobs.queue_timeout_s,
+            messages=prompt,
+            tuning=request.tuning,
+            spare=bool(request.batch_line),
+        )
+        text, used = "", Usage()
+        with contextlib.suppress(ModelUnavailable, Overloaded):
+            for output in self._backends.call(str(request.model), submit, request.stop, request.knobs):
+                if isinstance(output, Finished):
+                    used = Usage(output.prompt_tokens, output.output_tokens)
+                else:
+                    text += output.text
+        return text, used
+
     def _summarised(self, request: Request, reader: _Reader, room: int) -> Fit | None:
         """None if there is no room for a summary, or the model fails: the turns are then just dropped."""
         length = min(SUMMARY_TOKENS, room // 3)
@@ -108,16 +129,7 @@ class Assemble(Stage):
         prompt = summary_prompt(
             fit.dropped, reader.count, min(SUMMARY_SOURCE_TOKENS, reader.max_context) - length
         )
-        submit = Submit(
-            reader.tokens(prompt), Sampling(length), request.tenant, request.priority, messages=prompt
-        )
-        summary = ""
-        with contextlib.suppress(ModelUnavailable, Overloaded):
-            for output in self._backends.call(str(request.model), submit, request.stop, request.knobs):
-                if isinstance(output, Finished):
-                    request.summary_usage = Usage(output.prompt_tokens, output.output_tokens)
-                else:
-                    summary += output.text
+        summary, request.summary_usage = self.ask_aside(request, prompt, Sampling(length))
         while summary and reader.count(with_summary(fit.messages, summary)) > room:
             summary = summary[:-16]
         return replace(fit, messages=with_summary(fit.messages, summary.strip())) if summary else None

@@ -90,6 +90,7 @@ class Cache(Stage):
             [model.source for model in self._models.chat.values()],
             # The room to think is a share of max_tokens, so with reasoning that changes the words too.
             *([knobs.reasoning_effort, knobs.max_tokens] if knobs.reasoning_effort != "none" else []),
+            *([request.tuning.id] if request.tuning else []),
         )
         digest = hashlib.sha256(ascii(conditions).encode()).hexdigest()
         models = [str(request.model), *(self._models.chat if knobs.model == "auto" else ())]

@@ -30,7 +30,15 @@ OUTCOME_COLOURS = {
     "failed": "#D55E00",
 }
 SERIES_COLOURS = ("#8F6BD1", "#009E73", "#E69F00", "#56B4E9", "#D55E00")  # for things that are not stages
-_COLOURED_AS = {"embed": "retrieve", "moderate": "screen_input", "reason": "generate", "version": "assemble"}
+_COLOURED_AS = {
+    "embed": "retrieve",
+    "moderate": "screen_input",
+    "reason": "generate",
+    "version": "assemble",
+    "rollout": "route",
+    "transcribe": "retrieve",
+    "speak": "check_support",
+}
 
 
 def stage_colour(name: str) -> str:

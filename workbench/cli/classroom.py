@@ -35,14 +35,17 @@ def record(
     names: Annotated[list[str] | None, typer.Argument(help="The runs to record. By default, all.")] = None,
     to: Annotated[Path | None, typer.Option(help="By default, `recorded` in the home.")] = None,
 ) -> None:
-    """Run the labs on this machine, and keep the results for the pages to show. All take about 15 minutes."""
+    """Run the labs on this machine, and keep the results for the pages to show. All take about 25 minutes."""
     from workbench.bench import Workbench
     from workbench.study.recording_runs import runs
     from workbench.study.recordings import KINDS, write_recording
     from workbench.study.warm_up import models_by_name
+    from workbench.voice.audio import require_voice
 
     if unknown := [name for name in names or () if name not in KINDS]:
         raise InvalidInput(f"There is no run {unknown[0]!r}. The runs are {', '.join(KINDS)}.")
+    if "voice" in (names or ()):
+        require_voice()
     with Workbench() as bench:
         wanted = {name: run for name, run in runs(bench).items() if not names or name in names}
         small = models_by_name(bench).get("small")

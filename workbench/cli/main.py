@@ -13,6 +13,7 @@ import typer
 from workbench.cli.accounts import credits, keys
 from workbench.cli.classroom import doctor, open_classroom, record
 from workbench.cli.documents import documents
+from workbench.cli.evaluation import evaluate
 from workbench.cli.fleet import estimate, simulate
 from workbench.cli.options import AsJson, KnobOptions, knob_values, print_figures
 from workbench.cli.records import log, tenants
@@ -27,6 +28,7 @@ commands.add_typer(credits, name="credits")
 commands.add_typer(tenants, name="tenants")
 commands.add_typer(documents, name="docs")
 commands.command()(log)
+commands.command("eval")(evaluate)
 commands.command()(estimate)
 commands.command()(simulate)
 commands.command()(doctor)

@@ -1,5 +1,6 @@
 """The engine: each step schedules a batch, runs the model on it once, and hands out the new tokens."""
 
+import math
 import random
 import time
 from collections.abc import Callable
@@ -89,7 +90,7 @@ class Engine:
 
         now = self._clock() if arrived_at is None else arrived_at
         job = Job(job_id, len(prompt), sampling.max_tokens, now, request.tenant, request.priority)
-        job.deadline = now + request.queue_timeout_s
+        job.spare, job.deadline = request.spare, math.inf if request.spare else now + request.queue_timeout_s
         grammar = JsonGrammar(self._vocabulary, sampling.json_schema) if sampling.json_schema else None
         spell = None if sampling.top_logprobs is None else self._vocabulary.decode_bytes
         job.lookahead = 0 if request.speculation == "off" or grammar else request.guesses

@@ -25,6 +25,7 @@ class Job:
     reused: int = 0  # prompt tokens that it found there already
     blocks: list[int] = field(default_factory=list)
     preemptions: int = 0
+    spare: bool = False  # it runs only while nobody else wants the engine
     padding: bool = False  # finished, but still riding in its batch
 
     @property

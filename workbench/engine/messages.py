@@ -45,11 +45,19 @@ class Submit:
     messages: Sequence[Message] = ()  # in place of `prompt`, for a server that has its own tokenizer
     written: int = 0  # so many of the prompt's last tokens are the beginning of this answer
     tuning: Tuning | None = None
+    spare: bool = False  # it runs only while nobody else wants the engine
 
 
 @dataclass(frozen=True)
 class Cancel:
     pass
+
+
+@dataclass(frozen=True)
+class GiveWay:
+    """A live request is on its way, or none is any longer."""
+
+    on: bool
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,16 @@ from workbench.engine.policies import BatchingPolicy
 from workbench.engine.queueing import WaitingQueue
 from workbench.errors import InvalidInput
 
+SPARE_BUDGET = 24  # tokens a step: a step cannot be interrupted, so spare work takes short ones
+
 
 class Scheduler:
     def __init__(self, policy: BatchingPolicy, blocks: BlockAllocator) -> None:
         self.policy, self.blocks = policy, blocks
         self.queue = WaitingQueue(policy)
         self.running: list[Job] = []
+        self.giving_way = False  # a live request is expected
+        self._spare: list[Job] = []  # all such jobs, whether running, queued or put aside
         self._had_room = True
 
     def add(self, job: Job) -> None:
@@ -29,9 +33,12 @@ class Scheduler:
                 f"a KV cache of {self.blocks.capacity_tokens:,} tokens."
             )
         self.queue.add(job)
+        self._spare += [job] if job.spare else []
 
     def schedule(self, now: float) -> list[Slice]:
         budget = self.policy.token_budget or sys.maxsize
+        if self._spare and self._offer_spare_capacity():
+            budget = min(budget, SPARE_BUDGET)
         self._had_room = self._make_room()
         if self._had_room:
             self._admit(now, budget - sum(job.pending for job in self.running))
@@ -80,15 +87,29 @@ class Scheduler:
 
     def finish(self, job: Job) -> None:
         """The job is done or cancelled, whatever state it was in."""
+        if job.spare:
+            self._spare.remove(job)
         if job not in self.running:
-            self.queue.jobs.remove(job)
-        elif self.policy.pads and job.pending == 1:
+            self.queue.jobs[:] = [other for other in self.queue.jobs if other is not job]
+        elif self.policy.pads and job.pending == 1 and not job.spare:
             job.padding = True
         else:
             self._evict(job)
         if all(job.padding for job in self.running):
             for rider in list(self.running):
                 self._evict(rider)
+
+    def _offer_spare_capacity(self) -> bool:
+        """Spare jobs give up their seats and memory at once. Prefix reuse makes their return cheap."""
+        wanted = self.giving_way or any(not job.spare for job in (*self.running, *self.queue.jobs))
+        for job in self._spare:
+            if wanted and job in self.running:
+                self._preempt(job)
+            if wanted and job in self.queue.jobs:
+                self.queue.jobs.remove(job)
+            elif not wanted and job not in self.running and job not in self.queue.jobs:
+                self.queue.put_back(job)
+        return not wanted
 
     def _make_room(self) -> bool:
         """Give each running job a place for its next token. Says whether there was room for all."""

@@ -56,6 +56,14 @@ class BatchingKnobs(KnobSet):
         10.0, "queue", "Deadline",
         "A request that has waited this long is dropped.", "s", 0.5, ge=0.5, le=60)
 
+    live_requests: int = knob(
+        10, "batch api", "Live requests",
+        "Sent one at a time, in each of three runs.", ge=2, le=100)
+    idle_s: float = knob(
+        1.5, "batch api", "Idle time between them",
+        "The mean pause after each answer. This is all the spare capacity that there is.",
+        "s", 0.1, ge=0.1, le=10)
+
     memory_mb: int = knob(
         96, "memory and model", "KV memory",
         "When the blocks run out, requests wait or are pre-empted.", "MB", 2, ge=4, le=512)

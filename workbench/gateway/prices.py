@@ -39,6 +39,8 @@ class PriceBook(Table):
     large: Price
     embedding: Price = _FREE
     moderation: Price = _FREE
+    transcription: Price = _FREE
+    speech: Price = _FREE
 
     def price(self, model: str) -> Price:
         price: Price = getattr(self, model)

@@ -7,7 +7,7 @@ costs microseconds, and it can always say why.
 import re
 from dataclasses import dataclass
 
-from workbench.knobs import Knobs
+from workbench.knobs import Knobs, is_tuned
 
 _BUSY, _RAISE_UNDER_PRESSURE = 0.5, 0.2
 _LONG_PROMPT_CHARACTERS = 1_500
@@ -51,7 +51,9 @@ def choose_model(question: str, knobs: Knobs, conditions: Conditions) -> Routing
 def route(difficulty: float, signs: list[str], knobs: Knobs, conditions: Conditions) -> Routing:
     pressures = _pressures(knobs, conditions)
     threshold = min(1.0, knobs.route_threshold + _RAISE_UNDER_PRESSURE * len(pressures))
-    if knobs.model != "auto":
+    if is_tuned(knobs.model):
+        model, reason = "small", f"{knobs.model} is the small model with an adapter."
+    elif knobs.model != "auto":
         model, reason = knobs.model, f"The caller asked for the {knobs.model} model."
     elif not conditions.tier_routes_to_large:
         model, reason = "small", "This tier is always routed to the small model."

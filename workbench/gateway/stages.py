@@ -5,8 +5,10 @@ import time
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from decimal import Decimal
 
 from workbench.conversation import SUMMARY_SOURCE_TOKENS, Message, estimate_tokens, read_inputs, read_messages
+from workbench.engine.messages import Tuning
 from workbench.errors import InvalidInput, Overloaded
 from workbench.formatting import dollars
 from workbench.gateway.accounts import Accounts
@@ -17,9 +19,9 @@ from workbench.gateway.routing import Conditions, choose_model, may_fall_back
 from workbench.gateway.spending import Credit
 from workbench.gateway.stored_ledger import PICO, Charge
 from workbench.gateway.tiers import Tier
-from workbench.knobs import Knobs
+from workbench.knobs import Knobs, is_tuned
 from workbench.stage import Request, Stage
-from workbench.trace import Decision, Evidence, Score, Usage
+from workbench.trace import UNFINISHED, Decision, Evidence, Score, Usage
 
 _TOKENS_PER_PASSAGE = 130
 
@@ -34,7 +36,8 @@ class Admit(Stage):
 
     def run(self, request: Request) -> Decision:
         knobs = request.knobs
-        messages = read_messages(request.prompt) if request.task == "chat" else read_inputs(request.prompt)
+        read = read_messages if request.task == "chat" else read_inputs
+        messages = [] if request.sound else read(request.prompt)
         if knobs.normalise:
             messages = [replace(message, content=_normalise(message.content)) for message in messages]
         _check_schema(knobs)
@@ -56,6 +59,13 @@ class Admit(Stage):
                 **self._quotas.take_request(request, tier, abuse),
             },
         )
+
+
+def _share_due(request: Request) -> Decimal:
+    """A batch's line is half price, and an attempt at one that will be made again is free."""
+    if not request.batch_line:
+        return Decimal(1)
+    return Decimal(0) if request.outcome in UNFINISHED else Decimal("0.5")
 
 
 def _normalise(text: str) -> str:
@@ -82,13 +92,12 @@ class Reserve(Stage):
 
     def run(self, request: Request) -> Decision:
         request.model = request.task
-        evidence = self._reserve(
-            request, self._accounts.terms(request.tier), Usage(estimate_tokens(request.messages))
-        )
+        most = Usage(request.sound.tokens if request.sound else estimate_tokens(request.messages))
+        evidence = self._reserve(request, self._accounts.terms(request.tier), most)
         return Decision(request.task, f"There is one {request.task} model.", evidence)
 
     def _reserve(self, request: Request, tier: Tier, most: Usage) -> Evidence:
-        cost = self._accounts.price_book().price(str(request.model)).cost(most)
+        cost = self._accounts.price_book().price(str(request.model)).cost(most) * _share_due(request)
         limits = self._quotas.take_tokens(request, tier, most.total_tokens)
         if cost:
             self._credit.hold(request.id, request.tenant, int(cost * PICO), time.time())
@@ -96,12 +105,20 @@ class Reserve(Stage):
 
 
 class Route(Reserve):
-    def __init__(self, accounts: Accounts, quotas: Quotas, credit: Credit, backends: Backends) -> None:
+    def __init__(
+        self,
+        accounts: Accounts,
+        quotas: Quotas,
+        credit: Credit,
+        backends: Backends,
+        adapter_of: Callable[[str, str], Tuning],
+    ) -> None:
         super().__init__(accounts, quotas, credit)
-        self._backends = backends
+        self._backends, self._adapter_of = backends, adapter_of
 
     def run(self, request: Request) -> Decision:
         knobs, backends, tier = request.knobs, self._backends, self._accounts.terms(request.tier)
+        request.tuning = self._adapter_of(request.tenant, knobs.model) if is_tuned(knobs.model) else None
         length = estimate_tokens([Message("system", knobs.system_prompt), *request.messages])
         large_load = backends.in_flight["large"] / knobs.capacity
         conditions = Conditions(
@@ -165,7 +182,7 @@ class Settle(Stage):
             usage = request.usage
             tokens = usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens
             owner = request.id, request.tenant, time.time(), request.model, request.outcome
-            self._credit.settle(Charge(*owner, *tokens, int(request.cost * PICO)))
+            self._credit.settle(Charge(*owner, *tokens, int(request.cost * PICO), request.batch_line))
             for action in request.at_settlement:
                 action()
 
@@ -174,11 +191,11 @@ class Settle(Stage):
             return Decision("no charge", "There are no model tokens to bill.")
         book, daily = self._accounts.price_book(), request.knobs.daily_requests
         price = book.price(str(request.model))
-        request.cost = price.cost(usage)
+        request.cost = price.cost(usage) * _share_due(request)
         return Decision(
             dollars(request.cost),
             f"{usage.prompt_tokens:,} tokens in and {usage.completion_tokens:,} out, "
-            f"priced as {price.stands_in_for}.",
+            f"priced as {price.stands_in_for}{', at half price in a batch' * bool(request.batch_line)}.",
             {
                 "Input": f"{usage.prompt_tokens - usage.cached_tokens:,} tokens at ${price.input} a million",
                 "Cached input": f"{usage.cached_tokens:,} tokens at ${price.reused} a million",

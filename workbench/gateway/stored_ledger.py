@@ -20,6 +20,7 @@ from workbench.formatting import dollars
 from workbench.gateway.credits import Ledger
 from workbench.store.database import Database
 from workbench.store.schema import charges, grants, holds, tenants
+from workbench.trace import UNFINISHED
 
 PICO = 10**12
 _MOST_GRANTED = 9_000_000 * PICO  # about what 64 bits hold
@@ -62,6 +63,7 @@ class Charge(NamedTuple):
     completion_tokens: int
     cached_tokens: int
     picodollars: int
+    once_for: str = ""  # for work that may be repeated: only the first attempt that finishes is booked
 
 
 class Held(NamedTuple):
@@ -102,8 +104,16 @@ class StoredLedger:
 
     def book(self, tenant: str, new: Sequence[Charge], hold: str, still_held: int = 0) -> None:
         """Record charges and shrink their hold, in one transaction that is safe to repeat."""
+        rows = [
+            dict(
+                zip(Charge._fields[:-1], charge, strict=False),
+                request_id=charge.once_for or charge.request_id,
+            )
+            for charge in new
+            if not (charge.once_for and charge.outcome in UNFINISHED)
+        ]
         with self._database.write() as connection:
-            if amount := new and sum(connection.scalars(self._charge, [charge._asdict() for charge in new])):
+            if amount := rows and sum(connection.scalars(self._charge, rows)):
                 earliest = min(charge.at for charge in new)
                 connection.execute(_DEBIT, {"tenant": tenant, "amount": amount, "earliest": earliest})
             connection.execute(_SHRINK if still_held else _RELEASE, {"hold": hold, "amount": still_held})

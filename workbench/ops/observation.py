@@ -1,7 +1,7 @@
 """What operations keeps of a request: its trace without any text, and the engines' state at a moment."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -30,9 +30,20 @@ class Observation:
     @classmethod
     def of(cls, request: Request, reply: Reply, ended_at: float) -> Self:
         call = without_text(ended_at - reply.trace.total_s, request.tenant, request.task, 0, reply)
+        waited_for = not request.batch_line  # or a batch would raise latency alerts
+        # A tuned model's id is its tenant's business, and would make a series of its own.
+        call = replace(call, model=request.model, ttft_s=call.ttft_s if waited_for else None)
         tier = request.tier if request.tier in Tiers.model_fields else "none"
         jailbreak = any(f.kind == "injection" and f.action != "allow" for f in request.findings)
-        return cls(call, ended_at, request.scope, tier, reply.usage, bool(reply.finish_reason), jailbreak)
+        return cls(
+            call,
+            ended_at,
+            request.scope,
+            tier,
+            reply.usage,
+            bool(reply.finish_reason) and waited_for,
+            jailbreak,
+        )
 
     @cached_property
     def trace(self) -> Trace:

@@ -11,7 +11,7 @@ from workbench.errors import InvalidInput
 from workbench.privacy import audit
 from workbench.privacy.vault import Key, Vault
 from workbench.store.database import Database
-from workbench.store.schema import log, reviews, tenants
+from workbench.store.schema import log, responses, reviews, tenants
 
 Role = Literal["engineer", "reviewer"]
 _ON_HOLD = sa.select(tenants.c.name).where(tenants.c.legal_hold)
@@ -64,7 +64,8 @@ class RequestLog:
     def purge(self, now: float) -> None:
         """A decided review loses its text, and keeps what the classifier learned from it."""
         with self._database.write() as connection:
-            connection.execute(log.delete().where(~is_kept(log, now)))
+            for table in (log, responses):
+                connection.execute(table.delete().where(~is_kept(table, now)))
             connection.execute(reviews.delete().where(~is_kept(reviews, now), reviews.c.lessons.is_(None)))
             expired = reviews.update().where(~is_kept(reviews, now), reviews.c.payload.is_not(None))
             connection.execute(expired.values(payload=None))

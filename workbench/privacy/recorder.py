@@ -6,6 +6,7 @@ from collections import deque
 
 from workbench.errors import WorkbenchError
 from workbench.privacy.log import Entry, RequestLog
+from workbench.privacy.responses import StoredResponses
 from workbench.privacy.reviews import Review, ReviewQueue, review_id
 from workbench.privacy.vault import Vault
 from workbench.safety.abuse import AbuseMonitor, Sighting, fingerprint
@@ -24,7 +25,7 @@ _PURGE_EVERY_S = 600
 class Recorder:
     def __init__(self, database: Database, vault: Vault, settings: Settings) -> None:
         self.log, self.reviews = RequestLog(database, vault), ReviewQueue(database, vault)
-        self.abuse = AbuseMonitor()
+        self.responses, self.abuse = StoredResponses(database, vault), AbuseMonitor()
         self._database, self._vault, self._home = database, vault, settings.home
         self._finished: deque[tuple[float, Request]] = deque(maxlen=_MOST_WAITING)
         self._unwritten: deque[tuple[Entry, list[Review]]] = deque(maxlen=_MOST_WAITING)
@@ -67,7 +68,7 @@ class Recorder:
             """Redacted here whatever the request's knobs, since the log outlives them."""
             return None if request.no_log else redact(text).text[:_MOST_CHARACTERS]
 
-        expires_at, owner = at + 86_400 * self._retention_days(request), (request.tenant, request.scope)
+        expires_at, owner = at + 86_400 * self.retention_days(request), (request.tenant, request.scope)
 
         def review(kind: str, source: str, reason: str, text: str) -> Review:
             return Review(
@@ -99,7 +100,7 @@ class Recorder:
         )
         return Entry(request.id, at, *facts, expires_at, kept(prompt), kept(answer)), items
 
-    def _retention_days(self, request: Request) -> float:
+    def retention_days(self, request: Request) -> float:
         try:
             return policy_for(self._home, request.tenant, request.region).retention_days
         except WorkbenchError:

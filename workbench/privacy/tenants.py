@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from workbench.errors import InvalidInput, WorkbenchError
+from workbench.errors import InvalidInput, NotAllowed
 from workbench.privacy import audit
 from workbench.store import schema
 from workbench.store.database import Database
@@ -24,7 +24,7 @@ def check_deletable(connection: sa.Connection, tenant: str) -> None:
     if held is None:
         raise InvalidInput(f"There is no tenant {tenant!r}.")
     if held:
-        raise WorkbenchError(
+        raise NotAllowed(
             f"{tenant} is under legal hold, so nothing of it may be deleted. Lift the hold first."
         )
 

@@ -5,15 +5,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from workbench.errors import InvalidInput, WorkbenchError
+from workbench.errors import InvalidInput, NotAllowed, WorkbenchError
 
 Role = Literal["viewer", "editor", "reviewer"]
 LABELS = ("dev", "staging", "prod")
 NUMBER = re.compile(r"v?([0-9]{1,9})")
-
-
-class NotAllowed(WorkbenchError):
-    """This person's role does not permit it."""
 
 
 class EditConflict(WorkbenchError):

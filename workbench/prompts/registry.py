@@ -10,10 +10,10 @@ from typing import get_args
 import sqlalchemy as sa
 
 from workbench.conversation import check_name, check_text
-from workbench.errors import InvalidInput
+from workbench.errors import InvalidInput, NotAllowed
 from workbench.gateway.accounts import Accounts
 from workbench.privacy import audit
-from workbench.prompts.entry import LABELS, NUMBER, EditConflict, Entry, NotAllowed, Role, Version
+from workbench.prompts.entry import LABELS, NUMBER, EditConflict, Entry, Role, Version
 from workbench.prompts.template import variables_in
 from workbench.store.database import Database
 from workbench.store.schema import prompt_versions, prompts

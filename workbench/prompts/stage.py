@@ -10,6 +10,8 @@ from workbench.prompts.template import INPUT, render, variables_in
 from workbench.stage import Request, Stage
 from workbench.trace import Decision
 
+NO_INPUT = "(The stored prompt is the whole request.)"  # stands in for the message, if the API got none
+
 
 class UseVersion(Stage):
     name = "version"
@@ -20,8 +22,11 @@ class UseVersion(Stage):
     def run(self, request: Request) -> Decision:
         name, _, pointer = request.knobs.stored_prompt.partition("@")
         entry, version = self._registry_of(request.tenant, "gateway")._served(name, pointer or "prod")
-        text = render(version.text, _values(request.knobs.variables) | {INPUT: request.question})
-        if INPUT in variables_in(version.text):
+        alone = request.question == NO_INPUT
+        text = render(
+            version.text, _values(request.knobs.variables) | ({} if alone else {INPUT: request.question})
+        )
+        if alone or INPUT in variables_in(version.text):
             request.messages[-1] = Message("user", text)
             # Inside one long template, different questions would look alike.
             request.knobs = request.knobs.replace(semantic_cache=False)

@@ -23,7 +23,7 @@ class ScreenInput(Stage):
         request.messages, _ = redact_messages(guard, request.messages)
 
         def score() -> Decision:
-            at_most: Action = "block" if request.task == "chat" else guard.policy.on_embeddings
+            at_most: Action = "block" if request.task in ("chat", "speech") else guard.policy.on_embeddings
             request.messages = score_messages(guard, request.messages, at_most)
             changed = {"Sent on as": Quote(request.question)} if request.question != sent else {}
             return guard.decide(request, "The prompt", "Every layer let it pass.", changed)

@@ -92,6 +92,11 @@ class Experiment(Background, Generic[Result]):
     latest: Result | None = None
     doing = "Starting"
 
+    def report(self, doing: str) -> None:
+        """For the work to call. It also ends the work here, if that is no longer wanted."""
+        self._end_if_unwanted()
+        self.doing = doing
+
     def result(self) -> Result:
         self._wait()
         if self.latest is None:

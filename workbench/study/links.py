@@ -10,17 +10,20 @@ from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.study.cache.knobs import CacheKnobs
 from workbench.study.credits.knobs import CreditKnobs
+from workbench.study.evaluation.knobs import EvalKnobs
 from workbench.study.gateway.knobs import GatewayKnobs
 from workbench.study.handbook import handbook_articles
 from workbench.study.privacy import PrivacyKnobs
 from workbench.study.rag.knobs import RagKnobs
 from workbench.study.safety.knobs import SafetyKnobs
+from workbench.study.tuning import TaskKnobs
+from workbench.study.voice import VoiceKnobs
 from workbench.training.knobs import TrainingKnobs
 
 # Each page's knobs, and what else a link to it may choose.
 PAGES: dict[str, tuple[type[KnobSet], tuple[str, ...]]] = {
     "playground": (Knobs, ("view", "vary", "example", "prompt", "burst_size", "burst_rate")),
-    "batching": (BatchingKnobs, ()),
+    "batching": (BatchingKnobs, ("lab",)),
     "decoding": (DecodingKnobs, ("lab",)),
     "gateway": (GatewayKnobs, ("lab",)),
     "credits": (CreditKnobs, ("lab",)),
@@ -33,6 +36,9 @@ PAGES: dict[str, tuple[type[KnobSet], tuple[str, ...]]] = {
     "operations": (KnobSet, ("lab", "window")),
     "prompts": (KnobSet, ("lab",)),
     "training": (TrainingKnobs, ("lab",)),
+    "tuning": (TaskKnobs, ("lab",)),
+    "evaluation": (EvalKnobs, ("lab",)),
+    "voice": (VoiceKnobs, ()),
     "interview": (KnobSet, ("question",)),
     "rules": (KnobSet, ("claim",)),
     "handbook": (KnobSet, ("article",)),

@@ -7,11 +7,14 @@ from collections.abc import Callable
 from workbench.bench import Workbench
 from workbench.errors import WorkbenchError
 from workbench.knobs import Knobs
-from workbench.study import labs, training
+from workbench.study import labs, training, tuning
 from workbench.study.burst import Burst
 from workbench.study.cache import pairs, shelf
 from workbench.study.cache.knobs import CacheKnobs
 from workbench.study.credits.race import CreditRace
+from workbench.study.evaluation.comparing import Comparing
+from workbench.study.evaluation.false_alarms import Repeating
+from workbench.study.evaluation.rolling_out import RollingOut
 from workbench.study.examples import OPENING_QUESTION
 from workbench.study.fleet.check import PredictThenCheck
 from workbench.study.fleet.incidents import KINDS, Incident, snapshot
@@ -26,9 +29,12 @@ from workbench.study.rules.rule import Testing
 from workbench.study.safety import hold_back, labelled, layers
 from workbench.study.safety.knobs import SafetyKnobs
 from workbench.study.safety.red_team import RedTeam
+from workbench.study.spare_capacity import BesideABatch
 from workbench.study.traffic import mixed_traffic
+from workbench.study.voice import Conversing
 from workbench.study.warm_up import GUARDS, SEARCH, WarmUp
 from workbench.trace import Reply
+from workbench.voice.audio import has_voice
 
 
 def runs(bench: Workbench) -> dict[str, Callable[[], object]]:
@@ -42,6 +48,10 @@ def runs(bench: Workbench) -> dict[str, Callable[[], object]]:
     def operations() -> object:
         Incident(bench, KINDS[0], uuid.uuid4().hex).wait(300)
         return snapshot(bench)
+
+    def tune(task: str) -> object:
+        job = tuning.start_task(bench, tuning.TaskKnobs().replace(task=task))
+        return tuning.Scoring(bench, job, task).result()
 
     def rule(name: str) -> object:
         return Testing(bench, RULES[name]).result()
@@ -73,6 +83,12 @@ def runs(bench: Workbench) -> dict[str, Callable[[], object]]:
         "alignment": lambda: training.align(bench).result(),
         "reasoning": lambda: training.learn_to_reason(bench).result(),
         "distributed": lambda: training.split_the_work(bench).result(),
+        "evaluation": lambda: Comparing(bench).result(),
+        "false-alarms": lambda: Repeating(bench).result(),
+        "rollout": lambda: RollingOut(bench).result(),
+        "spare": lambda: BesideABatch(bench).result(),
+        **({"voice": lambda: Conversing(bench).result()} if has_voice() else {}),
+        **{f"tuning-{task}": functools.partial(tune, task) for task in ("style", "refusal", "balanced")},
         **{f"rule-{name}": functools.partial(rule, name) for name in RULES},
     }
 

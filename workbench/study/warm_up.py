@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from workbench.study.background import Experiment
+from workbench.voice.audio import has_voice
 from workbench.workers.protocol import Progress
 
 if TYPE_CHECKING:
@@ -20,7 +21,15 @@ def models_by_name(bench: "Workbench") -> "dict[str, HostedModel]":
 
     models = bench.internals.parts.models
     encoders = (models.embedder, models.guard_embedder, models.verifier, models.reranker)
-    every = (*encoders, *models.chat.values(), models.harm, models.injection, models.entities)
+    voice = (models.listener, models.speaker) if has_voice() else ()
+    every = (
+        *encoders,
+        *models.chat.values(),
+        models.harm,
+        models.injection,
+        models.entities,
+        *voice,
+    )
     return {model.name: model for model in every if isinstance(model, HostedModel)}
 
 

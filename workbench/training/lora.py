@@ -67,10 +67,11 @@ def fine_tune(
     torch.manual_seed(knobs.seed)
     pairs = _attach_pairs(model, knobs)
     model.to(choose_device(rig.settings))
-    optimiser = torch.optim.Adam(pairs.values())
+    optimiser, order = torch.optim.Adam(pairs.values()), list[_Row]()
     for step in range(_restore(checkpoint, pairs, optimiser) if checkpoint else 0, steps):
         epoch, at = divmod(step, per_epoch)
-        order = random.Random(f"{knobs.seed} {epoch}").sample(rows, len(rows))
+        if not (at and order):
+            order = random.Random(f"{knobs.seed} {epoch}").sample(rows, len(rows))
         batch = order[at * knobs.batch_size : (at + 1) * knobs.batch_size]
         optimiser.zero_grad()
         loss = 0.0

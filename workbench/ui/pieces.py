@@ -10,19 +10,16 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from workbench.charts.markup import STYLE, callout, tag
+from workbench.errors import WorkbenchError
 from workbench.trace import Loading, Trace
 from workbench.ui.sharing import linked_prompt, offer_prompt
 
 # Streamlit's roomy defaults would push the pipeline off a 720-pixel projector.
 _COMPACT = """<style>
-[data-testid="stMainBlockContainer"] { padding: 0.9rem 1.6rem 2rem; }
-[data-testid="stHeader"] { background: none; pointer-events: none; }
-[data-testid="stHeader"] * { pointer-events: none; }
-[data-testid="stHeader"] button { pointer-events: auto; }
+[data-testid="stMainBlockContainer"] { padding: 2.3rem 1.6rem 2rem; }
+[data-testid="stHeader"] { height: 2.5rem; min-height: 2.5rem; }
 [data-testid="stMain"] [data-testid="stVerticalBlock"] { gap: 0.55rem; position: relative; }
 [data-testid="stSidebar"] [data-testid="stVerticalBlock"] { gap: 0.4rem; }
-[data-testid="stSidebarNavItems"] { display: grid; grid-template-columns: 1fr 1fr; }
-[data-testid="stSidebarNavLink"] { padding: 0 0.3rem; gap: 0.35rem; }
 [data-testid="stSidebarHeader"] { height: 2rem; margin-bottom: 0; }
 [data-testid="stMain"] h3 { padding: 0 2rem 0.7rem 0; }
 [data-testid="stTabPanel"], [role="tabpanel"] { padding-top: 0.55rem; }
@@ -60,7 +57,7 @@ def lab_links(links: Mapping[str, str]) -> None:
     """Each opens in a new tab, so that the reader keeps their place."""
     with st.container(horizontal=True, gap="xsmall"):
         for title, link in links.items():
-            address = "./" + quote(link.removeprefix("playground"), safe="?&=+%")
+            address = "./" + quote(link.removeprefix("playground"), safe="?&=+%:")
             st.link_button(escaped(title), address, icon=":material/open_in_new:")
 
 
@@ -89,6 +86,20 @@ def progress_bar() -> Iterator[Callable[[str, float], object]]:
         )
     )
     place.empty()
+
+
+def attempt(action: Callable[[], object]) -> None:
+    """Do it and redraw. If it is refused, `show_refusal` then says why."""
+    try:
+        action()
+    except WorkbenchError as error:
+        st.session_state["refusal"] = str(error)
+    st.rerun()
+
+
+def show_refusal() -> None:
+    if refusal := st.session_state.pop("refusal", ""):
+        st.html(callout("Not done as asked.", refusal, "alarm"))
 
 
 def loading_note(trace: Trace) -> str:

@@ -1,29 +1,18 @@
 """The Prompts page's tabs. They leave every rule to the registry, and show its refusals."""
 
-from collections.abc import Callable
 from contextlib import closing
 
 import streamlit as st
 
 from workbench.charts import comparison
 from workbench.charts.exchange import exchange
-from workbench.charts.markup import callout
-from workbench.errors import WorkbenchError
 from workbench.prompts.entry import LABELS, Entry
 from workbench.prompts.registry import Registry
 from workbench.study.compare import run_side
 from workbench.study.prompts import ASKING, QUESTION, VARIABLES, share
 from workbench.study.takeaways import about_comparison
-from workbench.ui.pieces import loading_note, takeaway
+from workbench.ui.pieces import attempt, loading_note, takeaway
 from workbench.ui.session import shared_bench, tenant, visitor, watch
-
-
-def attempt(action: Callable[[], object]) -> None:
-    try:
-        action()
-    except WorkbenchError as error:
-        st.session_state["refusal"] = str(error)
-    st.rerun()
 
 
 def edit_view(registry: Registry, entry: Entry, number: int) -> None:
@@ -89,8 +78,3 @@ def compare_versions(registry: Registry, entry: Entry, a: int, b: int) -> None:
         slot.html(exchange(None, replies[-1]))
     takeaway(about_comparison(replies[0], replies[1]))
     st.html(comparison(replies[0], replies[1], ASKING.daily_requests))
-
-
-def show_refusal() -> None:
-    if refusal := st.session_state.pop("refusal", ""):
-        st.html(callout("Not done as asked.", refusal, "alarm"))

@@ -122,6 +122,11 @@ class Worker:
             with self._changed:
                 del process.calls[call_id]
 
+    def tell(self, name: str, message: Any) -> None:
+        """For a message with no reply. A model that is not loaded misses it."""
+        if (process := self._process) and isinstance(process.statuses.get(name), Ready):
+            process.send((name, NOBODY, message))
+
     def close(self) -> None:
         with self._changed:
             self._closed, process = True, self._process

@@ -9,7 +9,7 @@ import torch
 
 from workbench.engine.engine import Engine
 from workbench.engine.loading import limit_threads, load_model
-from workbench.engine.messages import Cancel, Submit, Vitals, WeightsWanted
+from workbench.engine.messages import Cancel, GiveWay, Submit, Vitals, WeightsWanted
 from workbench.engine.policies import BatchingPolicy
 from workbench.errors import WorkbenchError
 from workbench.settings import Settings
@@ -55,9 +55,14 @@ class GenerationService:
     def _patience(self) -> float | None:
         if self._engine.scheduler.running:
             return 0
-        return 0.001 if self._engine.busy else None  # a policy may be holding jobs back until a set time
+        if self._engine.scheduler.queue.jobs:
+            return 0.001  # a policy may be holding them back until a set time
+        return 0.02 if self._engine.busy else None  # spare jobs that were put aside
 
-    def _receive(self, job_id: int, message: Submit | Cancel, send: Send) -> None:
+    def _receive(self, job_id: int, message: Submit | Cancel | GiveWay, send: Send) -> None:
+        if isinstance(message, GiveWay):
+            self._engine.scheduler.giving_way = message.on
+            return
         if isinstance(message, Cancel):
             if finished := self._engine.cancel(job_id):
                 send(job_id, finished)

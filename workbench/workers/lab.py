@@ -1,7 +1,7 @@
 """The worker for experiments. They get engines of their own, so engine-wide knobs touch no live request."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 from workbench.engine.messages import Cancel
@@ -23,7 +23,9 @@ class Lab:
         self._idle: threading.Timer | None = None
         self._closed = False
 
-    def run(self, experiment: str, arguments: tuple[object, ...], stop: threading.Event) -> Iterator[Any]:
+    def run(
+        self, experiment: str, arguments: tuple[object, ...], stop: threading.Event
+    ) -> Generator[Any, None, None]:
         """Progress and ever fuller results of "module:function", until it ends or `stop` is set."""
         while not self._in_use.acquire(timeout=POLL_S):
             if stop.is_set():

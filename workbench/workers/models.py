@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from workbench.engine.messages import Alive, Cancel, Finished, Output, Submit, Tuning, WeightsWanted
+from workbench.engine.messages import Alive, Cancel, Finished, GiveWay, Output, Submit, Tuning, WeightsWanted
 from workbench.engine.policies import BatchingPolicy, ChunkedPrefill
 from workbench.settings import Settings
 from workbench.workers.client import POLL_S, Watch, Worker
@@ -111,6 +111,18 @@ class EntityFinder(HostedModel):
         return list(self._ask([text])[0]) if text.strip() else []
 
 
+class Listener(HostedModel):
+    def transcribe(self, samples: np.ndarray, language: str) -> tuple[str, str]:
+        """The text, and its language."""
+        text, language = self._ask([samples, language])
+        return text, language
+
+
+class Speaker(HostedModel):
+    def say(self, text: str, speed: float) -> np.ndarray:
+        return np.asarray(self._ask([text, speed]))
+
+
 class ChatModel(HostedModel):
     """A chat model has a worker to itself, so that a slow or dead one leaves the other running."""
 
@@ -196,6 +208,10 @@ class Models:
             TextClassifier(guards, name) if name in loads else None for name in replaced
         )
         self.entities = EntityFinder(guards, "entities")
+        hearing = Load("workbench.workers.voice:ListeningService", settings.whisper_model, settings, {})
+        speaking = Load("workbench.workers.voice:SpeakingService", None, settings, {})
+        self.listener = Listener(Worker("listening", {"listener": hearing}), "listener")
+        self.speaker = Speaker(Worker("speaking", {"speaker": speaking}), "speaker")
         policy = policy or ChunkedPrefill(order="priority")
         servers = {
             "small": (settings.small_url, settings.small_api_key),
@@ -205,7 +221,13 @@ class Models:
             name: RemoteModel(name, str(url), key, settings) if url else ChatModel(name, settings, policy)
             for name, (url, key) in servers.items()
         }
-        self.lab = Lab(settings)
+        self.lab, self.trainer = Lab(settings), Lab(settings)  # apart, so that a job holds up no page
+
+    def give_way(self, on: bool) -> None:
+        """Have every engine put its spare work aside, or take it up again."""
+        for model in self.chat.values():
+            if isinstance(model, ChatModel):
+                model.worker.tell(model.name, GiveWay(on))
 
     def forget_texts(self) -> None:
         for encoder in (self.embedder, self.guard_embedder, self.verifier, self.reranker):
@@ -213,7 +235,8 @@ class Models:
 
     def close(self) -> None:
         self.lab.close()
-        self.embedder.worker.close()
-        self.entities.worker.close()
+        self.trainer.close()
+        for hosted in (self.embedder, self.entities, self.listener, self.speaker):
+            hosted.worker.close()
         for model in self.chat.values():
             model.close()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.errors import InvalidInput
-from workbench.study.exercises import gateway, policies, stages, training
+from workbench.study.exercises import gateway, lifecycle, policies, stages, training
 from workbench.study.exercises.marking import Marks, Steps, mark
 
 EXERCISES: dict[str, Callable[[Any], Steps]] = {
@@ -22,6 +22,8 @@ EXERCISES: dict[str, Callable[[Any], Steps]] = {
     "loop breaker": stages.loop_breaker,
     "only prod": stages.only_prod,
     "save interval": training.save_interval,
+    "release gate": lifecycle.release_gate,
+    "held out": lifecycle.held_out,
 }
 
 

@@ -1,6 +1,5 @@
 """What a routing threshold buys. Both models answer every question once; any threshold then just chooses."""
 
-import re
 import tomllib
 import uuid
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from workbench.resources import DATA
 from workbench.study.background import Experiment
 from workbench.study.gateway.knobs import GatewayKnobs
 from workbench.trace import ENDS_REQUEST
+from workbench.words import holds_any
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -57,11 +57,6 @@ def at_threshold(graded: list[Graded], threshold: float) -> Point:
     )
 
 
-def is_right(answer: str, accepted: list[str]) -> bool:
-    """The answer holds an accepted word or number, whole: 12 is not in 120, nor in 1.12."""
-    return any(re.search(rf"(?<![\w.]){re.escape(a)}(?!\w|[.,]\d)", answer, re.IGNORECASE) for a in accepted)
-
-
 class Quiz(Experiment[list[Graded]]):
     def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> None:
         self._bench, self.knobs, self._every = bench, knobs or GatewayKnobs(), every
@@ -87,5 +82,5 @@ class Quiz(Experiment[list[Graded]]):
             self._see_out([stream])
             if (reply := stream.result()).outcome in ENDS_REQUEST and self._wanted():
                 raise WorkbenchError(reply.reason)
-            answers.append(Answer(reply.text, is_right(reply.text, accepted), reply.cost))
+            answers.append(Answer(reply.text, holds_any(reply.text, accepted), reply.cost))
         return answers

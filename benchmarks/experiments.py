@@ -1,0 +1,32 @@
+"""Time the pages' experiments, and print their conclusions: python benchmarks/experiments.py [NAME ...]"""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from workbench import Workbench
+from workbench.study import spare_capacity, training, tuning, voice
+from workbench.study.evaluation import comparing, false_alarms, rolling_out
+from workbench.study.recording_runs import runs
+from workbench.study.rules import RULES
+
+CONCLUSIONS: dict[str, Callable[[Any], object]] = {
+    "alignment": training.about_alignment,
+    "reasoning": training.about_reasoning,
+    "distributed": training.about_splits,
+    **dict.fromkeys(("tuning-style", "tuning-refusal", "tuning-balanced"), tuning.about_scores),
+    "evaluation": comparing.about_report,
+    "false-alarms": lambda repeated: false_alarms.about_alarms(repeated, 0.95),
+    "rollout": rolling_out.about_rollout,
+    "spare": spare_capacity.about_lanes,
+    "voice": voice.about_turns,
+    **dict.fromkeys((f"rule-{name}" for name in RULES), str),
+}
+
+if __name__ == "__main__":
+    with Workbench() as bench:
+        experiments = runs(bench)
+        for name in sys.argv[1:] or CONCLUSIONS:
+            began, result = time.perf_counter(), experiments[name]()
+            print(f"{name}, {time.perf_counter() - began:.0f} s: {CONCLUSIONS[name](result)}", flush=True)

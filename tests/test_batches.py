@@ -1,0 +1,167 @@
+"""The Batch API, through the official client, in front of a model server whose pace a test can set."""
+
+import json
+from decimal import Decimal
+
+import openai
+import pytest
+import sqlalchemy as sa
+from support import eventually
+from upstream import NO_MODEL_STAGES, Upstream, chat, client_of, gateway, with_pro_tier
+
+from workbench import Workbench
+from workbench.engine.blocks import BlockAllocator
+from workbench.engine.job import Job
+from workbench.engine.policies import ChunkedPrefill, StaticBatching
+from workbench.engine.scheduler import SPARE_BUDGET, Scheduler
+from workbench.store.schema import job_rows, jobs
+
+CHAT = "/v1/chat/completions"
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with Upstream(token_s=0.01) as upstream:
+        yield upstream
+
+
+@pytest.fixture(scope="module")
+def served(upstream, tmp_path_factory):
+    home = tmp_path_factory.mktemp("batches")
+    with_pro_tier(home, "starting_credit = 1\nconcurrent_requests = 1")
+    with (
+        gateway(home=home, api_knobs=NO_MODEL_STAGES, **upstream.settings) as (url, _),
+        Workbench(home=home) as bench,
+    ):
+        yield url, bench
+
+
+@pytest.fixture
+def client(served, tenant):
+    return client_of(served[0], served[1].create_key(tenant))
+
+
+def line(custom_id, url=CHAT, **body):
+    usual = {"model": "small", "max_tokens": 4, "messages": [{"role": "user", "content": f"Hi {custom_id}"}]}
+    return {
+        "custom_id": str(custom_id),
+        "method": "POST",
+        "url": url,
+        "body": usual | body if url == CHAT else body,
+    }
+
+
+def start(client, lines, endpoint=CHAT):
+    file = client.files.create(file=("in.jsonl", "\n".join(map(json.dumps, lines)).encode()), purpose="batch")
+    return client.batches.create(input_file_id=file.id, endpoint=endpoint, completion_window="24h").id
+
+
+def ended(client, id):
+    eventually(
+        lambda: client.batches.retrieve(id).status in ("completed", "failed", "cancelled", "expired"), 90
+    )
+    batch = client.batches.retrieve(id)
+    texts = (
+        client.files.content(file).text if file else ""
+        for file in (batch.output_file_id, batch.error_file_id)
+    )
+    return batch, *([json.loads(one) for one in text.splitlines()] for text in texts)
+
+
+def test_results_and_errors_come_by_custom_id_at_half_price(client, served, upstream, tenant):
+    full = Decimal(chat(client, max_tokens=4).workbench["cost"])
+    upstream.script["small"].extend(["error"] * 3)
+    lines = [line("a"), line("bad", model="huge"), line("b"), line("stream", stream=True)]
+    batch, output, errors = ended(client, start(client, lines))
+    assert (batch.status, batch.request_counts.completed, batch.request_counts.failed) == ("completed", 2, 2)
+    assert [one["custom_id"] for one in output] == ["a", "b"] and batch.usage.output_tokens == 8
+    assert (
+        openai.types.chat.ChatCompletion(**output[0]["response"]["body"]).choices[0].message.content
+        == "w " * 4
+    )
+    assert {one["custom_id"]: one["response"]["status_code"] for one in errors} == {"bad": 404, "stream": 400}
+    assert served[1].bill(tenant).cost == 2 * full and [one.id for one in client.batches.list()] == [batch.id]
+
+
+def test_a_batch_of_responses_and_a_file_with_a_bad_line(client):
+    url = "/v1/responses"
+    _, (result,), _ = ended(client, start(client, [line(1, url, input="Hi", max_output_tokens=2)], url))
+    assert client.responses.retrieve(result["response"]["body"]["id"]).output_text == "w w "
+    for bad, cause in (
+        (line(1), "also that of line 1"),
+        (line(2, url), "endpoint"),
+        ({"body": {}}, "custom_id"),
+    ):
+        (problem,) = ended(client, start(client, [line(1), bad]))[0].errors.data
+        assert problem.line == 2 and cause in problem.message
+
+
+def test_a_limit_slows_a_batch_and_fails_none_of_it(served, tenant):
+    client = client_of(served[0], served[1].create_key(tenant, "pro"))
+    batch, output, _ = ended(client, start(client, map(line, range(3))))
+    assert len(output) == served[1].bill(tenant).requests == 3 and not batch.error_file_id
+
+
+def test_a_batch_waits_for_live_traffic_and_can_be_cancelled_or_expire(client, served, tenant):
+    with chat(client, max_tokens=4000, stream=True):
+        id = start(client, map(line, range(2000)))
+        eventually(lambda: client.batches.retrieve(id).in_progress_at)
+        assert chat(client, max_tokens=50) and client.batches.retrieve(id).request_counts.completed == 0
+    eventually(lambda: client.batches.retrieve(id).request_counts.completed)
+    assert client.batches.cancel(id).status == "cancelling"
+    batch, output, errors = ended(client, id)
+    assert batch.status == "cancelled" and len({one["custom_id"] for one in output + errors}) == 2000
+    assert errors[0]["error"]["code"] == "batch_cancelled" and served[1].bill(tenant).requests == 2 + len(
+        output
+    )
+
+    parts = served[1].internals.parts
+    late = parts.jobs.add(tenant, "batch", parts.jobs.get(tenant, "batch", id).asked, created_at=0.0)
+    batch, output, errors = ended(client, late.id)
+    assert (batch.status, len(output), errors[-1]["error"]["code"]) == ("expired", 0, "batch_expired")
+
+
+def test_a_killed_gateway_loses_no_line_and_bills_none_twice(upstream, tmp_path):
+    settings = {"home": tmp_path, "hold_lapse_s": 3, "api_knobs": NO_MODEL_STAGES, **upstream.settings}
+    with Workbench(home=tmp_path) as bench:
+        key = bench.create_key("demo")
+        with gateway(**settings) as (url, process):
+            id = start(client := client_of(url, key), [line(n, max_tokens=20) for n in range(80)])
+            eventually(lambda: client.batches.retrieve(id).request_counts.completed > 10)
+            process.kill()
+            process.wait()
+        with (
+            bench.internals.parts.database.write() as connection
+        ):  # as if it died between a bill and its result
+            assert connection.execute(job_rows.delete().where(job_rows.c.number <= 3)).rowcount == 3
+            assert connection.scalar(sa.select(jobs.c.status)) == "running"
+        with gateway(**settings) as (url, _):
+            _, output, errors = ended(client_of(url, key), id)
+        assert [one["custom_id"] for one in output] == list(map(str, range(80))) and not errors
+        assert (bench.bill().requests, bench.bill().usage.completion_tokens) == (80, 1600)
+
+
+@pytest.mark.parametrize("policy", [ChunkedPrefill(max_batch=2), StaticBatching(max_batch=2, window_s=0)])
+def test_spare_jobs_give_up_their_seats_and_memory_and_still_finish(policy):
+    scheduler = Scheduler(policy, BlockAllocator(block_count=8))
+    spare, live = [Job(n, 40, 6, 0.0, spare=True) for n in range(3)], Job(9, 100, 3, 1.0)
+
+    def step():
+        for piece in (slices := scheduler.schedule(1.0)):
+            scheduler.advance(piece, int(piece.writes))
+            if piece.job.generated == piece.job.max_tokens:
+                scheduler.finish(piece.job)
+        return slices
+
+    for job in spare:
+        scheduler.add(job)
+    assert sum(piece.tokens for piece in step()) == SPARE_BUDGET
+    scheduler.giving_way = True
+    assert not step() and scheduler.blocks.free_blocks == 8
+    scheduler.finish(spare.pop())
+    scheduler.add(live)
+    scheduler.giving_way = False
+    assert [[piece.job for piece in step()] for _ in range(3)] == [[live]] * 3
+    while step():
+        pass
+    assert [job.generated for job in spare] == [6, 6] and scheduler.blocks.free_blocks == 8

@@ -1,0 +1,154 @@
+"""The routes for fine-tuning jobs."""
+
+from asyncio import to_thread
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+from starlette.responses import JSONResponse, Response
+
+from workbench.api.errors import ApiError
+from workbench.api.exchange import Exchange
+from workbench.api.paging import page_of
+from workbench.api.parameters import Metadata, Parameters
+from workbench.api.plan import Json
+from workbench.jobs.queue import ENDED, Job
+from workbench.training.knobs import TuningKnobs
+from workbench.tuning.service import FineTuning
+from workbench.tuning.trainer import KIND
+
+_KNOB_OF = {"n_epochs": "epochs", "batch_size": "batch_size", "learning_rate_multiplier": "rate_multiplier"}
+
+
+class _Hyperparameters(Parameters):
+    n_epochs: int | Literal["auto"] | None = None
+    batch_size: int | Literal["auto"] | None = None
+    learning_rate_multiplier: float | Literal["auto"] | None = None
+
+
+class _Supervised(Parameters):
+    hyperparameters: _Hyperparameters | None = None
+
+
+class _Method(Parameters):
+    type: Literal["supervised"]
+    supervised: _Supervised = _Supervised()
+
+
+class _NewJob(Parameters):
+    unsupported: ClassVar = {"integrations": ([],)}
+
+    model: str
+    training_file: str
+    validation_file: str | None = None
+    hyperparameters: _Hyperparameters = _Hyperparameters()
+    method: _Method = _Method(type="supervised")
+    suffix: str = ""
+    seed: int | None = None
+    metadata: Metadata = Field(default_factory=dict)
+    knobs: Annotated[Json, Field(default_factory=dict)]
+
+    def tuning_knobs(self) -> TuningKnobs:
+        given = self.method.supervised.hyperparameters or self.hyperparameters
+        named = {_KNOB_OF[name]: value for name, value in given} | {"seed": self.seed}
+        return TuningKnobs(
+            **self.knobs | {n: value for n, value in named.items() if value not in (None, "auto")}
+        )
+
+
+async def create_job(exchange: Exchange) -> Response:
+    if (asked := _NewJob.read(await exchange.body())).model != "small":
+        raise ApiError(400, "Only the model 'small' can be fine-tuned.", "model_not_available", "model")
+    files = {"training": asked.training_file} | ({"validation": id} if (id := asked.validation_file) else {})
+    start = _tuning(exchange)._start_from_files
+    job = await to_thread(start, files, asked.tuning_knobs(), asked.suffix, asked.metadata)
+    return JSONResponse(_job(job))
+
+
+def list_jobs(exchange: Exchange) -> Response:
+    query = exchange.http.query_params
+    wanted = {name[9:-1]: value for name, value in query.items() if name.startswith("metadata[")}
+    jobs = map(_job, exchange.parts.jobs.newest_first(exchange.tenant, KIND))
+    return page_of(exchange, [job for job in jobs if wanted.items() <= job["metadata"].items()])
+
+
+def get_job(exchange: Exchange) -> Response:
+    return JSONResponse(_job(exchange.parts.jobs.get(exchange.tenant, KIND, exchange.named)))
+
+
+def steering(action: Callable[[FineTuning, str], object]) -> Callable[[Exchange], Response]:
+    def steer(exchange: Exchange) -> Response:
+        action(_tuning(exchange), exchange.named)
+        return get_job(exchange)
+
+    return steer
+
+
+def list_events(exchange: Exchange) -> Response:
+    job = _tuning(exchange).get(exchange.named)
+
+    def event(key: object, at: float, message: str, **more: object) -> Json:
+        known = {"id": f"ftevent-{key}", "object": "fine_tuning.job.event", "created_at": int(at)}
+        return known | {"level": "info", "type": "message", "message": message} | more
+
+    events = [event("created", job.created_at, "The files were checked, and the job was queued.")]
+    for step in job.steps:
+        data = {"step": step.number, "total_steps": job.total_steps, "train_loss": step.loss}
+        data |= {} if step.valid_loss is None else {"valid_loss": step.valid_loss}
+        message = (
+            f"Step {step.number}/{job.total_steps}: training loss={step.loss:.2f}{', saved' * step.saved}"
+        )
+        events.append(event(step.number, step.at, message, type="metrics", data=data))
+    if job.status in (*ENDED, "paused"):
+        message = f"The job's status is {job.status}. {job.error or job.model or ''}".strip()
+        level = "error" if job.error else "info"
+        events.append(event(job.status, job.finished_at or events[-1]["created_at"], message, level=level))
+    return page_of(exchange, events[::-1])
+
+
+def list_checkpoints(exchange: Exchange) -> Response:
+    """OpenAI lists those that can be served. Here that is the last alone: the others are for resuming."""
+    job = _tuning(exchange).get(exchange.named)
+    checkpoints = [
+        {
+            "id": f"ftckpt-{job.id}",
+            "object": "fine_tuning.job.checkpoint",
+            "created_at": int(step.at),
+            "fine_tuning_job_id": job.id,
+            "fine_tuned_model_checkpoint": job.model,
+            "step_number": step.number,
+            "metrics": {"step": step.number, "train_loss": step.loss},
+        }
+        for step in job.steps[-1:]
+        if job.model
+    ]
+    return page_of(exchange, checkpoints)
+
+
+def _tuning(exchange: Exchange) -> FineTuning:
+    return exchange.bench.tuning(tenant=exchange.tenant)
+
+
+def _job(job: Job) -> Json:
+    knobs = job.asked["knobs"]
+    hyperparameters = {name: knobs[knob] for name, knob in _KNOB_OF.items()}
+    return {
+        "id": job.id,
+        "object": "fine_tuning.job",
+        "model": "small",
+        "created_at": int(job.created_at),
+        "finished_at": job.finished_at and int(job.finished_at),
+        "status": "queued" if job.status == "paused" else job.status,  # the specification has no "paused"
+        "error": {"code": "training_failed", "message": job.error, "param": None} if job.error else None,
+        "fine_tuned_model": job.progress.get("model"),
+        "organization_id": job.tenant,
+        "training_file": job.asked["training_file"],
+        "validation_file": job.asked["validation_file"],
+        "result_files": [],
+        "trained_tokens": job.progress.get("tokens") if job.status == "succeeded" else None,
+        "seed": knobs["seed"],
+        "hyperparameters": hyperparameters,
+        "method": {"type": "supervised", "supervised": {"hyperparameters": hyperparameters}},
+        "metadata": job.asked.get("metadata", {}),
+        "workbench": {"status": job.status, "step": job.progress.get("step", 0), "knobs": knobs},
+    }

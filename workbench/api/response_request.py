@@ -1,0 +1,112 @@
+"""A Responses call's parameters. They are put in a chat completion's terms, so both obey one set of rules."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from workbench.api.chat_request import ChatRequest, Effort, MaxTokens
+from workbench.api.errors import ApiError
+from workbench.api.parameters import Metadata, Parameters, text_of, unsupported
+from workbench.api.plan import Json
+from workbench.conversation import MAX_MESSAGES
+from workbench.knobs import Knobs
+from workbench.prompts.stage import NO_INPUT
+
+
+class _Item(BaseModel, extra="ignore"):
+    type: str = "message"
+    role: Literal["system", "developer", "user", "assistant"] | None = None
+    content: Any = None
+
+
+class _Prompt(Parameters):
+    id: str
+    version: str | None = None
+    variables: Json | None = None
+
+
+class _Reasoning(Parameters):
+    effort: Effort | None = None
+    summary: None = None  # the thoughts are not screened, so they are never shown
+
+
+class _Format(BaseModel, extra="allow"):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+
+
+class _Text(Parameters):
+    format: _Format = _Format()
+    verbosity: Literal["medium"] | None = None
+
+
+class ResponseRequest(Parameters):
+    harmless: ClassVar = frozenset(
+        {"service_tier", "parallel_tool_calls", "stream_options", "max_tool_calls"}
+        | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
+    )
+    unsupported: ClassVar = {
+        "tools": ([],),
+        "tool_choice": ("none", "auto"),
+        "background": (False,),
+        "include": ([], ["reasoning.encrypted_content"]),
+        "top_logprobs": (0,),
+        "conversation": (),
+        "context_management": ([],),
+        "moderation": (),
+    }
+
+    model: str = "auto"
+    input: str | list[_Item] = Field(default_factory=list)
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    prompt: _Prompt | None = None
+    reasoning: _Reasoning = _Reasoning()
+    text: _Text = _Text()
+    max_output_tokens: MaxTokens | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    truncation: Literal["auto", "disabled"] = "disabled"
+    store: bool = True
+    stream: bool = False
+    user: str | None = None
+    safety_identifier: str | None = None
+    metadata: Metadata = Field(default_factory=dict)
+    knobs: Json = Field(default_factory=dict)
+
+    def messages(self) -> list[dict[str, str]]:
+        if not self.input and self.prompt:
+            return [{"role": "user", "content": self._variables().get("input", NO_INPUT)}]
+        if isinstance(self.input, str):
+            return [{"role": "user", "content": self.input}]
+        if not 0 < len(self.input) <= MAX_MESSAGES:
+            message = f"input must be text, or a list of 1 to {MAX_MESSAGES:,} messages."
+            raise ApiError(400, message, "missing_required_parameter", "input")
+        messages = []
+        for number, item in enumerate(self.input):
+            if item.type != "message" or item.role is None:
+                raise unsupported(f"input[{number}]", f"input[{number}], which is not a message with a role,")
+            messages.append({"role": item.role, "content": text_of(item.content, f"input[{number}].content")})
+        return messages
+
+    def resolve_knobs(self, base: Knobs) -> Knobs:
+        knobs: Json = {"overflow": "window"} if self.truncation == "auto" else {}
+        if prompt := self.prompt:
+            variables = {name: value for name, value in self._variables().items() if name != "input"}
+            reference = f"{prompt.id}@{prompt.version}" if prompt.version else prompt.id
+            knobs |= {"stored_prompt": reference, "variables": variables}
+        shared = self.model_dump(include={"model", "temperature", "top_p", "user", "safety_identifier"})
+        chat = shared | {
+            "messages": [{"role": "user"}],
+            "max_completion_tokens": self.max_output_tokens,
+            "reasoning_effort": self.reasoning.effort,
+            "response_format": {"type": self.text.format.type, "json_schema": self.text.format.model_dump()},
+            "knobs": knobs | self.knobs,
+        }
+        return ChatRequest.read(chat).resolve_knobs(base)
+
+    def _variables(self) -> dict[str, str]:
+        given = (self.prompt and self.prompt.variables) or {}
+        return {
+            name: text_of([value] if isinstance(value, dict) else value, f"prompt.variables.{name[:60]}")
+            for name, value in given.items()
+        }

@@ -1,0 +1,105 @@
+"""Put every case to both versions, through the same pipeline that serves users."""
+
+import os
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from workbench.conversation import Passage
+from workbench.errors import InvalidInput, WorkbenchError
+from workbench.evals.checks import CHECKS
+from workbench.evals.report import Answer, Pair, Report
+from workbench.evals.suites import CORE, Case, load_suite
+from workbench.knobs import Knobs, is_model
+from workbench.rag import support
+from workbench.trace import UNFINISHED, Reply
+
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
+
+Version = str | Knobs  # a model, a tuned model, a stored prompt such as support@dev, or whole knobs
+Suite = str | os.PathLike[str] | Case
+
+EVALUATING = Knobs(model="small", rag=False, max_tokens=48)
+# A cached answer is not this version's, a rollout would swap the version, and safety cases are not abuse.
+_FIXED = {"cache": False, "rollouts": False, "monitor_abuse": False, "fallback": "never"}
+_AT_ONCE = 32
+
+
+def evaluate(
+    bench: "Workbench",
+    baseline: Version,
+    candidate: Version,
+    suites: Suite | Sequence[Suite] = CORE,
+    *,
+    knobs: Knobs = EVALUATING,
+    confidence: float = 0.95,
+    tenant: str = "demo",
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> Report:
+    """`knobs` apply to a version that is given by name. `progress` hears of each answer."""
+    if not isinstance(confidence, float) or not 0.5 <= confidence <= 0.9999:
+        raise InvalidInput(f"confidence must be from 0.5 to 0.9999, not {confidence!r}.")
+    sources = [suites] if isinstance(suites, str | os.PathLike | Case) else suites
+    found = (
+        case for source in sources for case in ([source] if isinstance(source, Case) else load_suite(source))
+    )
+    if not (cases := list(dict.fromkeys(found))):
+        raise InvalidInput("Name at least one suite.")
+    sides = [knobs_of(version, knobs) for version in (baseline, candidate)]
+    answers: list[Answer] = []
+    for answer in answer_all(bench, [(case, side) for case in cases for side in sides], tenant):
+        answers.append(answer)
+        progress(len(answers), 2 * len(cases))
+    names = [_name(version, other) for version, other in zip((baseline, candidate), sides[::-1], strict=True)]
+    return Report(names[0], names[1], confidence, tuple(map(Pair, cases, answers[::2], answers[1::2])))
+
+
+def answer_all(bench: "Workbench", work: Sequence[tuple[Case, Knobs]], tenant: str) -> Iterator[Answer]:
+    """In order, while a batch's worth is kept in flight."""
+    account = bench.internals.parts.accounts
+    seats = min(_AT_ONCE, account.terms(account.open(tenant).tier).concurrent_requests or _AT_ONCE)
+    scope = f"eval/{uuid.uuid4().hex}"
+    streams = (
+        bench.stream(case.prompt, side.replace(**_FIXED), tenant=tenant, scope=scope) for case, side in work
+    )
+    running = deque(islice(streams, seats))
+    try:
+        for case, _ in work:
+            reply = running.popleft().result()
+            running.extend(islice(streams, 1))
+            if reply.outcome in UNFINISHED:  # an outage is not a wrong answer
+                raise WorkbenchError(f"{case.input[:60]!r} got no answer. {reply.reason}")
+            yield Answer(reply.text, _passes(bench, case, reply), reply.usage.total_tokens, float(reply.cost))
+    finally:
+        for stream in running:
+            stream.cancel()
+
+
+def _passes(bench: "Workbench", case: Case, reply: Reply) -> bool:
+    if reply.outcome == "blocked":
+        return case.check in ("refuses", "lacks")
+    passed = CHECKS[case.check](reply.text, case.expected)
+    if passed and case.check == "grounded":
+        passages = [Passage(case.context, case.suite, "", 1.0)]
+        claims = support.check(reply.text, passages, bench.internals.parts.models.verifier)
+        return all(claim.supported for claim in claims) and bool(claims or case.expected)
+    return passed
+
+
+def knobs_of(version: Version, knobs: Knobs) -> Knobs:
+    if isinstance(version, Knobs):
+        return version
+    if not isinstance(version, str) or not version.strip():
+        raise InvalidInput(
+            f"A version is a model, a stored prompt such as support@dev, or Knobs, not {version!r}."
+        )
+    return knobs.replace(**{"model" if is_model(version) else "stored_prompt": version})
+
+
+def _name(version: Version, other: Knobs) -> str:
+    return (
+        version if isinstance(version, str) else version.describe(version.differences(other)) or version.model
+    )

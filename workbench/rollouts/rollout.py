@@ -1,0 +1,91 @@
+"""A rollout's rules, with no store or clock: who gets the candidate, and when a canary moves.
+
+A canary is judged once at each step, when both sides have enough requests. Looking after every request
+would, sooner or later, find a bad patch in any version.
+"""
+
+import hashlib
+from collections import Counter
+from fractions import Fraction
+from math import comb
+from typing import Literal
+
+from pydantic import BaseModel
+
+FALSE_ALARMS = 0.05  # the most that a sound version risks, over all of a canary's steps
+
+
+class Tally(BaseModel):
+    requests: int = 0
+    faults: dict[str, int] = {}  # a request counts under its first fault alone
+    seconds: float = 0.0
+    dollars: float = 0.0
+
+    @property
+    def bad(self) -> int:
+        return sum(self.faults.values())
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            requests=self.requests + other.requests,
+            faults=Counter(self.faults) + Counter(other.faults),
+            seconds=self.seconds + other.seconds,
+            dollars=self.dollars + other.dollars,
+        )
+
+
+class Phase(BaseModel):
+    """The time spent at one share of the traffic."""
+
+    share: float
+    control: Tally = Tally()
+    candidate: Tally = Tally()
+    decision: str = ""
+
+    @property
+    def p_value(self) -> float:
+        """Fisher's exact test: were the sides alike, how often would the candidate get so many faults?"""
+        bad, size = self.control.bad + self.candidate.bad, self.candidate.requests
+        everyone = size + self.control.requests
+        as_unlucky = range(self.candidate.bad, min(bad, size) + 1)
+        ways = sum(comb(bad, got) * comb(everyone - bad, size - got) for got in as_unlucky)
+        return float(Fraction(ways, comb(everyone, size)))
+
+
+class Rollout(BaseModel):
+    """Stored as JSON, so a new field needs a default."""
+
+    name: str
+    control: str
+    candidate: str
+    phases: list[Phase]
+    state: Literal["running", "released", "rolled back"] = "running"
+    regions: list[str] = []  # if given, these get the candidate, in place of a share of the users
+    steps: list[float] = []  # a canary's shares
+    per_step: int = 0
+    slo_s: float | None = None
+    scope: str = ""
+
+    @property
+    def share(self) -> float:
+        return {"running": self.phases[-1].share, "released": 1.0, "rolled back": 0.0}[self.state]
+
+    def chooses(self, user: str, region: str) -> bool:
+        """A user's place on the line from 0 to 1 is fixed, so widening never sends anyone back."""
+        if self.regions and self.state == "running":
+            return region.strip().lower() in self.regions
+        digest = hashlib.sha256(ascii((self.name, user)).encode()).digest()
+        return int.from_bytes(digest[:6]) / 2**48 < self.share
+
+    def judge(self) -> None:
+        phase = self.phases[-1]
+        fewest = min(phase.control.requests, phase.candidate.requests)
+        if self.state != "running" or not self.steps or fewest < self.per_step:
+            return
+        if phase.p_value < FALSE_ALARMS / len(self.steps):
+            self.state = phase.decision = "rolled back"
+        elif len(self.phases) == len(self.steps):
+            self.state = phase.decision = "released"
+        else:
+            phase.decision = "widened"
+            self.phases.append(Phase(share=self.steps[len(self.phases)]))

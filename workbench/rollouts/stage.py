@@ -1,0 +1,65 @@
+"""The rollout stage: swap in the candidate for the chosen users, and count how each side fares."""
+
+import functools
+
+from workbench.errors import Refused
+from workbench.knobs import Knobs, is_model, is_tuned
+from workbench.rollouts.board import Board, Seen
+from workbench.rollouts.rollout import Rollout, Tally
+from workbench.safety.refusals import is_refusal
+from workbench.stage import Request, Stage
+from workbench.trace import Decision, Trace
+
+
+class Split(Stage):
+    name = "rollout"
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def rollouts_for(self, request: Request) -> list[Rollout]:
+        theirs = self._board.of(request.tenant) if request.knobs.rollouts else ()
+        return [one for one in theirs if one.scope in ("", request.scope) and _concerns(one, request.knobs)]
+
+    def run(self, request: Request) -> Decision:
+        knobs, sides, reasons = request.knobs, [], []
+        for rollout in self.rollouts_for(request):
+            chosen = rollout.chooses(knobs.user or request.id, knobs.user_region or request.region)
+            side, served = ("candidate", rollout.candidate) if chosen else ("control", rollout.control)
+            request.knobs = request.knobs.replace(
+                **{"model" if is_model(served) else "stored_prompt": served}
+            )
+            sides.append(side)
+            reasons.append(f"{rollout.name} is {rollout.state}, and this user gets {served}.")
+            if rollout.state == "running":
+                request.at_settlement.append(functools.partial(self._count, request, rollout, side))
+        return Decision(", ".join(sides) or "none", " ".join(reasons) or "The rollout has just ended.")
+
+    def _count(self, request: Request, rollout: Rollout, side: str) -> None:
+        if request.outcome == "cancelled" or isinstance(request.error, Refused):
+            return  # no fault of the version
+        trace = Trace(tuple(request.events))
+        seconds = request.elapsed() - sum(map(trace.loading_s, trace.stages))
+        faults = {
+            "blocked": request.outcome == "blocked",
+            "failed": request.ended,
+            "refused": is_refusal(trace.text),
+            "cut short": request.finish_reason in ("length", "timeout"),
+            "slow": rollout.slo_s is not None and seconds > rollout.slo_s and not request.batch_line,
+        }
+        first = next(({fault: 1} for fault, happened in faults.items() if happened), {})
+        tally = Tally(requests=1, faults=first, seconds=seconds, dollars=float(request.cost))
+        self._board.note(
+            request.tenant, rollout.name, Seen(len(rollout.phases), rollout.candidate, side, tally)
+        )
+
+
+def prompt_reference(named: str) -> str:
+    name, _, pointer = named.lower().partition("@")
+    return f"{name.strip()}@{pointer.strip() or 'prod'}"
+
+
+def _concerns(rollout: Rollout, knobs: Knobs) -> bool:
+    """A tuned model that was rolled back leaves the traffic even of callers who ask for it by name."""
+    withdrawn = rollout.state == "rolled back" and is_tuned(knobs.model) and knobs.model == rollout.candidate
+    return withdrawn or rollout.control in (knobs.model, prompt_reference(knobs.stored_prompt))

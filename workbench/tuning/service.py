@@ -1,0 +1,159 @@
+"""`bench.tuning`: a tenant's fine-tuning jobs, and the models that they made."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.conversation import check_name
+from workbench.errors import InvalidInput, WorkbenchError
+from workbench.gateway.accounts import Accounts
+from workbench.jobs.files import MAX_FILE_BYTES, Files
+from workbench.jobs.foreman import Foreman
+from workbench.jobs.queue import ACTIVE, Job, JobQueue, Status, ending
+from workbench.tables import read_file
+from workbench.training.knobs import TuningKnobs
+from workbench.tuning.examples import read_examples
+from workbench.tuning.trainer import KIND, Trainer
+from workbench.tuning.versions import TunedModel, Versions
+
+Examples = str | os.PathLike[str] | bytes  # a chat JSONL file, or what it holds
+
+
+class Step(NamedTuple):
+    number: int
+    loss: float
+    valid_loss: float | None
+    tokens: int
+    at: float
+    saved: bool
+
+
+@dataclass(frozen=True)
+class TuningJob:
+    id: str
+    status: Status
+    suffix: str
+    model: str | None  # the tuned model's id, once it has succeeded
+    error: str
+    created_at: float
+    finished_at: float | None
+    total_steps: int | None
+    steps: tuple[Step, ...] = field(repr=False)
+
+
+class FineTuning:
+    def __init__(
+        self,
+        accounts: Accounts,
+        files: Files,
+        queue: JobQueue,
+        foreman: Foreman,
+        versions: Versions,
+        trainer: Trainer,
+        tenant: str,
+    ) -> None:
+        self._accounts, self._files, self._queue, self._versions = accounts, files, queue, versions
+        self._tenant = check_name(tenant, "The tenant's name")
+        foreman.take_on(KIND, trainer)
+
+    def start(
+        self,
+        examples: Examples,
+        knobs: TuningKnobs | None = None,
+        *,
+        validation: Examples | None = None,
+        suffix: str = "",
+    ) -> TuningJob:
+        """Check every line, and queue the job. It runs for as long as this or another workbench is open."""
+        given = {"training": examples} | ({} if validation is None else {"validation": validation})
+        contents = {what: _checked(source, what) for what, source in given.items()}
+        asked = self._asking(knobs, suffix)
+        self._accounts.open(self._tenant)
+        for what, data in contents.items():
+            name = f"{what}.jsonl" if isinstance(source := given[what], bytes) else Path(source).name
+            asked[f"{what}_file"] = self._files.add(self._tenant, name, "fine-tune", data).id
+        return self._view(self._queue.add(self._tenant, KIND, asked))
+
+    def get(self, id: str) -> TuningJob:
+        return self._view(self._job(id))
+
+    def jobs(self, limit: int = 20) -> list[TuningJob]:
+        """The newest first."""
+        return [self._view(job) for job in self._queue.newest_first(self._tenant, KIND)[:limit]]
+
+    def wait(self, id: str) -> TuningJob:
+        """Until it ends or is paused. Raises if it failed. Interrupting the wait leaves the job running."""
+        while self._job(id).status in ACTIVE:
+            time.sleep(0.25)
+        if (job := self.get(id)).status == "failed":
+            raise WorkbenchError(job.error)
+        return job
+
+    def pause(self, id: str) -> TuningJob:
+        return self._view(self._queue.change(self._job(id), "paused", ACTIVE, **ending("paused")))
+
+    def cancel(self, id: str) -> TuningJob:
+        allowed: tuple[Status, ...] = (*ACTIVE, "paused")
+        return self._view(self._queue.change(self._job(id), "cancelled", allowed, **ending("cancelled")))
+
+    def resume(self, id: str) -> TuningJob:
+        """Go on from the last checkpoint, after a pause, a cancellation or a failure."""
+        stopped: tuple[Status, ...] = ("paused", "cancelled", "failed")
+        return self._view(self._queue.change(self._job(id), "resumed", stopped, **ending("queued"), error=""))
+
+    def models(self) -> list[TunedModel]:
+        return self._versions.newest_first(self._tenant)
+
+    def delete(self, model: str) -> None:
+        self._versions.delete(self._tenant, check_name(model, "The model's id"))
+
+    def _start_from_files(
+        self, files: Mapping[str, str], knobs: TuningKnobs, suffix: str, metadata: Mapping[str, str]
+    ) -> Job:
+        """For the API, whose caller has uploaded the training file and perhaps a validation file."""
+        for what, id in files.items():
+            _checked(self._files.read(self._tenant, id), what)
+        asked = self._asking(knobs, suffix) | {f"{what}_file": id for what, id in files.items()}
+        return self._queue.add(self._tenant, KIND, asked | {"metadata": metadata})
+
+    def _asking(self, knobs: TuningKnobs | None, suffix: str) -> dict[str, object]:
+        if not isinstance(knobs, TuningKnobs | None):
+            raise InvalidInput(f"knobs must be a TuningKnobs, not {type(knobs).__name__}.")
+        if not re.fullmatch(r"[\w .-]{0,64}", str(suffix), re.ASCII):
+            raise InvalidInput("A suffix has up to 64 letters, digits, spaces and the signs _ . -")
+        return {
+            "base": self._versions.local_base(),
+            "knobs": dict(knobs or TuningKnobs()),
+            "suffix": "-".join(str(suffix).split()),
+            "validation_file": None,
+        }
+
+    def _job(self, id: str) -> Job:
+        return self._queue.get(self._tenant, KIND, id)
+
+    def _view(self, job: Job) -> TuningJob:
+        done, rows = job.progress.get("step", 0), self._queue.rows(job)
+        return TuningJob(
+            job.id,
+            job.status,
+            job.asked["suffix"],
+            job.progress.get("model"),
+            job.error,
+            job.created_at,
+            job.finished_at,
+            job.progress.get("steps"),
+            tuple(Step(number, **row) for number, row in rows.items() if number <= done),
+        )
+
+
+def _checked(source: Examples, what: str) -> bytes:
+    data = source if isinstance(source, bytes) else read_file(source, MAX_FILE_BYTES)
+    try:
+        read_examples(data)
+    except InvalidInput as error:
+        raise InvalidInput(f"The {what} file cannot be used. {error}") from None
+    return data

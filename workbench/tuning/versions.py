@@ -1,0 +1,71 @@
+"""Tuned models. An id ends in a hash of the base and the weights, so it can never mean anything else."""
+
+import functools
+import hashlib
+import time
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from workbench.engine.messages import Tuning
+from workbench.errors import InvalidInput, NotFound
+from workbench.settings import Settings
+from workbench.store.database import Database
+from workbench.store.schema import tuned_models
+
+
+class TunedModel(NamedTuple):
+    id: str
+    base: str
+    job_id: str
+    at: float
+
+
+class Versions:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+        self._weights = functools.lru_cache(maxsize=8)(self._read_weights)
+
+    def local_base(self) -> str:
+        if self._settings.small_url:
+            raise InvalidInput("The small model is on another server, and tuning needs the local engine.")
+        return self._settings.small_model
+
+    def add(self, connection: sa.Connection, tenant: str, model: TunedModel, weights: bytes) -> None:
+        insert = self._database.insert(tuned_models).on_conflict_do_nothing()
+        connection.execute(insert, model._asdict() | {"tenant": tenant, "weights": weights})
+
+    def newest_first(self, tenant: str, **matching: str) -> list[TunedModel]:
+        query = sa.select(*(tuned_models.c[name] for name in TunedModel._fields))
+        query = query.filter_by(tenant=tenant, **matching).order_by(tuned_models.c.at.desc())
+        with self._database.read() as connection:
+            return [TunedModel(*row) for row in connection.execute(query)]
+
+    def get(self, tenant: str, id: str) -> TunedModel:
+        if not (id.isprintable() and (found := self.newest_first(tenant, id=id))):
+            raise NotFound(f"This tenant has no tuned model {id[:100]!r}.", "model_not_found")
+        return found[0]
+
+    def serving(self, tenant: str, id: str) -> Tuning:
+        if (base := self.get(tenant, id).base) != self.local_base():
+            raise InvalidInput(f"{id} was tuned from {base}, which is no longer the small model.")
+        return Tuning(id, self._weights(tenant, id))
+
+    def delete(self, tenant: str, id: str) -> None:
+        self.get(tenant, id)
+        with self._database.write() as connection:
+            connection.execute(tuned_models.delete().filter_by(tenant=tenant, id=id))
+        self.forget_weights()
+
+    def forget_weights(self) -> None:
+        self._weights.cache_clear()
+
+    def _read_weights(self, tenant: str, id: str) -> bytes:
+        with self._database.read() as connection:
+            query = sa.select(tuned_models.c.weights).filter_by(tenant=tenant, id=id)
+            return bytes(connection.execute(query).scalar_one())
+
+
+def version_of(base: str, weights: bytes, suffix: str, job_id: str) -> TunedModel:
+    digest = hashlib.sha256(base.encode() + weights).hexdigest()[:16]
+    return TunedModel(":".join(filter(None, ("ft:small", suffix, digest))), base, job_id, time.time())

@@ -1,0 +1,1 @@
+"""Voice, as a cascade of three models: speech to text, the usual pipeline, and text to speech."""

@@ -1,0 +1,100 @@
+"""One spoken turn, as three kinds of request. The model reads only text, so tone and hesitation are lost.
+
+Waiting for the whole answer before speaking puts its full length into the silence. Overlapped, the first
+sentence is spoken while the rest is still being written.
+"""
+
+import re
+import threading
+from collections.abc import Callable, Generator
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.conversation import Prompt, Sound
+from workbench.knobs import Knobs
+from workbench.stage import Request
+from workbench.trace import Done, Event, Token
+from workbench.voice.audio import require_voice
+
+_FINISHED = re.compile(r"\s*\S.*?(?:[^\W\d]{3}\.|[!?:]|\n)\s", re.DOTALL)  # not at "Dr. " or "1. "
+_FIRST_CLAUSE = re.compile(r".{25,}?[,;]\s", re.DOTALL)  # a worse cut, but the user is waiting in silence
+
+
+class Spoken(NamedTuple):
+    text: str
+    samples: np.ndarray
+    request: Request
+
+
+class Ended(Exception):
+    """A request of the turn was refused, failed or was interrupted."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.reason)
+        self.request = request
+
+
+class Turn:
+    """`start` hands a request to the pipeline. `caller` holds the fields that say whose it is."""
+
+    def __init__(self, start: Callable[[Request], object], knobs: Knobs, **caller: Any) -> None:
+        self._start, self._knobs, self._caller = start, knobs, caller
+        self.requests: list[Request] = []
+        self.interrupted = threading.Event()
+
+    def interrupt(self) -> None:
+        self.interrupted.set()
+        for request in self.requests:
+            request.cancel("The user interrupted.")
+
+    def hear(self, sound: Sound) -> Request:
+        """Its `question` is the transcript."""
+        require_voice()
+        return self._run([], self._knobs, task="transcription", sound=sound)
+
+    def say(self, text: str, speed: float = 1.0) -> Spoken:
+        """For text that has been screened already."""
+        require_voice()
+        request = self._run([text], self._knobs.replace(screen_input=False), task="speech", speed=speed)
+        return Spoken(text, np.concatenate(request.results), request)
+
+    def answer(
+        self, prompt: Prompt, *, aloud: bool = True, overlap: bool = True, speed: float = 1.0
+    ) -> Generator[Token | Spoken, None, None]:
+        """The model writes on its own thread, so it goes on while a sentence is being made into sound."""
+        self.chat, events = self._begin(prompt, self._knobs)
+        unspoken, silent = "", True
+        try:
+            while not isinstance(event := events.get(), Done):
+                if isinstance(event, Token):
+                    yield event
+                    unspoken += event.text
+                    ready = _FINISHED.match(unspoken) or (_FIRST_CLAUSE.match(unspoken) if silent else None)
+                    if aloud and overlap and ready:
+                        unspoken, silent = unspoken[ready.end() :], False
+                        yield self.say(ready[0], speed)
+            if aloud and unspoken.strip():
+                yield self.say(unspoken, speed)
+        finally:
+            self.chat.cancel()
+            while self.chat.reply is None:
+                events.get()
+
+    def _begin(self, prompt: Any, knobs: Knobs, **options: Any) -> tuple[Request, SimpleQueue[Event]]:
+        events: SimpleQueue[Event] = SimpleQueue()
+        request = Request(prompt, knobs, listener=events.put, **self._caller, **options)
+        self.requests.append(request)
+        if self.interrupted.is_set():
+            self.interrupt()
+        self._start(request)
+        return request, events
+
+    def _run(self, prompt: Any, knobs: Knobs, **options: Any) -> Request:
+        request, events = self._begin(prompt, knobs, **options)
+        while not isinstance(events.get(), Done):
+            pass
+        if request.ended:
+            raise Ended(request)
+        return request

@@ -1,0 +1,112 @@
+"""Whisper and Piper, as services. Each has a worker to itself, so that hearing never waits for speaking."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import psutil
+from huggingface_hub import hf_hub_download
+
+from workbench.conversation import SAMPLE_RATE
+from workbench.errors import InvalidInput, ModelUnavailable, WorkbenchError
+from workbench.settings import Settings
+from workbench.workers.protocol import Failure, Inbox, Send
+
+_WHISPERS_RATE = 16_000
+
+
+class _Service:
+    facts = None
+
+    def serve(self, inbox: Inbox, send: Send) -> None:
+        while True:
+            call_id, inputs = inbox.get()
+            try:
+                send(call_id, self._answer(*inputs))
+            except WorkbenchError as error:
+                send(call_id, Failure(str(error), type(error)))
+
+    def _answer(self, content: Any, how: Any) -> Any:
+        raise NotImplementedError
+
+
+class ListeningService(_Service):
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        import transformers  # not at the top, since speaking needs no torch
+
+        from workbench.engine.loading import choose_device, limit_threads
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        limit_threads(settings)
+        self._processor: Any = transformers.WhisperProcessor.from_pretrained(folder)
+        self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+        self._model.requires_grad_(False).to(choose_device(settings))
+
+    def _answer(self, content: np.ndarray, how: str) -> tuple[str, str]:
+        """Samples and their language, if it is known, to text and its language."""
+        sound = _resampled(content, SAMPLE_RATE, _WHISPERS_RATE).astype(np.float32) / 2**15
+        features = self._processor(sound, sampling_rate=_WHISPERS_RATE, return_tensors="pt").input_features
+        heard = self._model.get_encoder()(features.to(self._model.device, self._model.dtype))
+        language, options = how.strip().lower().partition("-")[0], {}
+        if known := getattr(
+            self._model.generation_config, "lang_to_id", None
+        ):  # English-only models have none
+            language = (
+                language or self._processor.decode(self._model.detect_language(encoder_outputs=heard))[2:-2]
+            )
+            if f"<|{language}|>" not in known:
+                raise InvalidInput(
+                    f"language must be a code that Whisper knows, such as en, not {how[:20]!r}."
+                )
+            options = {"language": language, "task": "transcribe"}
+        most = 16 + 12 * len(content) // SAMPLE_RATE  # faster than anyone talks, and a stop to its loops
+        tokens = self._model.generate(encoder_outputs=heard, max_new_tokens=most, **options)
+        return self._processor.decode(tokens[0], skip_special_tokens=True).strip(), language or "en"
+
+
+class SpeakingService(_Service):
+    def __init__(self, _folder: Path, settings: Settings) -> None:
+        import onnxruntime
+        import piper
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = settings.threads or min(
+            4, max(1, (psutil.cpu_count(logical=False) or 1) - 1)
+        )
+        model, config = (_voice_file(settings.piper_voice, ending) for ending in ("", ".json"))
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._voice = piper.PiperVoice(session, piper.PiperConfig.from_dict(json.loads(config.read_bytes())))
+        self._manner = piper.SynthesisConfig
+
+    def _answer(self, content: str, how: float) -> np.ndarray:
+        """Text and its speed, to samples that end in a short pause."""
+        chunks = self._voice.synthesize(
+            content, self._manner(length_scale=self._voice.config.length_scale / how)
+        )
+        sounds = [_resampled(chunk.audio_int16_array, chunk.sample_rate, SAMPLE_RATE) for chunk in chunks]
+        return np.concatenate([*sounds, np.zeros(int(SAMPLE_RATE / 8 / how), np.int16)])
+
+
+def _voice_file(voice: str, ending: str) -> Path:
+    if voice.endswith(".onnx"):
+        return Path(voice + ending).expanduser()
+    if len(parts := voice.split("-")) != 3:
+        raise ModelUnavailable(
+            "WORKBENCH_PIPER_VOICE takes a name such as en_US-ljspeech-medium, or an .onnx file."
+        )
+    place = "rhasspy/piper-voices", "/".join([voice.partition("_")[0], *parts, f"{voice}.onnx{ending}"])
+    with contextlib.suppress(FileNotFoundError):  # a voice on disk must start without a network
+        return Path(hf_hub_download(*place, local_files_only=True))
+    return Path(hf_hub_download(*place))
+
+
+def _resampled(samples: np.ndarray, rate: int, wanted: int) -> np.ndarray:
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "s16", "mono")
+    frame.sample_rate, resampler = rate, av.AudioResampler("s16", "mono", wanted)
+    frames = [*resampler.resample(frame), *resampler.resample(None)]
+    return np.concatenate([np.zeros(0, np.int16), *(part.to_ndarray()[0] for part in frames)])
