@@ -29,7 +29,7 @@ def draw(result: Conversed) -> None:
 begin_page("Why does a voice assistant pause before it speaks?")
 st.caption(
     "This is a cascade, not a speech-to-speech model: Whisper writes the question down, the usual pipeline "
-    "answers in text, and Piper reads that aloud. Tone of voice is lost on the way."
+    "answers in text, and Piper reads that aloud."
 )
 spoken = st.sidebar.audio_input("Record a question", help="A browser allows this on localhost or over HTTPS.")
 uploaded = st.sidebar.file_uploader(

@@ -15,7 +15,7 @@ from workbench.rollouts.rollout import Rollout, Tally
 from workbench.study.evaluation.rolling_out import RolledOut
 
 _COLOURS = {"regression": OUTCOME_COLOURS["failed"], "no evidence": GREY, "improvement": SERIES_COLOURS[1]}
-_LONGEST_SHOWN = 160
+_LONGEST_SHOWN = 90
 
 
 def intervals(comparisons: Sequence[Comparison]) -> go.Figure:
@@ -37,7 +37,7 @@ def intervals(comparisons: Sequence[Comparison]) -> go.Figure:
     figure.add_vline(0, line={"color": GREY, "dash": "dot"})
     return styled(
         figure,
-        70 + 32 * len(comparisons),
+        90 + 28 * len(comparisons),
         showlegend=False,
         margin={"l": 10, "r": 10, "t": 6, "b": 10},
         xaxis={"title": "Change in pass rate, in points, with its interval (measured)", "range": [-102, 102]},
@@ -59,7 +59,7 @@ def changed_cases(report: Report, each_suite: int = 3) -> Html:
         by_suite.setdefault(pair.case.suite, []).append(pair)
     rows = [
         row(
-            _short(pair.case.input),
+            tag("div", _short(pair.case.input), tag("div", _wanted(pair), class_="wb-quiet")),
             cell(pair.baseline),
             cell(pair.candidate),
             marked=pair.baseline.passed > pair.candidate.passed,
@@ -157,6 +157,10 @@ def phases(rollout: Rollout) -> Html:
         ],
         rows,
     )
+
+
+def _wanted(pair: Pair) -> str:
+    return _short(f"{pair.case.suite}: {pair.case.check} {' or '.join(pair.case.expected)}")
 
 
 def _short(text: str) -> str:

@@ -42,7 +42,7 @@ def timeline(result: Conversed) -> go.Figure:
         range=[0, end_s]
     )
     figure.update_xaxes(title="Seconds after the question ended (measured)", row=len(titles))
-    return styled(figure.update_annotations(font_size=13), 320, showlegend=False, barmode="overlay")
+    return styled(figure.update_annotations(font_size=13), 290, showlegend=False, barmode="overlay")
 
 
 def waits(result: Conversed) -> Html:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Version = str | Knobs  # a model, a tuned model, a stored prompt such as support@dev, or whole knobs
 Suite = str | os.PathLike[str] | Case
+Progress = Callable[[int, int], object]  # told the answers so far and in all. It may raise, to stop the run.
 
 EVALUATING = Knobs(model="small", rag=False, max_tokens=48)
 # A cached answer is not this version's, a rollout would swap the version, and safety cases are not abuse.
@@ -37,9 +38,9 @@ def evaluate(
     knobs: Knobs = EVALUATING,
     confidence: float = 0.95,
     tenant: str = "demo",
-    progress: Callable[[int, int], object] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
 ) -> Report:
-    """`knobs` apply to a version that is given by name. `progress` hears of each answer."""
+    """`knobs` apply to a version that is given by name."""
     if not isinstance(confidence, float) or not 0.5 <= confidence <= 0.9999:
         raise InvalidInput(f"confidence must be from 0.5 to 0.9999, not {confidence!r}.")
     sources = [suites] if isinstance(suites, str | os.PathLike | Case) else suites
@@ -49,15 +50,15 @@ def evaluate(
     if not (cases := list(dict.fromkeys(found))):
         raise InvalidInput("Name at least one suite.")
     sides = [knobs_of(version, knobs) for version in (baseline, candidate)]
-    answers: list[Answer] = []
-    for answer in answer_all(bench, [(case, side) for case in cases for side in sides], tenant):
-        answers.append(answer)
-        progress(len(answers), 2 * len(cases))
+    answers = list(answer_all(bench, [(case, side) for case in cases for side in sides], tenant, progress))
+    progress(len(answers), len(answers))
     names = [_name(version, other) for version, other in zip((baseline, candidate), sides[::-1], strict=True)]
     return Report(names[0], names[1], confidence, tuple(map(Pair, cases, answers[::2], answers[1::2])))
 
 
-def answer_all(bench: "Workbench", work: Sequence[tuple[Case, Knobs]], tenant: str) -> Iterator[Answer]:
+def answer_all(
+    bench: "Workbench", work: Sequence[tuple[Case, Knobs]], tenant: str, progress: Progress
+) -> Iterator[Answer]:
     """In order, while a batch's worth is kept in flight."""
     account = bench.internals.parts.accounts
     seats = min(_AT_ONCE, account.terms(account.open(tenant).tier).concurrent_requests or _AT_ONCE)
@@ -67,7 +68,10 @@ def answer_all(bench: "Workbench", work: Sequence[tuple[Case, Knobs]], tenant: s
     )
     running = deque(islice(streams, seats))
     try:
-        for case, _ in work:
+        for done, (case, _) in enumerate(work):
+            progress(done, len(work))
+            while not running[0].wait(0.2):
+                progress(done, len(work))
             reply = running.popleft().result()
             running.extend(islice(streams, 1))
             if reply.outcome in UNFINISHED:  # an outage is not a wrong answer

@@ -74,7 +74,7 @@ class Rollout(BaseModel):
         """A user's place on the line from 0 to 1 is fixed, so widening never sends anyone back."""
         if self.regions and self.state == "running":
             return region.strip().lower() in self.regions
-        digest = hashlib.sha256(ascii((self.name, user)).encode()).digest()
+        digest = hashlib.sha256(ascii((self.control, self.candidate, user)).encode()).digest()
         return int.from_bytes(digest[:6]) / 2**48 < self.share
 
     def judge(self) -> None:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from workbench.evals import Report
+from workbench.evals import Report, evaluate
 from workbench.evals.paired import Comparison
 from workbench.knobset import knob
 from workbench.resources import DATA
 from workbench.study.background import Experiment
-from workbench.study.evaluation.comparing import UNSCREENED, watched_evaluation
+from workbench.study.evaluation.comparing import UNSCREENED, reporting_to
 from workbench.training.knobs import TuningKnobs
 from workbench.tuning.service import Step, TuningJob
 
@@ -39,6 +39,10 @@ class TaskKnobs(TuningKnobs):
         "Style teaches a pirate's voice. Refusal teaches it to decline. Balanced adds harmless look-alikes.")
     # fmt: on
 
+    @property
+    def training(self) -> TuningKnobs:
+        return TuningKnobs(**self.model_dump(exclude={"task"}))
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -52,9 +56,8 @@ def examples_of(task: str) -> Path:
 
 
 def start_task(bench: "Workbench", knobs: TaskKnobs, upload: bytes = b"") -> TuningJob:
-    training = TuningKnobs(**knobs.model_dump(exclude={"task"}))
     examples = upload if knobs.task == OWN else examples_of(knobs.task)
-    return bench.tuning().start(examples, training, suffix=knobs.task)
+    return bench.tuning().start(examples, knobs.training, suffix=knobs.task)
 
 
 def latest_job(bench: "Workbench", task: str) -> TuningJob | None:
@@ -69,9 +72,9 @@ class Scoring(Experiment[Scored]):
         super().__init__()
 
     def _work(self) -> None:
-        job = self._bench.tuning().wait(self._job.id)
-        report = watched_evaluation(
-            self, self._bench, "small", str(job.model), SUITES[self._task], knobs=UNSCREENED
+        job, suites = self._bench.tuning().wait(self._job.id), SUITES[self._task]
+        report = evaluate(
+            self._bench, "small", str(job.model), suites, knobs=UNSCREENED, progress=reporting_to(self)
         )
         self.latest = Scored((job.finished_at or 0) - job.created_at, job.steps, report)
 

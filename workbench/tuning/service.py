@@ -37,6 +37,7 @@ class TuningJob:
     id: str
     status: Status
     suffix: str
+    knobs: TuningKnobs = field(repr=False)
     model: str | None  # the tuned model's id, once it has succeeded
     error: str
     created_at: float
@@ -141,6 +142,7 @@ class FineTuning:
             job.id,
             job.status,
             job.asked["suffix"],
+            TuningKnobs(**job.asked["knobs"]),
             job.progress.get("model"),
             job.error,
             job.created_at,

@@ -31,7 +31,8 @@ def compare_view(knobs: EvalKnobs) -> None:
 
     upload = st.sidebar.file_uploader(
         "Your own suite",
-        ["csv", "tsv", "jsonl", "txt"],
+        ["csv", "tsv", "jsonl"],
+        max_upload_size=20,
         help="CSV or JSONL with input and expected, and perhaps check and context.",
     )
     try:
@@ -79,7 +80,7 @@ def review_view() -> None:
         result = review.result()
         verdict = "could be chance" if result.verdict == "no evidence" else "is more than chance"
         takeaway(
-            f"You chose {report.baseline} {result.lost} times and {report.candidate} {result.gained}. That "
+            f"Your votes: {result.lost} for {report.baseline}, {result.gained} for {report.candidate}. That "
             f"{verdict}. Stopping when the tally suits you spoils the test."
         )
         chart(evaluation.intervals([result]).update_xaxes(title="The candidate's lead, in points"), "votes")

@@ -21,10 +21,10 @@ _COMPACT = """<style>
 [data-testid="stMain"] [data-testid="stVerticalBlock"] { gap: 0.55rem; position: relative; }
 [data-testid="stSidebar"] [data-testid="stVerticalBlock"] { gap: 0.4rem; }
 [data-testid="stSidebarHeader"] { height: 2rem; margin-bottom: 0; }
-[data-testid="stMain"] h3 { padding: 0 2rem 0.7rem 0; }
+[data-testid="stMain"] h3 { padding: 0.2rem 2rem 0.6rem 0; font-size: 1.35rem; }
 [data-testid="stTabPanel"], [role="tabpanel"] { padding-top: 0.55rem; }
 @media (min-width: 1100px) {
-  div:has(> .st-key-ways) { position: absolute; top: 2.7rem; right: 0; width: auto; z-index: 1; }
+  div:has(> .st-key-ways) { position: absolute; top: 2.2rem; right: 0; width: auto; z-index: 1; }
 }
 </style>"""
 

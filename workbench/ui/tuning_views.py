@@ -8,6 +8,7 @@ from workbench.charts import evaluation, jobs
 from workbench.charts.markup import callout
 from workbench.jobs.queue import ACTIVE
 from workbench.study import tuning
+from workbench.training.knobs import TuningKnobs
 from workbench.tuning.service import TuningJob
 from workbench.ui.live import keep_drawing
 from workbench.ui.pieces import attempt, chart, lab_links, show_refusal, takeaway
@@ -41,6 +42,8 @@ def job_view(knobs: tuning.TaskKnobs) -> None:
             attempt(lambda: shared_bench().tuning().resume(job.id))
         st.markdown(f"**Predict:** {tuning.PREDICTIONS[knobs.task]}", width="stretch")
     show_refusal()
+    if not (locked or active or own) and knobs.training != (job.knobs if job else TuningKnobs()):
+        st.html(callout("Press Train.", "The knobs have changed since this run."))
 
     if job is None and own:
         st.code(tuning.examples_of("style").read_text("utf-8").partition("\n")[0], "json", wrap_lines=True)
@@ -101,7 +104,7 @@ def _draw_progress(id: str, was_active: bool) -> None:
     else:
         rest = f"Resume goes on from {f'the checkpoint at step {saved}' if saved else 'the start'}."
         st.html(callout(f"{job.status.capitalize()}.", f"{job.error} {rest}", "alarm" if job.error else ""))
-    chart(jobs.loss(job.steps, job.total_steps), "loss")
+    chart(jobs.loss(job.steps, job.total_steps).update_layout(height=360), "loss")
 
 
 def _score(job: TuningJob, task: str) -> None:

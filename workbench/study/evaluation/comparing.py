@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InvalidInput
 from workbench.evals import Report, evaluate
-from workbench.evals.run import EVALUATING
+from workbench.evals.run import EVALUATING, Progress
 from workbench.evals.suites import SHIPPED, Case
 from workbench.knobs import SPECS
 from workbench.study.background import Experiment
@@ -43,11 +43,8 @@ def versions_on_offer(bench: "Workbench", tenant: str) -> list[str]:
     return [*prompts, *SPECS["model"].choices, *(model.id for model in bench.tuning(tenant=tenant).models())]
 
 
-def watched_evaluation(work: Experiment[Any], *arguments: Any, **options: Any) -> Report:
-    def progress(done: int, total: int) -> None:
-        work.report(f"{done} of {total} answers marked")
-
-    return evaluate(*arguments, progress=progress, **options)
+def reporting_to(work: Experiment[Any]) -> Progress:
+    return lambda done, total: work.report(f"{done} of {total} answers marked")
 
 
 class Comparing(Experiment[Report]):
@@ -67,7 +64,9 @@ class Comparing(Experiment[Report]):
         add_sample(self._bench, self._tenant)
         sides, asking = (knobs.baseline, knobs.candidate), EVALUATING if knobs.screens else UNSCREENED
         suites = self._own or knobs.suites
-        self.latest = watched_evaluation(self, self._bench, *sides, suites, knobs=asking, tenant=self._tenant)
+        self.latest = evaluate(
+            self._bench, *sides, suites, knobs=asking, tenant=self._tenant, progress=reporting_to(self)
+        )
 
 
 def as_set(report: Report, knobs: EvalKnobs) -> Report:
@@ -85,7 +84,7 @@ def about_report(report: Report) -> str:
     counts = f"Of {whole.cases} cases, {report.candidate} lost {whole.lost} and gained {whole.gained}."
     if worse:
         risk = f"An equal version would be flagged at most {report.false_alarm_rate:.1%} of the time."
-        return f"{counts} That is a regression in: {', '.join(worse)}. {risk}"
+        return f"{counts} The evidence shows a regression ({'; '.join(worse)}). {risk}"
     if whole.verdict == "improvement":
         return f"{counts} That is an improvement, of at least {100 * whole.low:.0f} points."
     return f"{counts} That shows no regression, but cannot rule out a loss of {-100 * whole.low:.0f} points."

@@ -10,7 +10,7 @@ from workbench.evals.paired import Comparison, compare
 from workbench.evals.run import answer_all, knobs_of
 from workbench.evals.suites import load_suite
 from workbench.study.background import Experiment
-from workbench.study.evaluation.comparing import UNSCREENED, add_sample
+from workbench.study.evaluation.comparing import UNSCREENED, add_sample, reporting_to
 from workbench.study.evaluation.knobs import EvalKnobs
 
 if TYPE_CHECKING:
@@ -33,12 +33,10 @@ class Repeating(Experiment[Repeated]):
 
     def _work(self) -> None:
         add_sample(self._bench)
-        knobs, cases, marks = self._knobs, load_suite("correctness"), list[bool]()
+        knobs, cases = self._knobs, load_suite("correctness")
         asking = knobs_of(knobs.baseline, UNSCREENED.replace(temperature=knobs.temperature, max_tokens=24))
         work = [(case, asking) for case in cases for _ in range(knobs.repeats)]
-        for answer in answer_all(self._bench, work, "demo"):
-            marks.append(answer.passed)
-            self.report(f"{len(marks)} of {len(work)} answers marked")
+        marks = [answer.passed for answer in answer_all(self._bench, work, "demo", reporting_to(self))]
         by_case = (tuple(marks[at : at + knobs.repeats]) for at in range(0, len(marks), knobs.repeats))
         self.latest = Repeated(knobs.baseline, tuple(by_case))
 
