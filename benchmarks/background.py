@@ -75,7 +75,7 @@ def measure_batch(client: openai.OpenAI, page: Page) -> None:
 def measure_tuning(client: openai.OpenAI, page: Page) -> None:
     def redraw_s() -> float:
         began, before = time.perf_counter(), page.locator(".wb-callout").first.inner_text()
-        page.get_by_role("button", name=next(precisions), exact=True).click()
+        page.get_by_role("radio", name=next(precisions), exact=True).click()
         page.wait_for_function(
             "before => document.querySelector('.wb-callout').innerText != before", arg=before
         )

@@ -6,10 +6,10 @@ from workbench.charts.markup import callout
 from workbench.errors import InvalidInput
 from workbench.study.rag.desk import Desk
 from workbench.study.rag.knobs import RagKnobs
-from workbench.study.warm_up import SEARCH
+from workbench.study.warm_up import SEARCH, IndexingHandbook
 from workbench.ui import rag_views
 from workbench.ui.knobs import knob_panel, knobs_of_tab
-from workbench.ui.live import warm
+from workbench.ui.live import prepared, warm
 from workbench.ui.pieces import begin_page, progress_bar, show_the_code
 from workbench.ui.session import shared_bench, visitors_tenant
 
@@ -30,7 +30,7 @@ tabs = st.tabs(list(TABS), key="lab", on_change="rerun", bind="query-params")
 for tab, (name, view) in zip(tabs, TABS.items(), strict=True):
     if tab.open:
         with tab:
-            if not warm(*SEARCH):
+            if not (warm(*SEARCH) and prepared("handbook index", IndexingHandbook)):
                 rag_views.recorded_view(name)
                 continue
             try:

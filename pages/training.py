@@ -21,8 +21,9 @@ def draw_alignment(result: Alignment) -> None:
     chart(pictures.losses(result.phases), "losses")
     st.caption(
         f"Measured on a model of {result.parameters:,} weights, in a world of eight animals. The true score "
-        "is a point for each fact or courtesy, less one for each false, broken or repeated sentence. PPO, "
-        "the reinforcement step, never sees it. KL is how far the model's choices have moved."
+        "is a point for each fact or courtesy, less one for each false, broken or repeated sentence, and "
+        "more for a long one. PPO, the reinforcement step, never sees it. KL is how far the model's "
+        "choices have moved."
     )
 
 

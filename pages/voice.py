@@ -33,7 +33,7 @@ st.caption(
 )
 spoken = st.sidebar.audio_input("Record a question", help="A browser allows this on localhost or over HTTPS.")
 uploaded = st.sidebar.file_uploader(
-    "Or upload one", ["wav", "mp3", "m4a", "flac", "ogg", "webm"], max_upload_size=25
+    "Or upload one", max_upload_size=25, help="wav, mp3, m4a, flac, ogg or webm, of up to two minutes."
 )
 knobs = knob_panel(VoiceKnobs(), featured=list(VoiceKnobs.specs()))
 

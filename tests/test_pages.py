@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 
@@ -420,3 +421,29 @@ def test_a_link_carries_a_prompt_or_a_claim(visit):
 def test_the_app_listens_on_loopback_only(app):
     listening = [c.laddr.ip for c in psutil.Process(app[1].pid).net_connections() if c.status == "LISTEN"]
     assert set(listening) <= {"127.0.0.1"} and (listening or sys.platform == "win32")
+
+
+def test_the_menu_leads_to_a_fine_tune_that_outlives_its_page_and_a_blind_review(visit, tiny_app):
+    page = visit("estimator", on=tiny_app)
+    page.get_by_text("Model's life").click()
+    page.get_by_role("link", name="Fine-tuning").click()
+    page.get_by_role("radio", name="your file").click()
+    for answer, shown in (("", "Line 1: Message 2 is empty"), ("Ahoy", "It goes on if you leave")):
+        messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": answer}]
+        file = {
+            "name": f"a{answer}.jsonl",
+            "mimeType": "text/plain",
+            "buffer": json.dumps({"messages": messages}).encode(),
+        }
+        page.locator("input[type=file]").set_input_files(file)
+        expect(page.get_by_text(file["name"])).to_be_visible()
+        at_rest(page)
+        click(page, "Train")
+        expect(page.get_by_text(shown)).to_be_visible()
+
+    page = visit("evaluation?lab=Blind review", "Which answer is better?", on=tiny_app, recorded=True)
+    click(page, "Left is better")
+    expect(page.get_by_text("1 judged")).to_be_visible()
+    page = visit("tuning?task=your file", "scoring it on unseen cases", on=tiny_app, recorded=True)
+    page.get_by_role("tab", name="Tuned models").click()
+    expect(page.get_by_text("ft:small:your-file:")).to_be_visible()

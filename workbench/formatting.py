@@ -31,7 +31,7 @@ def duration(seconds: float | None) -> str:
 
 
 def stage_title(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return name.replace("_", " ").capitalize().replace(" api", " API")
 
 
 def quantity(value: float, unit: str = "") -> str:

@@ -1,10 +1,19 @@
 """Build HTML in which every string is text unless it is already known to be markup."""
 
+import re
+import tomllib
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
+from workbench.resources import DATA
+
 STYLE = f"<style>{files('workbench.charts').joinpath('style.css').read_text('utf-8')}</style>"
+_MEANINGS = {
+    term.lower(): meaning
+    for term, meaning in tomllib.loads((DATA / "glossary.toml").read_text("utf-8")).items()
+}
+_TERMS = re.compile(rf"\b({'|'.join(map(re.escape, _MEANINGS))})\b", re.IGNORECASE | re.ASCII)
 
 
 class Html(str):
@@ -25,6 +34,16 @@ def tag(name: str, /, *children: object, **attributes: str | bool | None) -> Htm
     return Html(f"<{name}{written}>{inner}</{name}>")
 
 
+def explained(text: str) -> Html:
+    """The first use of each term in the glossary gets its meaning, shown on hover."""
+    unused = dict(_MEANINGS)
+    parts = (
+        tag("abbr", part, title=m) if (m := unused.pop(part.lower(), "")) else part
+        for part in _TERMS.split(text)
+    )
+    return text if isinstance(text, Html) else tag("span", *parts)
+
+
 def callout(title: str, text: str, tone: str = "") -> Html:
     return tag(
         "div",
@@ -41,4 +60,4 @@ def row(*values: object, cell: str = "td", marked: bool = False) -> Html:
 
 
 def table(headings: Sequence[str], rows: Iterable[Html]) -> Html:
-    return tag("table", row(*headings, cell="th"), *rows, class_="wb-table")
+    return tag("table", row(*map(explained, headings), cell="th"), *rows, class_="wb-table")

@@ -143,7 +143,8 @@ def index_curves(reports: Sequence[IndexReport]) -> go.Figure:
         tickformat="~g",
     )
     return styled(
-        figure.update_yaxes(title=f"Recall of the {NEIGHBOURS} nearest", tickformat=".0%"), height=280
+        figure.update_yaxes(title=f"Recall of the {NEIGHBOURS} nearest", tickformat=".0%", maxallowed=1.04),
+        height=280,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.charts.markup import Html, tag
+from workbench.charts.markup import Html, explained, tag
 from workbench.formatting import NOTHING, dollars, duration
 from workbench.knobs import SPECS
 from workbench.metrics import TrafficReport
@@ -57,7 +57,7 @@ def tiles(figures: Sequence[Figure]) -> Html:
     cells = [
         tag(
             "div",
-            tag("span", figure.title, class_="wb-quiet"),
+            tag("span", explained(figure.title), class_="wb-quiet"),
             tag("b", figure.value),
             tag("small", figure.basis),
             class_="wb-tile alarm" if figure.alarming else "wb-tile",

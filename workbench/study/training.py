@@ -50,8 +50,8 @@ def about_alignment(result: Alignment) -> str:
 def about_reasoning(result: Reasoning) -> str:
     (first, last), least, most = _ends(result.accuracy), result.efforts[0], result.efforts[-1]
     return (
-        f"Told only right or wrong, the model went from {first:.0%} to {last:.0%}. On unseen sums, high "
-        f"effort gets {most.accuracy:.0%} against {least.accuracy:.0%} with none, for "
+        f"Rewarded only for right, short answers, the model went from {first:.0%} to {last:.0%}. On unseen "
+        f"sums, high effort gets {most.accuracy:.0%} against {least.accuracy:.0%} with none, for "
         f"{most.billed_tokens / least.billed_tokens:.1f} times the billed tokens."
     )
 

@@ -49,3 +49,16 @@ class WarmUp(Experiment[bool]):
 
     def _note(self, progress: Progress) -> None:
         self.doing = progress.message
+
+
+class IndexingHandbook(Experiment[bool]):
+    def __init__(self, bench: "Workbench") -> None:
+        self._library = bench.internals.parts.library
+        super().__init__()
+        self.wait(0.2)  # it is usually stored already, and the page then need not draw twice
+
+    def _work(self) -> None:
+        self._library.index(
+            "demo", "handbook", lambda doing, share: self.report(f"Indexing the handbook: {share:.0%}")
+        )
+        self.latest = True

@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from workbench.charts import comparison, waterfall
 from workbench.charts.exchange import exchange
@@ -41,14 +42,7 @@ def compare_view(knobs: Knobs) -> None:
     if run or st.session_state.setdefault("compare_unseen", True):
         st.session_state["compare_unseen"] = False
         for slot, side, own, other in zip(slots, "AB", (knobs, changed), (changed, knobs), strict=True):
-            with closing(
-                run_side(shared_bench(), prompt, own, tenant=tenant(), scope=visitor(), twice=twice)
-            ) as streams:
-                for stream in streams:
-                    for trace in watch(stream):
-                        slot.html(_title(side, own, other) + loading_note(trace) + exchange(None, trace))
-            results.append((own, stream.result()))
-            slot.html(_title(side, own, other) + exchange(None, stream.result()))
+            results.append((own, stream_side(slot, _title(side, own, other), prompt, own, twice)))
 
     if len(results) < 2:
         for slot in slots:
@@ -66,6 +60,17 @@ def compare_view(knobs: Knobs) -> None:
                 chart(
                     waterfall(reply.trace, until_s=max(a.trace.total_s, b.trace.total_s)), f"waterfall_{side}"
                 )
+
+
+def stream_side(slot: DeltaGenerator, title: Html, prompt: str, knobs: Knobs, twice: bool = False) -> Reply:
+    with closing(
+        run_side(shared_bench(), prompt, knobs, tenant=tenant(), scope=visitor(), twice=twice)
+    ) as streams:
+        for stream in streams:
+            for trace in watch(stream):
+                slot.html(title + loading_note(trace) + exchange(None, trace))
+    slot.html(title + exchange(None, stream.result()))
+    return stream.result()
 
 
 def _contrast(spec: KnobSpec) -> Any:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import plotly.graph_objects as go
 import streamlit as st
 
-from workbench.charts.markup import STYLE, callout, tag
+from workbench.charts.markup import STYLE, callout, explained, tag
 from workbench.errors import WorkbenchError
 from workbench.trace import Loading, Trace
 from workbench.ui.sharing import linked_prompt, offer_prompt
@@ -40,7 +40,7 @@ def chart(figure: go.Figure, key: str) -> None:
 
 def takeaway(sentences: str) -> None:
     if sentences:
-        st.html(callout("In an interview:", sentences))
+        st.html(callout("In an interview:", explained(sentences)))
 
 
 def escaped(markdown: str) -> str:

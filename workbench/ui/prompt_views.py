@@ -1,18 +1,17 @@
 """The Prompts page's tabs. They leave every rule to the registry, and show its refusals."""
 
-from contextlib import closing
-
 import streamlit as st
 
 from workbench.charts import comparison
 from workbench.charts.exchange import exchange
+from workbench.charts.markup import tag
 from workbench.prompts.entry import LABELS, Entry
 from workbench.prompts.registry import Registry
-from workbench.study.compare import run_side
 from workbench.study.prompts import ASKING, QUESTION, VARIABLES, share
 from workbench.study.takeaways import about_comparison
-from workbench.ui.pieces import attempt, loading_note, takeaway
-from workbench.ui.session import shared_bench, tenant, visitor, watch
+from workbench.ui.compare_view import stream_side
+from workbench.ui.pieces import attempt, takeaway
+from workbench.ui.session import shared_bench, tenant
 
 
 def edit_view(registry: Registry, entry: Entry, number: int) -> None:
@@ -58,23 +57,19 @@ def compare_versions(registry: Registry, entry: Entry, a: int, b: int) -> None:
             st.text_input("Question", QUESTION),
             st.text_input("Variables (JSON)", VARIABLES),
         )
-        if not st.button("Run both", type="primary", icon=":material/play_arrow:"):
-            return
-    replies = []
-    for column, side, number in zip(st.columns(2, gap="medium"), "AB", (a, b), strict=True):
-        box = column.container(border=True, height=150)
-        title = box.empty()
-        title.caption(f"{side}: v{number}")
-        slot, knobs = box.empty(), ASKING.replace(stored_prompt=f"{entry.name}@{number}", variables=variables)
-        with closing(run_side(shared_bench(), question, knobs, tenant=tenant(), scope=visitor())) as streams:
-            for stream in streams:
-                for trace in watch(stream):
-                    slot.html(loading_note(trace) + exchange(None, trace))
-        replies.append(stream.result())
-        usage = replies[-1].usage
-        title.caption(
-            f"{side}: v{number}, {usage.prompt_tokens:,} tokens in and {usage.completion_tokens:,} out"
-        )
-        slot.html(exchange(None, replies[-1]))
+        run = st.button("Run both", type="primary", icon=":material/play_arrow:")
+    sides = [ASKING.replace(stored_prompt=f"{entry.name}@{number}", variables=variables) for number in (a, b)]
+    slots = [column.container(border=True, height=170).empty() for column in st.columns(2, gap="medium")]
+    titles = [tag("b", f"A: v{a}"), tag("b", f"B: v{b}")]
+    asked, replies = st.session_state.get("compared versions", (None, []))
+    if run or asked != (question, sides):
+        replies = [
+            stream_side(slot, title, question, knobs)
+            for slot, title, knobs in zip(slots, titles, sides, strict=True)
+        ]
+        st.session_state["compared versions"] = (question, sides), replies
+    for slot, title, reply in zip(slots, titles, replies, strict=True):
+        tokens = f", {reply.usage.prompt_tokens:,} tokens in and {reply.usage.completion_tokens:,} out"
+        slot.html(tag("div", title, tokens, exchange(None, reply)))
     takeaway(about_comparison(replies[0], replies[1]))
     st.html(comparison(replies[0], replies[1], ASKING.daily_requests))

@@ -13,7 +13,7 @@ from workbench.study.interview.facts import facts_after
 from workbench.study.interview.interview import Interview, new_attempt
 from workbench.study.interview.progress import Progress, weak_topics
 from workbench.study.interview.walkthrough import STEPS
-from workbench.ui.pieces import begin_page, escaped
+from workbench.ui.pieces import begin_page, escaped, lab_links
 from workbench.ui.session import shared_bench, visitors_tenant
 
 _MOST_DUE = 4
@@ -55,7 +55,12 @@ def start_view(progress: Progress, catalogue: Catalogue) -> None:
             "numbers, and shows answers at the end. Your work is saved for this browser. No language model "
             "grades it."
         )
-        history = progress.all()
+        if not (history := progress.all()):
+            st.markdown(
+                "**Only one evening?** Do the first question guided, test the rules of thumb, then take "
+                "one mock."
+            )
+            lab_links({"Rules of thumb": "rules", "Size a fleet": "estimator", "Handbook": "handbook"})
         topics = [topic for topic in weak_topics(history) if topic.name in walkthroughs]
         if topics:
             due = [topic for topic in topics if topic.due_at <= time.time()]
