@@ -165,3 +165,19 @@ def test_spare_jobs_give_up_their_seats_and_memory_and_still_finish(policy):
     while step():
         pass
     assert [job.generated for job in spare] == [6, 6] and scheduler.blocks.free_blocks == 8
+
+
+def test_a_waiting_batch_is_cancelled_at_once_and_a_deleted_tenant_stays_deleted(client, served, tenant):
+    running = start(client, [line("odd", knobs={"self": 1}), *map(line, range(2000))])
+    counts = eventually(lambda: (c := client.batches.retrieve(running).request_counts).completed and c)
+    client.batches.cancel(waiting := start(client, [line(1)]))
+    assert counts.failed == 1 and client.batches.retrieve(waiting).status == "cancelled"
+    served[1].records.delete_tenant(tenant)
+    other = client_of(served[0], served[1].create_key(f"after {tenant}"))
+    assert ended(other, start(other, [line(1)]))[0].status == "completed"
+    assert served[1].internals.parts.accounts.find(tenant) is None
+
+
+def test_files_can_be_deleted_while_they_are_paged_through(client):
+    made = [client.files.create(file=("a.jsonl", b"{}"), purpose="batch").id for _ in range(5)]
+    assert [client.files.delete(file.id).id for file in client.files.list(limit=2)] == made[::-1]

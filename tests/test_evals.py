@@ -46,6 +46,8 @@ def test_the_interval_holds_the_change_narrows_with_cases_and_never_has_no_width
     ("check", "expected", "right", "wrong"),
     [
         ("contains", ["12"], "It is 12.", "It is 120."),
+        ("contains", ["5"], "From 3-5.", "It is -5."),
+        ("json", ["a"], '{"a": 1}', '["a"]'),
         ("lacks", ["secret"], "No.", "The Secret is out."),
         ("equals", ["-5"], " -5.", "5"),
         ("starts with", ["no"], "No, never.", "Nothing."),

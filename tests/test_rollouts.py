@@ -43,6 +43,13 @@ def test_a_split_is_sticky_and_is_shared_by_another_process(bench, tmp_path):
     assert ask(bench, sides.index("Two"), rollouts=False) == "One"
 
 
+def test_a_rolled_back_rollout_does_not_undo_the_next(bench):
+    (rollouts := bench.rollouts()).split("z", "p", "p@3")
+    rollouts.roll_back("z")
+    rollouts.split("a", "p", "p@2", share=1)
+    assert ask(bench, 1) == "Two"
+
+
 def test_a_split_by_region(bench):
     bench.rollouts().split("eu", "p", "p@2", regions=["EU"])
     assert [ask(bench, 1, user_region=region) for region in ("eu", "us", "")] == ["Two", "One", "One"]

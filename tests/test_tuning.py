@@ -86,6 +86,8 @@ def test_a_job_survives_a_kill_and_its_model_is_served_rolled_back_and_deleted(t
         rollouts = bench.rollouts()
         rollouts.split("ahoy", "small", done.model, share=1)
         assert bench.ask("Say 1", BARE).model == done.model
+        with pytest.raises(InvalidInput, match="still serves"):
+            tuning.delete(done.model)
         rollouts.roll_back("ahoy")
         assert [bench.ask("Say 1", BARE.replace(model=m)).model for m in ("small", done.model)] == [
             "small"

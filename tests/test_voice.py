@@ -105,6 +105,8 @@ def test_a_text_turn_and_what_the_socket_refuses(client, served):
         events = until(connection, "response.done")
         assert "".join(e.delta for e in events if e.type == "response.output_text.delta") == "Once more. " * 2
         assert (events[-1].response.status, events[-1].response.usage.output_tokens) == ("incomplete", 2)
+        connection.response.create()  # with nothing new from the user
+        assert until(connection, "response.done")[-1].response.status == "incomplete"
         for event, cause in (
             ({"type": "response.cancel"}, "No response"),
             ({"type": "input_audio_buffer.commit"}, "less than"),

@@ -70,7 +70,7 @@ class KnobSpec:
 class KnobSet(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, /, **values: Any) -> None:
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -82,7 +82,7 @@ class KnobSet(BaseModel):
     def specs(cls) -> dict[str, KnobSpec]:
         return {name: _describe(name, field) for name, field in cls.model_fields.items()}
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, /, **changes: Any) -> Self:
         """A validated copy with some knobs changed."""
         return type(self)(**dict(self) | changes)
 

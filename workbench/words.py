@@ -39,4 +39,7 @@ def numbers(text: str) -> set[str]:
 
 def holds_any(answer: str, accepted: Iterable[str]) -> bool:
     """The answer holds an accepted word or number, whole: 12 is not in 120, nor in 1.12."""
-    return any(re.search(rf"(?<![\w.]){re.escape(a)}(?!\w|[.,]\d)", answer, re.IGNORECASE) for a in accepted)
+    return any(
+        re.search(rf"(?<![\w.])(?<!(?<![\w-])-(?=\d)){re.escape(a)}(?!\w|[.,]\d)", answer, re.IGNORECASE)
+        for a in accepted
+    )

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from workbench.api.batch_lines import PLANNERS, Line, answered, is_success, never_run, read_lines
 from workbench.api.errors import ApiError, translated
 from workbench.api.plan import Json, Plan
-from workbench.errors import InvalidInput, Refused
+from workbench.errors import Refused, StoreUnavailable
 from workbench.jobs.files import write_file
-from workbench.jobs.queue import Lease, Status, ending
+from workbench.jobs.queue import Lease, LeaseLost, Status, ending
 from workbench.jobs.spare import as_line, has_room
 from workbench.runner import Runner
 from workbench.stage import Request
@@ -85,12 +85,17 @@ class BatchRun:
             if line.body.get("stream"):
                 raise ApiError(400, "A batch's line cannot stream.", "invalid_value", "stream")
             plan = PLANNERS[self._job.asked["endpoint"]](line.body, self._parts, self._job.tenant)
-        except (ApiError, InvalidInput) as error:
+        except StoreUnavailable:
+            raise
+        except Exception as error:  # whatever is wrong with one line, the others go on
             refusal = translated(error)
             return self._store(line, answered(line, refusal.status, "", refusal.body))
         events: list[Event] = []
         # In a scope of its own, a batch cannot use up its tenant's live limits.
         request = Request(plan.prompt, plan.knobs, self._job.tenant, KIND, events.append, **plan.options)
+        if not (account := self._parts.accounts.find(self._job.tenant)):
+            raise LeaseLost  # the tenant has been deleted, and admitting this would make it again
+        request.account = account
         as_line(request, f"{self._job.id}/{line.number}")
         return self._running.append(_Attempt(line, plan, request, events, self._runner.start(request)))
 

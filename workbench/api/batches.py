@@ -7,7 +7,7 @@ from pydantic import Field
 from starlette.responses import JSONResponse, Response
 
 from workbench.api.batch_lines import PLANNERS, read_lines
-from workbench.api.batch_run import KIND, WINDOW_S
+from workbench.api.batch_run import KIND, WINDOW_S, BatchRun
 from workbench.api.errors import ApiError
 from workbench.api.exchange import Exchange
 from workbench.api.paging import page_of
@@ -44,7 +44,10 @@ def get_batch(exchange: Exchange) -> Response:
 
 def cancel_batch(exchange: Exchange) -> Response:
     job = exchange.parts.jobs.get(exchange.tenant, KIND, exchange.named)
-    return JSONResponse(_batch(exchange.parts.jobs.change(job, "cancelled", ACTIVE, status="cancelling")))
+    job = exchange.parts.jobs.change(job, "cancelled", ACTIVE, status="cancelling")
+    if lease := exchange.parts.jobs.claim(KIND, job.id):  # nobody is running it, so it need not wait its turn
+        BatchRun(exchange.bench.internals, lease).work()
+    return JSONResponse(_batch(job))
 
 
 def _queue(exchange: Exchange, asked: _NewBatch) -> Job:

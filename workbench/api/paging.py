@@ -18,6 +18,9 @@ def page_of(exchange: Exchange, newest_first: Sequence[Json], default_limit: int
         raise ApiError(400, "order must be asc or desc.", "invalid_value", "order")
     items = newest_first if order == "desc" else newest_first[::-1]
     ids, after = [item["id"] for item in items], query.get("after")
+    if after and after.startswith("file-") and after not in ids:  # deleted since, but file ids sort by age
+        ids = sorted([*ids, after], reverse=order == "desc")
+        items, after = items[ids.index(after) :], None
     if after and after not in ids:
         raise ApiError(400, f"There is no {after[:100]!r} in this list.", "invalid_value", "after")
     start = ids.index(after) + 1 if after else 0

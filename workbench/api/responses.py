@@ -19,7 +19,6 @@ from workbench.api.response_request import ResponseRequest
 from workbench.conversation import MAX_MESSAGES
 from workbench.errors import NotFound, WorkbenchError
 from workbench.parts import Parts
-from workbench.prompts.stage import NO_INPUT
 from workbench.safety.pii import redact
 from workbench.stage import Request
 from workbench.trace import Done, Token
@@ -81,13 +80,12 @@ def _conclude(asked: ResponseRequest, parts: Parts, request: Request, tokens: li
     response = shapes.finished(asked, request, text := "".join(token.text for token in tokens))
     if not response["store"]:
         return response
-    inputs = [
-        message
-        | {"content": redact(request.question if message["content"] == NO_INPUT else message["content"]).text}
-        for message in asked.messages()
-    ]
+    own = request.messages[-len(asked.messages()) :]  # as they left the input screen
+    inputs = [{"role": message.role, "content": redact(message.content).text} for message in own]
     kept = shapes.finished(asked, request, redact(text).text)
-    kept["instructions"] = asked.instructions and redact(asked.instructions).text
+    kept["instructions"] = (
+        None if request.knobs.redact_names else asked.instructions and redact(asked.instructions).text
+    )
     expires_at = time.time() + 86_400 * parts.recorder.retention_days(request)
     stored = parts.recorder.responses.put(
         request.tenant, kept["id"], {"response": kept, "input": inputs}, expires_at

@@ -82,7 +82,7 @@ def neighbour_table(designs: Sequence[Neighbourhood]) -> Html:
 
 
 def neighbours(designs: Sequence[Neighbourhood]) -> go.Figure:
-    """The quiet tenants' requests: how long each waited, or that it was refused."""
+    """A sample of the quiet tenants' requests: how long each waited, or that it was refused."""
     titles = [design.name for design in designs]
     figure = make_subplots(1, len(designs), shared_yaxes=True, horizontal_spacing=0.025, column_titles=titles)
     longest = max(1.0, *(v.wait_s or 0 for design in designs for v in design.visits if not v.noisy))
@@ -92,6 +92,7 @@ def neighbours(designs: Sequence[Neighbourhood]) -> go.Figure:
             (False, "refused", _REFUSED, "x-thin-open"),
         ):
             visits = [v for v in design.visits if not v.noisy and (v.wait_s is not None) == served]
+            visits = visits[:: 1 + len(visits) // 150]  # a browser takes a second to draw them all
             figure.add_scatter(
                 x=[visit.at for visit in visits] or _NOTHING,
                 y=[visit.wait_s if served else -0.07 * longest for visit in visits] or _NOTHING,

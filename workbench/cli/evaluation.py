@@ -9,7 +9,6 @@ import typer
 from workbench.cli.accounts import open_workbench
 from workbench.cli.options import AsJson, KnobOptions, knob_values
 from workbench.cli.terminal import printable
-from workbench.errors import WorkbenchError
 
 _VERSION = "A model, a tuned model's id, or a stored prompt such as support@prod."
 
@@ -57,7 +56,7 @@ def evaluate(
                 tenant=tenant,
                 progress=progress,
             )
-    except WorkbenchError as error:
+    except Exception as error:  # a crash would exit with 1, and a gate would take that for a regression
         print(printable(f"Error: {error}"), file=sys.stderr)
         raise typer.Exit(2) from None
     if as_json:

@@ -19,7 +19,7 @@ def _is_json(answer: str, keys: Sequence[str]) -> bool:
         document = json.loads(answer)
     except (ValueError, RecursionError):
         return False
-    return isinstance(document, dict | list) and all(key in document for key in keys)
+    return isinstance(document, dict if keys else dict | list) and all(key in document for key in keys)
 
 
 CHECKS: dict[str, Check] = {

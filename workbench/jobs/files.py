@@ -41,7 +41,7 @@ class Files:
 
     def newest_first(self, tenant: str) -> list[File]:
         with self._database.read() as connection:
-            rows = connection.execute(_FILES.filter_by(tenant=tenant).order_by(files.c.at.desc(), files.c.id))
+            rows = connection.execute(_FILES.filter_by(tenant=tenant).order_by(files.c.id.desc()))
             return [File(*row) for row in rows]
 
     def get(self, tenant: str, id: str) -> File:
@@ -64,6 +64,6 @@ class Files:
 
 
 def write_file(connection: sa.Connection, tenant: str, name: str, purpose: str, data: bytes) -> File:
-    file = File(f"file-{uuid.uuid4().hex}", name, purpose, time.time(), len(data))
+    file = File(f"file-{time.time_ns():016x}{uuid.uuid4().hex[:16]}", name, purpose, time.time(), len(data))
     connection.execute(files.insert(), file._asdict() | {"tenant": tenant, "data": data})
     return file

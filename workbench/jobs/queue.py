@@ -155,8 +155,8 @@ class JobQueue:
         with self._database.read() as connection:
             return str(id) if (id := connection.scalar(query.limit(1))) else None
 
-    def claim(self, kind: str) -> Lease | None:
-        if (id := self.next_waiting(kind)) is None:
+    def claim(self, kind: str, id: str | None = None) -> Lease | None:
+        if (id := id or self.next_waiting(kind)) is None:
             return None
         owner, status = uuid.uuid4().hex, sa.case((jobs.c.status == "queued", "running"), else_=jobs.c.status)
         update = jobs.update().where(jobs.c.id == id, _is_waiting(kind))  # of two claimants, one matches

@@ -61,5 +61,6 @@ def prompt_reference(named: str) -> str:
 
 def _concerns(rollout: Rollout, knobs: Knobs) -> bool:
     """A tuned model that was rolled back leaves the traffic even of callers who ask for it by name."""
-    withdrawn = rollout.state == "rolled back" and is_tuned(knobs.model) and knobs.model == rollout.candidate
-    return withdrawn or rollout.control in (knobs.model, prompt_reference(knobs.stored_prompt))
+    if rollout.state == "rolled back":
+        return is_tuned(knobs.model) and knobs.model == rollout.candidate
+    return rollout.control in (knobs.model, prompt_reference(knobs.stored_prompt))

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import time
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from workbench.engine.messages import Tuning
 from workbench.errors import InvalidInput, NotFound
 from workbench.settings import Settings
 from workbench.store.database import Database
-from workbench.store.schema import tuned_models
+from workbench.store.schema import rollouts, tuned_models
 
 
 class TunedModel(NamedTuple):
@@ -54,6 +55,15 @@ class Versions:
     def delete(self, tenant: str, id: str) -> None:
         self.get(tenant, id)
         with self._database.write() as connection:
+            for rollout in map(
+                json.loads, connection.scalars(sa.select(rollouts.c.record).filter_by(tenant=tenant)).all()
+            ):
+                if id == rollout["control"] or (
+                    id == rollout["candidate"] and rollout["state"] != "rolled back"
+                ):
+                    raise InvalidInput(
+                        f"The rollout {rollout['name']} still serves this model. End it first."
+                    )
             connection.execute(tuned_models.delete().filter_by(tenant=tenant, id=id))
         self.forget_weights()
 

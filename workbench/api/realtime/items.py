@@ -77,4 +77,7 @@ class Conversation:
 
     def messages(self, before: Item) -> list[dict[str, str]]:
         earlier = self._items[: self._items.index(before)]
-        return [{"role": item.role, "content": item.text} for item in earlier if item.text]
+        messages = [{"role": item.role, "content": item.text} for item in earlier if item.text]
+        if not messages or messages[-1]["role"] != "user":  # the assistant may be asked to speak first
+            messages.append({"role": "user", "content": "Please go on." if messages else "Hello."})
+        return messages

@@ -68,7 +68,8 @@ class RollingOut(Experiment[RolledOut]):
             ]
             self._see_out(streams)
             for user, stream in zip(users, streams, strict=True):
-                served.append(Served(user, stream.trace.stages["rollout"].decision.label == "candidate"))
+                split = stream.trace.stages.get("rollout")
+                served.append(Served(user, bool(split and split.decision.label == "candidate")))
             rollout = self._bench.rollouts().get(self._name)
             self.latest, last = RolledOut(rollout, tuple(served)), rollout.phases[-1]
             enough = min(last.control.requests, last.candidate.requests) >= 2 * self._knobs.per_step
