@@ -71,8 +71,8 @@ def speed(trace: Path) -> None:
     with chromium() as browser, launched(browser, "estimator", usable=".main-svg") as (page, _, _):
         page.wait_for_timeout(3_000)  # until that page is at rest
         began = time.perf_counter()
-        page.get_by_test_id("stTopNavSection").filter(has_text="Fleet").click()
-        page.get_by_role("link", name="Cluster").click()
+        page.get_by_test_id("stHeader").get_by_text("Fleet", exact=True).last.click()
+        page.get_by_text("Cluster", exact=True).click()
         page.get_by_text("of requests meet the SLO").wait_for()
         print(f"The Cluster page's default scenario, from the click: {time.perf_counter() - began:.1f} s")
 

@@ -167,7 +167,8 @@ def test_a_burst_is_drawn_live_and_a_knob_turned_during_it_is_marked(visit):
     page.get_by_test_id("stSidebar").get_by_text("Retrieval (RAG)").click()
     expect(page.get_by_text("20 of 20 ended")).to_be_visible()
 
-    expect(page.locator(".wb-tiles")).to_contain_text(re.compile(r"hit rate[1-9]\d*%.*Blocked[1-9] of 20"))
+    # On a busy machine, every repeat can arrive before its first answer is stored, and so miss.
+    expect(page.locator(".wb-tiles")).to_contain_text(re.compile(r"hit rate\d+%.*Blocked[1-9] of 20"))
     expect(page.locator(".js-plotly-plot .annotation")).to_have_text("rag")
     expect(page.get_by_text("In an interview")).to_be_visible()
 
@@ -426,7 +427,7 @@ def test_the_app_listens_on_loopback_only(app):
 def test_the_menu_leads_to_a_fine_tune_that_outlives_its_page_and_a_blind_review(visit, tiny_app):
     page = visit("estimator", on=tiny_app)
     page.get_by_text("Model's life").click()
-    page.get_by_role("link", name="Fine-tuning").click()
+    page.get_by_text("Fine-tuning", exact=True).click()
     page.get_by_role("radio", name="your file").click()
     for answer, shown in (("", "Line 1: Message 2 is empty"), ("Ahoy", "It goes on if you leave")):
         messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": answer}]
@@ -444,6 +445,6 @@ def test_the_menu_leads_to_a_fine_tune_that_outlives_its_page_and_a_blind_review
     page = visit("evaluation?lab=Blind review", "Which answer is better?", on=tiny_app, recorded=True)
     click(page, "Left is better")
     expect(page.get_by_text("1 judged")).to_be_visible()
-    page = visit("tuning?task=your file", "scoring it on unseen cases", on=tiny_app, recorded=True)
+    page = visit("tuning?task=your file", re.compile("[Oo]n unseen cases"), on=tiny_app, recorded=True)
     page.get_by_role("tab", name="Tuned models").click()
     expect(page.get_by_text("ft:small:your-file:")).to_be_visible()

@@ -1,8 +1,9 @@
 import pytest
-from support import eventually, final_prompt, labels
+from support import BARE, eventually, final_prompt, labels
 
 from workbench import Knobs, charts
 from workbench.charts.exchange import exchange
+from workbench.metrics import Sample, TrafficReport
 from workbench.study.burst import Burst
 from workbench.study.chat import Chat
 from workbench.study.compare import run_side
@@ -88,3 +89,9 @@ def test_charts_agree_with_the_trace_and_keep_text_as_text(bench, tenant):
     assert "Generate: prefill" in bars.y and "Retrieve" not in bars.y
     for html in (charts.diagram(reply.trace), exchange(prompt, reply)):
         assert "&lt;img" in html and "<img" not in html
+
+
+def test_a_reports_hit_rate_counts_answers_and_not_refusals(bench, tenant):
+    knobs = BARE.replace(cache=True, semantic_cache=False)
+    replies = [bench.ask(prompt, knobs, tenant=tenant) for prompt in ("Hi", "Hi", "")]
+    assert TrafficReport(tuple(Sample(0, reply) for reply in replies), 3).hit_rate == 0.5

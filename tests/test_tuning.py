@@ -28,6 +28,7 @@ EXAMPLES = "\n".join(line(f"Say {n}") for n in range(6)).encode()
         ('{"prompt": "a", "completion": "b"}', 'needs "messages"'),
         (line().replace("assistant", "robot"), "Message 2 must look like"),
         (line(answer=" "), "Message 2 is empty"),
+        (line(question=""), "Message 1 is empty"),
         (line(answer=7), "must be text"),
         (line(weight=0), "no assistant's message"),
         (line(tool_calls=[{}]), "no tool calls"),

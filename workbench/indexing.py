@@ -25,7 +25,7 @@ class Indexing(KnobSet):
         "days", ge=0, le=36_500)
     # fmt: on
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, /, **values: Any) -> None:
         super().__init__(**values)
         if self.overlap_tokens >= self.chunk_tokens:
             raise InvalidInput(

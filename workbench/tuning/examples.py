@@ -47,7 +47,8 @@ def _turn(item: Any, number: int) -> tuple[Message, bool]:
         if isinstance(parts := item.get("content"), list) and all(_is_text(part) for part in parts):
             item["content"] = "\n".join(part["text"] for part in parts)
     message = read_message(item, number)
-    if (taught := message.role == "assistant" and bool(weight)) and not message.content.strip():
+    taught = message.role == "assistant" and bool(weight)
+    if (taught or message.role == "user") and not message.content.strip():
         raise InvalidInput(f"Message {number} is empty.")
     return Message("system" if message.role == "developer" else message.role, message.content), taught
 
