@@ -284,3 +284,8 @@ def is_tuned(model: str) -> bool:
 
 def is_model(name: str) -> bool:
     return name in SPECS["model"].choices or is_tuned(name)
+
+
+def with_version(knobs: Knobs, version: str) -> Knobs:
+    """A version is a model, or else a stored prompt."""
+    return knobs.replace(model=version) if is_model(version) else knobs.replace(stored_prompt=version)

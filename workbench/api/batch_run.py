@@ -56,7 +56,9 @@ class BatchRun:
         try:
             while (self._waiting or self._running) and not (lease.stop.is_set() or self._why_it_ends()):
                 self._collect()
-                if time.monotonic() > turn_ends and self._parts.jobs.next_waiting(KIND):
+                if (now := time.monotonic()) > turn_ends and not self._parts.jobs.next_waiting(KIND):
+                    turn_ends = now + 1  # nobody else wants a turn, so ask again in a second
+                if now > turn_ends:
                     if not self._running:
                         return
                 elif self._waiting and self._has_room():

@@ -12,7 +12,7 @@ from workbench.errors import InvalidInput, WorkbenchError
 from workbench.evals.checks import CHECKS
 from workbench.evals.report import Answer, Pair, Report
 from workbench.evals.suites import CORE, Case, load_suite
-from workbench.knobs import Knobs, is_model
+from workbench.knobs import Knobs, with_version
 from workbench.rag import support
 from workbench.trace import UNFINISHED, Reply
 
@@ -100,7 +100,7 @@ def knobs_of(version: Version, knobs: Knobs) -> Knobs:
         raise InvalidInput(
             f"A version is a model, a stored prompt such as support@dev, or Knobs, not {version!r}."
         )
-    return knobs.replace(**{"model" if is_model(version) else "stored_prompt": version})
+    return with_version(knobs, version)
 
 
 def _name(version: Version, other: Knobs) -> str:

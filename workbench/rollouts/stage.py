@@ -3,7 +3,7 @@
 import functools
 
 from workbench.errors import Refused
-from workbench.knobs import Knobs, is_model, is_tuned
+from workbench.knobs import Knobs, is_tuned, with_version
 from workbench.rollouts.board import Board, Seen
 from workbench.rollouts.rollout import Rollout, Tally
 from workbench.safety.refusals import is_refusal
@@ -26,9 +26,7 @@ class Split(Stage):
         for rollout in self.rollouts_for(request):
             chosen = rollout.chooses(knobs.user or request.id, knobs.user_region or request.region)
             side, served = ("candidate", rollout.candidate) if chosen else ("control", rollout.control)
-            request.knobs = request.knobs.replace(
-                **{"model" if is_model(served) else "stored_prompt": served}
-            )
+            request.knobs = with_version(request.knobs, served)
             sides.append(side)
             reasons.append(f"{rollout.name} is {rollout.state}, and this user gets {served}.")
             if rollout.state == "running":

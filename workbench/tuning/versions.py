@@ -55,15 +55,12 @@ class Versions:
     def delete(self, tenant: str, id: str) -> None:
         self.get(tenant, id)
         with self._database.write() as connection:
-            for rollout in map(
-                json.loads, connection.scalars(sa.select(rollouts.c.record).filter_by(tenant=tenant)).all()
-            ):
-                if id == rollout["control"] or (
-                    id == rollout["candidate"] and rollout["state"] != "rolled back"
-                ):
-                    raise InvalidInput(
-                        f"The rollout {rollout['name']} still serves this model. End it first."
-                    )
+            records = connection.scalars(sa.select(rollouts.c.record).filter_by(tenant=tenant)).all()
+            for rollout in map(json.loads, records):
+                candidate = None if rollout["state"] == "rolled back" else rollout["candidate"]
+                if id in (rollout["control"], candidate):
+                    name = rollout["name"]
+                    raise InvalidInput(f"The rollout {name} still serves this model. End it first.")
             connection.execute(tuned_models.delete().filter_by(tenant=tenant, id=id))
         self.forget_weights()
 

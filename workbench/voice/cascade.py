@@ -25,7 +25,6 @@ _FIRST_CLAUSE = re.compile(r".{25,}?[,;]\s", re.DOTALL)  # a worse cut, but the 
 class Spoken(NamedTuple):
     text: str
     samples: np.ndarray
-    request: Request
 
 
 class Ended(Exception):
@@ -58,7 +57,7 @@ class Turn:
         """For text that has been screened already."""
         require_voice()
         request = self._run([text], self._knobs.replace(screen_input=False), task="speech", speed=speed)
-        return Spoken(text, np.concatenate(request.results), request)
+        return Spoken(text, np.concatenate(request.results))
 
     def answer(
         self, prompt: Prompt, *, aloud: bool = True, overlap: bool = True, speed: float = 1.0
