@@ -228,6 +228,7 @@ class Request:
     grounding: Grounding = field(default_factory=Grounding)  # retrieve, then check_support
     tooling: Tooling = field(default_factory=Tooling)        # choose_tools, then read_calls
     context: Context = field(default_factory=Context)        # assemble, then see and reason
+    guard_usage: Usage = field(default_factory=Usage)        # see: what the image text guard used
     output: Output = field(default_factory=Output)           # generate, or another task's model
     settlement: Settlement = field(default_factory=Settlement)  # settle
     status: Status = field(default_factory=Status)           # the pipeline, from the stages' decisions
