@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, Secret, Se
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from workbench.core.errors import InvalidInput, explain
+from workbench.core.mcp_servers import McpServer
 
 Precision = Literal["auto", "float32", "bfloat16", "float16", "int8", "int4"]
 _JSON_EXAMPLES = {
@@ -74,9 +75,8 @@ class Settings(BaseSettings):
     probe_every_s: float | None = Field(
         default_factory=lambda given: given.get("canary_every_s"), ge=1, le=86_400
     )
-    mcp_servers: list[str | list[str]] = Field(
-        default_factory=list
-    )  # for the Agents lab: addresses or commands
+    mcp_servers: list[McpServer] = Field(default_factory=list)  # for the Agents page
+    allowed_hosts: str = ""  # further names that the server answers to, separated by commas
     classroom: bool = False  # the pages then ask for a passcode
     classroom_url: str = ""  # where the class reaches this machine
     api_knobs: dict[str, Any] = Field(default_factory=dict)  # the operator's, which callers cannot loosen
