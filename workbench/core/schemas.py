@@ -8,6 +8,8 @@ import jsonschema
 import referencing
 import regex
 
+from workbench.core.errors import InvalidInput
+
 _PATTERN_TIMEOUT_S = 1.0
 _LONGEST_MESSAGE = 300
 
@@ -15,7 +17,7 @@ _LONGEST_MESSAGE = 300
 def violation(value: Any, schema: Mapping[str, Any]) -> str:
     """How the value breaks the schema, or "" if it fits. The message may quote the value.
 
-    A schema that cannot be evaluated vouches for nothing, so that counts as a violation too.
+    Raises InvalidInput if the schema itself is broken.
     """
     try:
         dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
@@ -31,15 +33,18 @@ def violation(value: Any, schema: Mapping[str, Any]) -> str:
         # An empty registry, since the default one would fetch any address that a $ref names.
         errors = checker(rules, registry=referencing.Registry()).iter_errors(value)
         error = jsonschema.exceptions.best_match(errors)
+    except TimeoutError:
+        return "a pattern in the schema took too long to match"
     except Exception as fault:  # the library raises whatever a malformed schema happens to cause
-        return f"the schema cannot be checked: {fault}"[:_LONGEST_MESSAGE]
+        reason = str(fault).partition("\n")[0][:_LONGEST_MESSAGE]
+        raise InvalidInput(f"The JSON schema cannot be used: {reason}") from None
     if error is None:
         return ""
     return f"at {error.json_path}, {error.message}"[:_LONGEST_MESSAGE]
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """Unlike `re`, this engine knows \\p{L} and (?<name>...), and can give up on a pattern that backtracks."""
+    """Unlike `re`, this engine knows \\p{L} and (?<name>...), and can give up on a slow pattern."""
     return regex.search(pattern, text, timeout=_PATTERN_TIMEOUT_S) is not None
 
 
