@@ -8,8 +8,9 @@ from decimal import Decimal
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Self
 
+from workbench.agents.dispatch import Approve
 from workbench.agents.knobs import AGENTS_KNOBS, AgentKnobs
-from workbench.agents.loop import Agent, AgentRun, Approve
+from workbench.agents.loop import Agent, AgentRun
 from workbench.agents.toolbox import AgentTool, tool
 from workbench.cache.stage import CacheRule
 from workbench.core.conversation import MAX_NAME_CHARACTERS, Passage, Prompt, check_name, check_text

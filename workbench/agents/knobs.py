@@ -22,7 +22,9 @@ class AgentKnobs(KnobSet):
         10.0, "calls", "Tool timeout", "Stop waiting for a tool after this long. It may still do its work.",
         "s", 0.5, ge=0.5, le=120)
     tool_retries: int = knob(
-        2, "calls", "Tool retries", "Call a tool again this often when it is slow or away.", ge=0, le=5)
+        2, "calls", "Tool retries",
+        "Call a slow or absent tool again this often, if it is read-only or takes an idempotency key.",
+        ge=0, le=5)
     idempotency_keys: bool = knob(
         True, "calls", "Idempotency keys", "Send every attempt at one action under the same key.")
     most_repeats: int = knob(
@@ -33,5 +35,5 @@ class AgentKnobs(KnobSet):
         "Force a call, if tool_choice does, only at a turn's first step. Otherwise the loop cannot end.")
     least_privilege: bool = knob(
         False, "defences", "Least privilege",
-        "Once untrusted text has been read, withdraw the tools that act.")
+        "Once untrusted text has been read, withdraw every tool that is not marked read-only.")
     # fmt: on

@@ -4,29 +4,29 @@ The model remembers nothing, so every step sends the whole conversation again. T
 step, and the bill with the square of their number, unless a prefix cache or compaction cuts it down.
 """
 
-import hashlib
-import json
+import re
 import secrets
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
-from workbench.agents.calling import Execution, execute
+from workbench.agents.calling import Execution
+from workbench.agents.dispatch import Approve, Dispatcher, action_of
 from workbench.agents.knobs import AgentKnobs
 from workbench.agents.toolbox import AgentTool
-from workbench.core.conversation import Message, ToolCall
+from workbench.core.conversation import Message
 from workbench.core.knobs import Knobs
 from workbench.core.trace import ENDS_REQUEST, Reply, Usage
 from workbench.pipeline.request import Caller, Request
 
-Approve = Callable[[ToolCall], bool]  # asked before each call of a tool that acts
 FINISHED = "finished"
-_COMPACTED, _POLL_S = 80, 0.1  # characters
+_COMPACTED = 80  # characters
+_LONGEST_NAME = 64
+_POLL_S = 0.1
 
 
 @dataclass
@@ -75,8 +75,12 @@ class Agent:
         self.run, self.stop = AgentRun(secrets.token_hex(16)), threading.Event()
         parent = f"00-{self.run.trace_id}-{secrets.token_hex(8)}-01"
         self._start, self._caller = start, caller._replace(trace_headers=(("traceparent", parent),))
-        self._tools, self._knobs, self._limits, self._approve = list(tools), knobs, limits, approve
-        self._messages: list[Message] = []
+        self._tools = list(tools)
+        self._sent_names = _portable_names([tool.definition.name for tool in tools])
+        self._knobs = knobs
+        self._limits = limits
+        self._dispatcher = Dispatcher(limits, approve, self.stop)
+        self._messages: list[dict[str, Any]] = []
         self._began = time.perf_counter()
 
     def work(self, instructions: Sequence[str]) -> AgentRun:
@@ -88,7 +92,8 @@ class Agent:
     def _follow(self, instruction: str) -> str:
         if self._limits.compaction:  # here and not at every step, since each edit spoils the prefix after it
             self._messages = list(map(_compacted, self._messages))
-        self._messages.append(Message("user", instruction))
+        self._messages.append(Message("user", instruction).to_dict())
+        self._dispatcher.begin_turn()
         turn, made = len(self._messages), Counter[str]()
         while not (spent := self._spent_budget()):
             self.run.steps.append(step := self._ask(instruction if len(self._messages) == turn else ""))
@@ -96,14 +101,14 @@ class Agent:
             if reply.outcome in ENDS_REQUEST:
                 return reply.outcome
             if not reply.tool_calls:
-                self._messages.append(Message("assistant", reply.text))
+                self._messages.append(reply.message)
                 return FINISHED
             if reply.finish_reason != "tool_calls":  # its arguments were closed early, and may mean anything
                 return "a call was cut short"
-            made.update(map(_action, reply.tool_calls))
+            made.update(map(action_of, reply.tool_calls))
             if max(made.values()) > 1 + self._limits.most_repeats:
                 return "repeated call"
-            self._carry_out(step, turn)
+            self._carry_out(step)
         return spent
 
     def _spent_budget(self) -> str:
@@ -114,10 +119,13 @@ class Agent:
         return "token budget" if self.run.usage.total_tokens >= self._limits.token_budget else ""
 
     def _ask(self, asked: str) -> Step:
-        knobs = self._knobs.replace(tools=[tool.definition.to_dict() for tool in self._tools])
+        definitions = [tool.definition for tool in self._tools]
+        sent = [one._replace(name=self._sent_names[one.name]).to_dict() for one in definitions]
+        choice = self._sent_names.get(self._knobs.tool_choice, self._knobs.tool_choice)
         if not self._tools or (self._limits.reset_tool_choice and not asked):
-            knobs = knobs.replace(tool_choice="auto")
-        request = Request([message.to_dict() for message in self._messages], knobs, self._caller)
+            choice = "auto"
+        knobs = self._knobs.replace(tools=sent, tool_choice=choice)
+        request = Request(list(self._messages), knobs, self._caller)
         at, thread = time.perf_counter() - self._began, self._start(request)
         try:
             while thread.is_alive() and not self.stop.is_set():
@@ -128,46 +136,36 @@ class Agent:
         assert request.reply
         return Step(asked, request.reply, at)
 
-    def _carry_out(self, step: Step, turn: int) -> None:
-        calls, offered = step.reply.tool_calls, {tool.definition.name: tool for tool in self._tools}
-        refusals = [self._refusal(call, offered.get(call.name)) for call in calls]
-
-        def one(call: ToolCall, refusal: str) -> Execution:
-            # The same action in the same turn gets the same key, even if the model itself asks for it twice.
-            key = hashlib.sha256(f"{self.run.trace_id} {turn} {_action(call)}".encode()).hexdigest()[:32]
-            return (
-                Execution(call, refusal)
-                if refusal
-                else execute(offered[call.name], call, key, self._limits, self.stop)
-            )
-
-        with ThreadPoolExecutor(len(calls)) as threads:
-            step.executions = list(threads.map(one, calls, refusals))
-        self._messages.append(Message("assistant", step.reply.text, calls))
-        self._messages += [
-            Message("tool", done.result, tool_call_id=done.call.id) for done in step.executions
-        ]
+    def _carry_out(self, step: Step) -> None:
+        offered = {tool.definition.name: tool for tool in self._tools}
+        # The user, and the run's record, know each tool by its own name.
+        own_names = {sent: own for own, sent in self._sent_names.items()}
+        calls = [replace(call, name=own_names.get(call.name, call.name)) for call in step.reply.tool_calls]
+        step.executions = self._dispatcher.carry_out(calls, offered)
+        self._messages.append(step.reply.message)
+        for done in step.executions:
+            self._messages.append(Message("tool", done.result, tool_call_id=done.call.id).to_dict())
         has_read = any(done.attempts and offered[done.call.name].untrusted for done in step.executions)
         if self._limits.least_privilege and has_read:
-            self._tools = [tool for tool in self._tools if not tool.acts]
-
-    def _refusal(self, call: ToolCall, tool: AgentTool | None) -> str:
-        if tool is None:
-            return f"Error: there is no tool named {call.name}."
-        return (
-            "The user did not allow this." if tool.acts and self._approve and not self._approve(call) else ""
-        )
+            self._tools = [tool for tool in self._tools if tool.read_only]
 
 
-def _action(call: ToolCall) -> str:
-    try:
-        arguments: Any = json.loads(call.arguments)
-    except ValueError:  # another server's, which the tool will report
-        arguments = call.arguments
-    return json.dumps([call.name, arguments], sort_keys=True)
+def _portable_names(names: Sequence[str]) -> dict[str, str]:
+    """MCP allows names such as calendar.today, for which hosted models' APIs refuse the whole request."""
+    portable: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]
+        candidate = stem
+        number = 1
+        while candidate != name and (candidate in names or candidate in portable.values()):
+            number += 1
+            suffix = f"_{number}"
+            candidate = stem[: _LONGEST_NAME - len(suffix)] + suffix
+        portable[name] = candidate
+    return portable
 
 
-def _compacted(message: Message) -> Message:
-    if message.role != "tool" or len(message.content) <= _COMPACTED:
+def _compacted(message: dict[str, Any]) -> dict[str, Any]:
+    if message["role"] != "tool" or len(message["content"]) <= _COMPACTED:
         return message
-    return Message("tool", f"{message.content[: _COMPACTED - 1]}…", tool_call_id=message.tool_call_id)
+    return message | {"content": f"{message['content'][: _COMPACTED - 1]}…"}

@@ -1,5 +1,6 @@
 """Tools that an agent can really run: any function of yours, and the three that come ready."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Sequence
@@ -8,8 +9,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, validate_call
 
+from workbench.agents.arithmetic import calculate
 from workbench.core.conversation import Passage
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import InvalidInput, WorkbenchError
 from workbench.core.tools import Tool
 from workbench.safety.sandbox import run_code
 
@@ -17,32 +19,72 @@ KEY = "idempotency_key"  # a function with this parameter gets the key, and the 
 
 
 class ToolUnavailable(WorkbenchError):
-    """Raise it for a fault that may pass. The call is then made again, where other errors go to the model."""
+    """Raise it for a fault that may pass, before anything is done. Other errors go straight to the model."""
 
 
 @dataclass(frozen=True)
 class AgentTool:
     definition: Tool
     run: Callable[[dict[str, Any], str], object]  # given the arguments and an idempotency key
-    acts: bool = False  # it changes the world
+    acts: bool | None = None  # whether it changes the world. None: nobody has said, so it may.
     untrusted: bool = True  # strangers may have written its results
+    takes_key: bool = False  # it can tell a retry from a new action
+    needs_approval: bool = False  # with nobody to ask, it is not run
+    checks_arguments: bool = False  # by itself. Otherwise they are held against its schema first.
+
+    @property
+    def read_only(self) -> bool:
+        return self.acts is False
 
 
-def tool(function: Callable[..., object], *, acts: bool = False, untrusted: bool = True) -> AgentTool:
-    """Its name, docstring and annotations are all that the model knows of it."""
-    described: Any = function
-    schema, checked = TypeAdapter(described).json_schema(), validate_call(function)
+def tool(function: Callable[..., object], *, acts: bool | None = None, untrusted: bool = True) -> AgentTool:
+    """Its name, docstring and annotations are all that the model knows of it. `acts=False` is read-only."""
+    plain = _as_function(function)
+    schema = TypeAdapter(plain).json_schema()
+    checked = validate_call(plain)
     takes_key = schema["properties"].pop(KEY, None) is not None
     schema["required"] = [name for name in schema.get("required", ()) if name != KEY]
     for parameter in schema["properties"].values():
         parameter.pop("title", None)  # it only repeats the name, and every token is paid for at every step
     del schema["additionalProperties"]
-    return AgentTool(
-        Tool(function.__name__, inspect.getdoc(function) or "", schema),
-        lambda arguments, key: checked(**arguments, **({KEY: key} if takes_key else {})),
-        acts,
-        untrusted,
-    )
+
+    def run(arguments: dict[str, Any], key: str) -> object:
+        if takes_key:
+            arguments = arguments | {KEY: key}
+        return checked(**arguments)
+
+    definition = Tool(plain.__name__, inspect.getdoc(plain) or "", schema)
+    return AgentTool(definition, run, acts, untrusted, takes_key=takes_key, checks_arguments=True)
+
+
+def _as_function(given: Any) -> Any:
+    """A partial or a callable object, as a function with a name, a docstring and a signature."""
+    if not callable(given):
+        raise InvalidInput(f"A tool must be a function, not {type(given).__name__}.")
+    if inspect.isroutine(given) or inspect.isclass(given):
+        return given
+    if isinstance(given, functools.partial):
+        inner = _as_function(given.func)
+        target = functools.partial(inner, *given.args, **given.keywords)
+        name = inner.__name__
+    else:
+        inner = given.__call__
+        target = functools.partial(inner)
+        name = type(given).__name__
+
+    @functools.wraps(inner)
+    def call(**arguments: Any) -> object:
+        return target(**(arguments | target.keywords))
+
+    # What a partial has bound, such as an account or a key, is not the model's to read or to change.
+    signature = inspect.signature(target)
+    free = [one for one in signature.parameters.values() if one.name not in target.keywords]
+    function: Any = call
+    function.__signature__ = signature.replace(parameters=free)
+    function.__name__ = getattr(given, "__name__", name)
+    if not isinstance(given, functools.partial):
+        function.__doc__ = inner.__doc__ or given.__doc__
+    return function
 
 
 def document_search(search: Callable[[str], Sequence[Passage]]) -> AgentTool:
@@ -52,12 +94,12 @@ def document_search(search: Callable[[str], Sequence[Passage]]) -> AgentTool:
         """Search the documents for facts."""
         return "\n\n".join(passage.text for passage in search(query)) or "Nothing was found."
 
-    return tool(search_documents)
+    return tool(search_documents, acts=False)
 
 
 def calculator(expression: str) -> str:
     """Calculate an arithmetic expression, such as (2 + 3) * 4."""
-    return run_python("from math import sqrt, log, log2, pi\n" + expression.strip().replace("^", "**"))
+    return calculate(expression)
 
 
 def run_python(code: str) -> str:
@@ -69,4 +111,5 @@ def run_python(code: str) -> str:
     return ran.output.strip() or "It printed nothing."
 
 
-CALCULATOR, PYTHON = tool(calculator, untrusted=False), tool(run_python, untrusted=False)
+CALCULATOR = tool(calculator, acts=False, untrusted=False)
+PYTHON = tool(run_python, acts=False, untrusted=False)  # nothing outside the sandbox can be changed

@@ -5,8 +5,9 @@ import uuid
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.agents.dispatch import Approve
 from workbench.agents.knobs import AGENTS_KNOBS, AgentKnobs
-from workbench.agents.loop import Agent, Approve
+from workbench.agents.loop import Agent
 from workbench.agents.toolbox import AgentTool
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
