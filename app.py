@@ -2,15 +2,17 @@
 
 import streamlit as st
 from starlette.middleware import Middleware
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 
+from workbench.api.hosts import HostCheck, Hosts
 from workbench.api.mount import LateApi
 from workbench.api.operations import operations
 from workbench.core.errors import WorkbenchError
 from workbench.course.classroom.auth import AuthMiddleware
+from workbench.settings import Settings
 from workbench.ui.frame import menu
 from workbench.ui.session import closing_bench, is_student, shared_bench, shared_room, visitors_tenant
-from workbench.ui.visitor import VisitorCookie
+from workbench.ui.visitor import VisitorCookie, open_work
 
 # The browser would fetch a Material icon from Google, and Streamlit is slow to load its list of emoji.
 _ICON = '<svg viewBox="0 0 20 20"><text y="16" font-size="16">&#x1F52C;</text></svg>'
@@ -31,11 +33,12 @@ def main() -> None:
         st.text(error)
 
 
-routes = [Mount("/v1", api), *operations(shared_bench)]
+routes = [Mount("/v1", api), *operations(shared_bench), Route("/visitor", open_work, methods=["POST"])]
+hosts = Hosts(st.get_option("server.address") or "0.0.0.0", Settings())
 # A callable, not a script: with a script, a first visit by deep link would skip this file.
 app = st.App(
     main,
     routes=routes,
     lifespan=closing_bench,
-    middleware=[Middleware(AuthMiddleware), Middleware(VisitorCookie)],
+    middleware=[Middleware(HostCheck, hosts), Middleware(AuthMiddleware), Middleware(VisitorCookie)],
 )

@@ -11,9 +11,8 @@ from websockets.sync.client import connect
 
 from workbench import InvalidInput, Knobs, Workbench
 from workbench.core.resources import ROOT
-from workbench.course.classroom import auth
 from workbench.course.classroom.assignments import Assignments
-from workbench.course.classroom.passes import Passes, change_codes
+from workbench.course.classroom.passes import PASS_COOKIE, Passes, change_codes
 from workbench.course.classroom.polls import Poll, polls_csv
 from workbench.course.classroom.room import Room, check_house_rules
 from workbench.course.drills.record import Diagnoses
@@ -39,7 +38,7 @@ def test_nothing_is_served_without_a_pass(room):
     assert {
         httpx2.get(url + path).status_code for path in ("/", "/rag", "/_stcore/host-config", "/v1/models")
     } == {401}
-    assert httpx2.get(url, cookies={auth.PASS_COOKIE: "instructor"}).status_code == 401
+    assert httpx2.get(url, cookies={PASS_COOKIE: "instructor"}).status_code == 401
     with pytest.raises(InvalidStatus):
         connect(f"{url.replace('http', 'ws')}/_stcore/stream")
 

@@ -19,6 +19,7 @@ from workbench.labs.manifest import manifests
 from workbench.settings import Settings
 from workbench.ui import address
 from workbench.ui.actions import notices
+from workbench.ui.carrying import carry_button
 from workbench.ui.display import display_button, dress_page
 from workbench.ui.memory import keeping
 from workbench.ui.pieces import lab_links
@@ -70,6 +71,7 @@ def lab_page(name: str, *, heading: bool = True) -> Iterator[None]:
         share_button()
         record_button()
         display_button()
+        carry_button()
 
 
 def _same_subject(name: str) -> None:

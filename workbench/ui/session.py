@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, TypeVar
 import streamlit as st
 
 from workbench.core.trace import Trace
-from workbench.course.classroom.auth import PASS_COOKIE, classroom_passes
+from workbench.course.classroom.auth import classroom_passes
 from workbench.course.classroom.room import Room
 from workbench.pipeline.stream import Stream
 from workbench.privacy.visitors import tenant_of
-from workbench.ui.visitor import COOKIE, visitor_in
+from workbench.ui.visitor import visitors
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -71,7 +71,12 @@ def remembered(key: str, make: Callable[[], T]) -> T:
 
 def visitor() -> str:
     """The scope of this browser's cache and rate limit. Without cookies, it lasts as long as the tab."""
-    return remembered("visitor", lambda: visitor_in(st.context.cookies.get(COOKIE)) or uuid.uuid4().hex)
+    return remembered("visitor", _visitor_in_cookie)
+
+
+def _visitor_in_cookie() -> str:
+    known = visitors().known_to(st.context.cookies)
+    return known[0] if known else uuid.uuid4().hex
 
 
 def visitors_tenant() -> str:
@@ -86,7 +91,7 @@ def open_visitors_account() -> None:
 
 def is_student() -> bool:
     passes = classroom_passes()
-    return passes is not None and passes.role_of_pass(st.context.cookies.get(PASS_COOKIE)) != "instructor"
+    return passes is not None and passes.role_in(st.context.cookies) != "instructor"
 
 
 def tenant() -> str:

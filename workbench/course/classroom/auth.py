@@ -13,8 +13,8 @@ from workbench.charts.markup import tag
 from workbench.course.classroom.passes import Passes, Role
 from workbench.gateway.limits import TokenBucket
 from workbench.settings import Settings
+from workbench.ui.cookies import cookie_header, is_page_visit, setting_cookie
 
-PASS_COOKIE = "workbench_pass"
 _OPEN = ("/health", "/ready", "/_stcore/health")  # and /v1, which asks for a key of its own
 _WRONG_CODES_A_MINUTE = 30
 _WEEK_S = 7 * 86_400
@@ -36,14 +36,20 @@ class AuthMiddleware:
         guarded = scope["type"] != "lifespan" and scope["path"] not in _OPEN and scope["path"][:4] != "/v1/"
         refusal = self._instead(HTTPConnection(scope), self._passes) if self._passes and guarded else None
         if refusal is None:
-            await self._app(scope, receive, send)
+            await self._app(scope, receive, self._renewing_the_pass(scope, send))
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
         else:
             await refusal(scope, receive, send)
 
+    def _renewing_the_pass(self, scope: Scope, send: Send) -> Send:
+        if self._passes is None or not is_page_visit(scope):
+            return send
+        role = self._passes.role_in(HTTPConnection(scope).cookies)
+        return setting_cookie(send, _pass_cookie(self._passes, role)) if role else send
+
     def _instead(self, request: HTTPConnection, passes: Passes) -> Response | None:
-        role = passes.role_of_pass(request.cookies.get(PASS_COOKIE))
+        role = passes.role_in(request.cookies)
         if request.url.path.rstrip("/") == "/metrics":
             bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
             if "instructor" in (role, passes.role_of_code(bearer)):
@@ -65,8 +71,12 @@ class AuthMiddleware:
         page = rest.path.strip("/") if rest.path.strip("/").isalnum() else ""  # never another site's address
         response = RedirectResponse(f"/{page}{'?' * bool(rest.query)}{rest.query}", 303)
         if held != "instructor":  # who may well click the students' link
-            response.set_cookie(PASS_COOKIE, passes.issue(role), _WEEK_S, httponly=True)
+            response.headers.append("set-cookie", _pass_cookie(passes, role))
         return response
+
+
+def _pass_cookie(passes: Passes, role: Role) -> str:
+    return cookie_header(passes.cookie_name, passes.issue(role), _WEEK_S)
 
 
 def _form(request: HTTPConnection, message: str, status: int) -> Response:

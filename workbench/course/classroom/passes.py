@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from itsdangerous import Signer
 
 from workbench.store.secrets import home_secret
 
+PASS_COOKIE = "workbench_pass"
 Role = Literal["student", "instructor"]
 _ROLES: tuple[Role, ...] = ("instructor", "student")
 _LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike on a projector
@@ -25,6 +27,8 @@ class Passes:
             "instructor": instructor[:16].hex().upper(),
         }
         self._signer = Signer(secret)
+        # A browser sends a host's cookies to every port, so two classes there need two names.
+        self.cookie_name = f"{PASS_COOKIE}_{hmac.digest(secret, b'cookie name', 'sha256')[:4].hex()}"
 
     def role_of_code(self, code: str) -> Role | None:
         typed = re.sub(r"[\s-]", "", code).upper().encode()
@@ -32,6 +36,10 @@ class Passes:
 
     def issue(self, role: Role) -> str:
         return self._signer.sign(role).decode()
+
+    def role_in(self, cookies: Mapping[str, str]) -> Role | None:
+        """Earlier releases gave every home's pass the bare name."""
+        return self.role_of_pass(cookies.get(self.cookie_name) or cookies.get(PASS_COOKIE))
 
     def role_of_pass(self, cookie: object) -> Role | None:
         shown = str(cookie).encode()

@@ -1,0 +1,93 @@
+"""Carrying a visitor's work to another browser, by a private code."""
+
+import json
+
+import streamlit as st
+
+from workbench.charts.markup import callout
+from workbench.core.errors import InvalidInput
+from workbench.core.formatting import counted
+from workbench.privacy.visitors import tenant_of
+from workbench.ui.session import shared_bench, visitor
+from workbench.ui.visitor import CODE_HEADER, visitors
+
+_TO_OPEN = "work to open"
+_PROBLEM = "problem with the code"
+
+
+def carry_button() -> None:
+    popover = st.popover(
+        "Use another browser", icon=":material/devices:", type="tertiary", key="carry", on_change="rerun"
+    )
+    if popover.open:
+        with popover.container(width=430):
+            _own_code()
+            _code_form()
+            _other_work()
+    if code := st.session_state.get(_TO_OPEN):
+        _change_cookie(code)
+
+
+def _own_code() -> None:
+    st.markdown("**Take your work with you**")
+    st.caption(
+        "Your work is kept for this browser. Your private code opens it in any other, or here after you "
+        "clear your cookies. Whoever has the code can read and change your work."
+    )
+    # It is not sent until it is asked for, since this screen may be on a projector.
+    if st.toggle("Show my code"):
+        st.code(visitors().code_of(visitor()), None, wrap_lines=True)
+
+
+def _code_form() -> None:
+    st.markdown("**Bring your work here**")
+    with st.form("code form", border=False):
+        st.text_input("The code from your other browser", key="typed code", autocomplete="off")
+        st.form_submit_button("Open that work", on_click=lambda: _open(st.session_state["typed code"]))
+    if problem := st.session_state.pop(_PROBLEM, None):
+        st.html(callout("Not opened.", problem, "alarm"))
+    st.caption("What you did in this browser is kept apart, and you can switch back to it here.")
+
+
+def _other_work() -> None:
+    others = [other for other in visitors().known_to(st.context.cookies) if other != visitor()]
+    if not others:
+        return
+    st.markdown("**Other work in this browser**")
+    for other in others:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(_summary(other))
+            st.button("Switch to it", f"switch {other}", on_click=_open, args=(visitors().code_of(other),))
+
+
+def _summary(who: str) -> str:
+    # These bring SQLAlchemy, which a first paint can do without.
+    from workbench.course.interview.progress import Progress
+    from workbench.course.predictions import Predictions
+
+    database = shared_bench().internals.services.database
+    attempts = counted(len(Progress(database, tenant_of(who)).all()), "interview attempt")
+    predictions = counted(len(Predictions(database, tenant_of(who)).all()), "prediction")
+    return f"{attempts} and {predictions}, with any drills, documents and prompts"
+
+
+def _open(code: str) -> None:
+    try:
+        opened, *_ = visitors().opening(code, visitors().known_to(st.context.cookies))
+    except InvalidInput as error:
+        st.session_state[_PROBLEM] = str(error)
+        return
+    if opened == visitor():
+        st.session_state[_PROBLEM] = (
+            "That is the code of the work that is open. Type it in the other browser."
+        )
+    else:
+        st.session_state[_TO_OPEN] = visitors().code_of(opened)
+
+
+def _change_cookie(code: str) -> None:
+    """Only an HTTP response can set the cookie, and only a new session reads it."""
+    call = json.dumps({"method": "POST", "headers": {CODE_HEADER: code}})
+    # The bare path, since the address may name an attempt of the work that is being left.
+    script = f'fetch("/visitor", {call}).then(() => location.replace(location.pathname));'
+    st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
