@@ -132,12 +132,7 @@ def test_a_design_that_cannot_run_says_why_on_its_box():
     assert "abacus" in result.problem and list(result.health) == ["pool2"]
 
 
-def test_a_stale_edit_is_dropped_and_a_new_one_keeps_the_settings():
-    stored = drawing("users pool", pool={"replicas": 5}).model_copy(update={"revision": 3})
-    edit = drawing("users cache pool")
-    assert stored.redrawn(edit.model_copy(update={"revision": 3})) == stored
-    redrawn = stored.redrawn(edit.model_copy(update={"revision": 4}))
-    assert redrawn.arrows == edit.arrows and redrawn.boxes[-1].settings == {"replicas": 5}
+def test_a_drawing_has_a_limit():
     with pytest.raises(ValidationError):
         Diagram(boxes=[Box(id=f"b{n}", part="pool") for n in range(MAX_BOXES + 1)])
 

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import streamlit as st
 from cachetools import TTLCache
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.scriptrunner_utils.script_run_context import ThreadState
 
-from workbench.ui.session import visitor
+from workbench.ui.session import is_student, remembered, visitor
 
 T = TypeVar("T")
 
@@ -22,7 +23,8 @@ _lock = threading.Lock()
 
 
 def memory() -> dict[str, Any]:
-    who = visitor()
+    # An instructor's results and chat stay out of a student's browser, even one that has opened their work.
+    who = f"{visitor()} as a student" if remembered("is a student", is_student) else visitor()
     with _lock:
         found = _memories[who] = _memories.get(who, {})  # storing it again puts off its expiry
         return found
@@ -45,7 +47,28 @@ def showing(key: str, value: Any, changed: Callable[[Any], object]) -> dict[str,
     # Setting it on every run would wipe what the reader is in the middle of typing.
     if not _is_in_the_browser(key) or st.session_state[key] != value:
         st.session_state[key] = value
-    return {"key": key, "on_change": lambda: changed(st.session_state[key])}
+
+    # With every rerun, a browser reports each widget as it last saw it, even one that is no longer drawn.
+    # Streamlit takes any difference for the reader's choice, though the browser may only be behind.
+    def reported() -> None:
+        nonlocal value
+        new = st.session_state[key]
+        if new == value:
+            return
+        if _is_another_parts_rerun():
+            st.session_state[key] = value  # a real choice comes again, with a rerun of its own
+            return
+        changed(new)
+        value = new
+
+    return {"key": key, "on_change": reported}
+
+
+def _is_another_parts_rerun() -> bool:
+    """In a widget's callback: whether this run is only for a fragment that lacks it, such as a clock."""
+    context = get_script_run_ctx()
+    fragments = context.fragment_ids_this_run if context else None
+    return bool(fragments and ThreadState.get().fragment_id not in fragments)
 
 
 def _is_in_the_browser(key: str) -> bool:

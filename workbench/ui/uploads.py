@@ -59,9 +59,13 @@ def keep_file(key: str, read: Callable[[str, bytes], object], upload: Any) -> No
 def emptying(key: str, take: Callable[[Any], object]) -> dict[str, Any]:
     """The arguments for an uploader that hands over what it gets, and is then empty for the next."""
     widget = f"{key} {st.session_state.get(f'{key} taken', 0)}"
+    handed_over = None
 
     def hand_over() -> None:
-        if uploaded := st.session_state[widget]:
+        nonlocal handed_over
+        uploaded = st.session_state[widget]
+        if uploaded and uploaded != handed_over:  # a browser that is behind reports the same files again
+            handed_over = uploaded
             st.session_state[f"{key} taken"] = st.session_state.get(f"{key} taken", 0) + 1
             take(uploaded)
 

@@ -14,6 +14,7 @@ from workbench.course.classroom.passes import Passes
 from workbench.settings import Settings
 from workbench.sim.cluster.workloads import TIERS
 from workbench.ui.frame import show_tabs
+from workbench.ui.memory import showing
 from workbench.ui.pieces import chart, lab_links, prose
 from workbench.ui.session import is_student, shared_room
 
@@ -23,14 +24,12 @@ _WINDOW_S = 300
 def room_view(passes: Passes) -> None:
     room = shared_room()
     st.html(charts.invitation(Settings().classroom_url, passes.codes["student"]))
-    st.session_state["room tier"] = room.tier
     st.sidebar.pills(
         "Students' tier",
         TIERS,
         required=True,
-        key="room tier",
-        on_change=lambda: room.move_to(st.session_state["room tier"]),
         help="Free allows about four requests a minute, so the class soon meets the limiter.",
+        **showing("room tier", room.tier, room.move_to),
     )
     if st.sidebar.button("Refill everyone's limits", icon=":material/restart_alt:", width="stretch"):
         room.refill()

@@ -15,6 +15,7 @@ from workbench.course.interview.open_attempt_view import OpenAttempt
 from workbench.course.interview.report import report
 from workbench.course.interview.walkthrough import STEPS
 from workbench.ui import address
+from workbench.ui.memory import showing
 from workbench.ui.pieces import prose
 
 _VIEWS = {
@@ -86,13 +87,15 @@ def _contents(opened: OpenAttempt) -> None:
         for step in interview.reached
     }
     titles |= {} if left_s else {REPORT: "Report"}
-    st.session_state[key := opened.key("step")] = titles[attempt.at_step]
     by_title = {title: step for step, title in titles.items()}
+
+    def go_to(title: str) -> None:
+        opened.do(Interview.go_to, by_title[title])
+
     st.radio(
         f"{len(attempt.answered_at)} of {counted(len(attempt.steps), 'step')} answered",
         list(by_title),
-        key=key,
-        on_change=lambda: opened.do(Interview.go_to, by_title[st.session_state[key]]),
+        **showing(opened.key("step"), titles[attempt.at_step], go_to),
     )
     if left_s:
         with st.popover("End the mock now", icon=":material/stop:", type="tertiary"):

@@ -1,5 +1,6 @@
 """The steps in which the reader asks, estimates and talks. Each hides its answer until they have acted."""
 
+import functools
 from typing import get_args
 
 import streamlit as st
@@ -13,6 +14,7 @@ from workbench.course.interview.open_attempt_view import OpenAttempt
 from workbench.course.interview.walkthrough import DeepDives, Discussion, Grade, Requirements
 from workbench.labs.warm_up import not_loaded
 from workbench.ui.live import warm
+from workbench.ui.memory import showing
 from workbench.ui.pieces import escaped, prose
 from workbench.ui.session import shared_bench
 
@@ -116,11 +118,11 @@ def discuss(opened: OpenAttempt, step: str) -> None:
             "I made none of them", on_click=_tick, args=(opened, step, dict.fromkeys(part.points, False))
         )
     for point, why in part.points.items():
-        st.session_state[key := opened.key(step, point)] = point in opened.attempt.covered.get(step, ())
+        ticked = point in opened.attempt.covered.get(step, ())
+        tick = functools.partial(opened.do, Interview.tick, step, point)
         left.checkbox(
             escaped(f"**{opened.fill(point)}** {opened.fill(why)}"),
-            key=key,
-            on_change=lambda point=point, key=key: _tick(opened, step, {point: st.session_state[key]}),
+            **showing(opened.key(step, point), ticked, tick),
             width="stretch",
             wrap=True,
         )
@@ -139,10 +141,9 @@ def deep_dives(opened: OpenAttempt, step: str) -> None:
         prose(f"##### {title}")
         st.html(_quoted(opened.attempt.notes.get(about, "")))
         answers.dive(dive, opened.fill)
-        st.session_state[key := opened.key(about, "grade")] = opened.attempt.grades.get(question)
-        st.pills(
-            "Which was yours nearest to?", get_args(Grade), **opened.saving(Interview.grade, question, key)
-        )
+        grade = functools.partial(opened.do, Interview.grade, question)
+        grading = showing(opened.key(about, "grade"), opened.attempt.grades.get(question), grade)
+        st.pills("Which was yours nearest to?", get_args(Grade), **grading)
 
 
 def _notes_box(opened: OpenAttempt, step: str, about: str, label: str, height: int) -> None:

@@ -13,6 +13,7 @@ const LINE = { stroke: ARROW, strokeWidth: 1.6, targetMarker: { name: "block", w
 
 const shapeOf = ({ boxes, arrows }) => JSON.stringify([boxes.map(({ id, x, y }) => [id, x, y]), arrows]);
 const contentOf = ({ boxes, arrows }) => JSON.stringify([boxes.map(({ id, settings }) => [id, settings ?? {}]), arrows]);
+const editsOfOthers = ({ last_edits }, board) => JSON.stringify(Object.entries(last_edits).filter(([name]) => name !== board).sort());
 const text = (refY, fontSize) => ({
   refX: 0.5, refY, fontSize, lineHeight: fontSize + 1, fontFamily: "Arial, sans-serif", textAnchor: "middle", textVerticalAnchor: "middle",
 });
@@ -23,6 +24,10 @@ const wrapped = (words, width) => linesOf(words, width).slice(0, 2).join("\n");
 class Board {
   constructor(root, data) {
     Object.assign(this, { root, data, paper: root.querySelector(".wb-paper"), past: [], future: [], chosen: data.chosen });
+    // Edits are numbered, and kept through a reload until the server has them: see edits.py.
+    this.name = crypto.getRandomValues(new Uint32Array(2)).join("-");
+    this.editCount = 0;
+    this.unsaved = JSON.parse(sessionStorage.getItem(`edits ${data.key}`)) ?? [];
     this.graph = new X6.Graph({
       container: this.paper.firstElementChild,
       async: false,
@@ -54,18 +59,47 @@ class Board {
     new ResizeObserver(() => requestAnimationFrame(() => this.fit())).observe(this.paper);
   }
 
-  // An answer to an earlier edit must not take back a later one.
   receive(data, send) {
-    const isNew = !this.drawing || shapeOf(data.drawing) !== shapeOf(this.drawing) || data.editable !== this.data.editable;
-    const isLate = data.editable && data.drawing.revision < this.drawing?.revision;
+    const isFirst = !this.drawing;
+    const isSaved = ({ board, number }) => number <= (data.drawing.last_edits[board] ?? 0);
+    const editableChanged = data.editable !== this.data.editable;
+    this.keepUnsaved(data.editable ? this.unsaved.filter((edit) => !isSaved(edit)) : []);
+    // An answer to an earlier edit must not take back a later one.
+    const isLate = this.unsaved.length > 0 || (data.editable && data.drawing.revision < this.drawing?.revision);
     if (data.chosen !== this.data.chosen && !isLate && data.chosen !== this.told) this.chosen = data.chosen;
     Object.assign(this, { data, send });
     this.root.classList.toggle("editable", data.editable);
+    if (isFirst && isLate) this.resume();
     if (isLate) return;
-    if (this.drawing && contentOf(data.drawing) !== contentOf(this.drawing)) this.remember(); // an edit in the sidebar
+
+    const isNew = isFirst || editableChanged || shapeOf(data.drawing) !== shapeOf(this.drawing);
+    if (!isFirst) this.updateHistory(data.drawing);
     this.drawing = data.drawing;
     if (isNew) this.draw();
     this.decorate();
+  }
+
+  keepUnsaved(edits) {
+    this.unsaved = edits;
+    if (edits.length) sessionStorage.setItem(`edits ${this.data.key}`, JSON.stringify(edits));
+    else sessionStorage.removeItem(`edits ${this.data.key}`);
+  }
+
+  // The page was reloaded before the server had its last edits.
+  resume() {
+    this.drawing = { ...this.data.drawing, ...this.unsaved.at(-1).after };
+    this.draw();
+    setTimeout(() => this.tell());
+  }
+
+  updateHistory(stored) {
+    if (editsOfOthers(stored, this.name) !== editsOfOthers(this.drawing, this.name)) {
+      // Going back to an earlier drawing would take away what another tab has drawn.
+      this.past = [];
+      this.future = [];
+    } else if (contentOf(stored) !== contentOf(this.drawing)) {
+      this.remember(); // an edit in the sidebar
+    }
   }
 
   remember() {
@@ -75,8 +109,11 @@ class Board {
   edit(changes, restored = false) {
     if (!this.data.editable) return;
     if (!restored) this.remember();
-    this.restored = restored;
-    this.drawing = { ...this.drawing, ...changes, revision: this.drawing.revision + 1 };
+    const before = { boxes: this.drawing.boxes, arrows: this.drawing.arrows };
+    const after = { boxes: changes.boxes ?? before.boxes, arrows: changes.arrows ?? before.arrows };
+    this.editCount += 1;
+    this.keepUnsaved([...this.unsaved, { board: this.name, number: this.editCount, before, after }]);
+    this.drawing = { ...this.drawing, ...after };
     this.draw();
     this.tell();
   }
@@ -84,7 +121,7 @@ class Board {
   tell() {
     this.decorate();
     this.told = this.chosen;
-    this.send("board", { drawing: this.drawing, chosen: this.chosen, restored: this.restored });
+    this.send("board", { edits: this.unsaved, chosen: this.chosen });
   }
 
   choose(id) {

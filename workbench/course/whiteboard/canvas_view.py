@@ -5,13 +5,15 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 import streamlit as st
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from workbench.charts.palette import GREY, stage_colour
+from workbench.core.errors import InvalidInput
 from workbench.core.knobset import KnobSet
 from workbench.course.simulator import hardware
 from workbench.course.whiteboard import layout
 from workbench.course.whiteboard.diagram import MAX_ARROWS, MAX_BOXES, Box, Diagram
+from workbench.course.whiteboard.edits import Edit, merged, with_edits
 from workbench.course.whiteboard.faces import faces_of, labels_of
 from workbench.course.whiteboard.health import Health
 from workbench.course.whiteboard.parts import USERS, BoxKnobs, Parts
@@ -41,7 +43,14 @@ Change = Callable[[Diagram], Diagram]
 
 class Editing(NamedTuple):
     offered: Sequence[str]  # the parts that may be added
-    save: Callable[[Change], object]
+    save: Callable[[Change], object]  # it leaves the change uncalled if the drawing has been closed
+
+
+class _Report(BaseModel):
+    """What canvas.js sends."""
+
+    edits: list[Edit] = []  # all that it has not yet seen in the stored drawing
+    chosen: str | None = None
 
 
 def canvas(
@@ -56,27 +65,28 @@ def canvas(
     """`lit` boxes stand out. The paper reaches down to `lowest`, so that a growing diagram keeps its size."""
 
     def heard() -> None:
-        board = st.session_state[key]["board"]
-        try:
-            drawing = Diagram.model_validate(board["drawing"])
-        except ValidationError:
+        report = _report(key)
+        save(report.edits)
+        memory()[f"{key} chosen"] = report.chosen
+
+    def save(edits: Sequence[Edit]) -> None:
+        if not editing or all(edit.is_in(diagram) for edit in edits):
             return
-        memory()[f"{key} chosen"] = board["chosen"]
+        refusal = "This step was closed before your last change to the drawing arrived."
 
-        def redrawn(stored: Diagram) -> Diagram:
-            if diagram.revision < drawing.revision <= stored.revision:
-                notify(
-                    "Not done.",
-                    "This drawing has changed in another tab. Here it is as it stands.",
-                    "caution",
-                )
-            return stored.redrawn(drawing, with_settings=bool(board.get("restored")))
+        def change(stored: Diagram) -> Diagram:
+            nonlocal diagram, refusal
+            diagram, refusal = with_edits(stored, edits)
+            return diagram
 
-        if editing:
-            editing.save(redrawn)
+        editing.save(change)
+        if refusal:
+            notify("Not done.", refusal, "caution")
 
+    save(_report(key).edits)  # a quick second click can end a run before its callback
     faces = faces_of(diagram, parts, health)
     data = {
+        "key": key,
         "drawing": diagram.model_dump(),
         "faces": {id: face._asdict() | {"lit": id in lit} for id, face in faces.items()},
         "palette": {
@@ -98,6 +108,13 @@ def canvas(
     _canvas(key=key, data=data, on_board_change=heard)
 
 
+def _report(key: str) -> _Report:
+    try:
+        return _Report.model_validate(st.session_state.get(key, {}).get("board"))
+    except ValidationError:
+        return _Report()
+
+
 def load_library() -> None:
     """Once on a page that has a canvas."""
     with st.container(key="library"):
@@ -115,18 +132,51 @@ def box_settings(key: str, diagram: Diagram, parts: Parts, kind: type[KnobSet], 
         return
     specs = with_presets(kind, {"gpu": hardware().gpus, "model": hardware().models}) | BoxKnobs.specs()
     for name, value in parts[box.part].settings_of(box).items():
-        knob_widget(specs[name], f"{key} {box.id} {name}", value, _setter(editing, box, name))
+        widget = _widget_key(f"{key} {box.id} {name}", value)
+        knob_widget(specs[name], widget, value, _setter(editing, box, name))
+    _arrows_from(box, key, diagram, labels, editing)
+
+
+def _arrows_from(box: Box, key: str, diagram: Diagram, labels: Mapping[str, str], editing: Editing) -> None:
+    def save(ends: list[str]) -> None:
+        nonlocal diagram
+        before = diagram
+        after = diagram.with_arrows_from(box.id, ends)
+
+        def change(stored: Diagram) -> Diagram:
+            try:
+                return merged(stored, before, after)
+            except InvalidInput as error:
+                notify("Not done.", str(error), "caution")
+                return stored
+
+        editing.save(change)
+        diagram = after
+
+    ends = [end for start, end in diagram.arrows if start == box.id]
+    # A browser reports its picks by their labels, and a second pool changes the first one's.
+    widget = _widget_key(f"{key} {box.id} arrows {hash(tuple(labels.items()))}", ends)
     st.multiselect(
         "Its arrows lead to",
         [id for id in labels if id != box.id],
         format_func=labels.__getitem__,
         placeholder="None yet",
-        **showing(
-            f"{key} {box.id} arrows",
-            [end for start, end in diagram.arrows if start == box.id],
-            lambda ends: editing.save(lambda stored: stored.with_arrows_from(box.id, ends)),
-        ),
+        **showing(widget, ends, save),
     )
+
+
+def _widget_key(name: str, value: Any) -> str:
+    """A value that the board has changed gets a new widget.
+
+    A browser that is behind goes on reporting the old value, and the same widget would take that for a
+    choice, and undo the edit.
+    """
+    counter = f"widgets of {name}"
+    number = st.session_state.get(counter, 0)
+    if st.session_state.get(f"{name} {number}", value) != value:
+        number += 1
+    st.session_state[counter] = number
+    return f"{name} {number}"
 
 
 def _setter(editing: Editing, box: Box, name: str) -> Callable[[Any], object]:

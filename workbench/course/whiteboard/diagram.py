@@ -21,9 +21,8 @@ class Box(BaseModel):
 class Diagram(BaseModel):
     boxes: list[Box] = Field(default=[], max_length=MAX_BOXES)
     arrows: list[tuple[_Id, _Id]] = Field(default=[], max_length=MAX_ARROWS)
-    revision: int = (
-        0  # so that an edit from a stale tab, or one that arrives late, can be told from a new one
-    )
+    revision: int = 0  # rises with each edit on the board, so that a page can tell an old copy from a new one
+    last_edits: dict[str, int] = {}  # by board, the number of the last edit that this includes: see edits.py
 
     @model_validator(mode="after")
     def _drop_loose_arrows(self) -> Self:
@@ -31,17 +30,6 @@ class Diagram(BaseModel):
         ids = {box.id for box in self.boxes}
         self.arrows = [(a, b) for a, b in dict.fromkeys(self.arrows) if a != b and {a, b} <= ids]
         return self
-
-    def redrawn(self, drawing: "Diagram", with_settings: bool = False) -> "Diagram":
-        """The drawing's boxes and arrows. Settings are edited off the board, so only an undo brings any."""
-        if drawing.revision <= self.revision:
-            return self
-        kept = {(box.id, box.part): box.settings for box in self.boxes if not with_settings}
-        boxes = [
-            box.model_copy(update={"settings": kept.get((box.id, box.part), box.settings)})
-            for box in drawing.boxes
-        ]
-        return drawing.model_copy(update={"boxes": boxes})
 
     def with_setting(self, id: str, name: str, value: Any) -> "Diagram":
         boxes = [
@@ -52,7 +40,7 @@ class Diagram(BaseModel):
 
     def with_arrows_from(self, id: str, ends: Iterable[str]) -> "Diagram":
         arrows = [(a, b) for a, b in self.arrows if a != id] + [(id, end) for end in ends]
-        return Diagram(boxes=self.boxes, arrows=arrows[:MAX_ARROWS], revision=self.revision + 1)
+        return self.model_copy(update={"arrows": arrows})
 
     def mermaid(self, texts: Mapping[str, str]) -> str:
         """Mermaid's own escapes keep a box's text from being read as its syntax."""
