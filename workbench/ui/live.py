@@ -94,11 +94,13 @@ def experiment_view(
     *,
     instant: Collection[str] = (),
     given: Hashable = None,
+    only_on_click: bool = False,
 ) -> Result | None:
     """Run, Stop, progress and the result. Returns the whole result that is on the screen, if there is one.
 
     It runs at once on the first visit, and for each new input that the reader has `given`. The `instant`
     knobs only redraw. Experiments take the whole machine, so a student gets the recording of this name.
+    Work that reaches a user's own tools is `only_on_click`: no link, reload or new input starts it.
     """
     runs, locked = kept("runs", Runs), is_student() and given is None
 
@@ -114,12 +116,18 @@ def experiment_view(
         again = st.button("Run", f"run {name}", type="primary", icon=":material/play_arrow:", disabled=locked)
         if again:
             runs.start(name, begin, given)
-        elif not locked:
+        elif not (locked or only_on_click):
             runs.open(name, begin, given)
         slot = runs.slot(name)
         busy = slot.busy
         st.button("Stop", f"stop {name}", icon=":material/stop:", on_click=slot.stop, disabled=not busy)
-        if status := "" if locked or busy else _status(slot, knobs, instant):
+        status = "" if locked or busy else _status(slot, knobs, instant)
+        if only_on_click and not (locked or busy):
+            if slot.attempt is None:
+                status = "This run can call your own tools, so it never starts by itself."
+            elif given != slot.given:
+                status = "The input has changed since this run."
+        if status:
             st.html(callout("Press Run.", status, "caution"))
     if locked:
         return present(recorded(name, "In a class, only the instructor runs it."), final=True)
