@@ -9,11 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from workbench.api.errors import ApiError, translated
 from workbench.api.exchange import Exchange
 from workbench.bench import Workbench
-from workbench.core.errors import StoreUnavailable, WorkbenchError
+from workbench.core.errors import WorkbenchError
 from workbench.core.trace_context import HEADERS
 from workbench.pipeline.request import Caller
-
-_DATABASE_TIMEOUT_S = 5
 
 
 class AuthMiddleware:
@@ -45,12 +43,7 @@ async def identify(http: HTTPConnection, bench: Workbench) -> Caller:
         raise ApiError(401, message, "invalid_api_key")
 
     look_up = bench.internals.services.keys.caller
-    try:
-        # A frozen database answers nothing, not even with an error, and its driver waits for ever.
-        async with asyncio.timeout(_DATABASE_TIMEOUT_S):
-            caller = await asyncio.to_thread(look_up, key.strip())
-    except TimeoutError as error:
-        raise StoreUnavailable("The database", error) from None
+    caller = await asyncio.to_thread(look_up, key.strip())
     if caller is None:
         raise ApiError(401, "The key is unknown, or has been revoked.", "invalid_api_key")
     tracing = tuple((name, http.headers[name]) for name in HEADERS if name in http.headers)
