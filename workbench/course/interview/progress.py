@@ -13,6 +13,7 @@ from workbench.core.errors import InvalidInput
 from workbench.course.interview.attempt import Attempt
 from workbench.course.interview.interview import Interview
 from workbench.store.database import Database
+from workbench.store.legal_hold import deleting
 from workbench.store.schema import attempts
 
 MAX_ATTEMPTS = 2_000
@@ -54,7 +55,7 @@ class Progress:
                 )
 
     def delete(self, id: str) -> None:
-        with self._database.write() as connection:
+        with deleting(self._database, self._tenant) as connection:
             connection.execute(attempts.delete().filter_by(id=id, tenant=self._tenant))
 
     def _read(self, query: sa.Select[str]) -> list[Attempt]:
