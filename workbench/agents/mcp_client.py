@@ -136,9 +136,9 @@ def _takes_any_key(schema: Mapping[str, Any]) -> bool:
 def _was_refused(error: Exception) -> bool:
     """Only these errors say that the tool never began. After any other, it may have done its work."""
     from mcp import MCPError
-    from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
+    from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-    return isinstance(error, MCPError) and error.code in (INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND)
+    return isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
 
 
 def _cause(error: BaseException) -> str:

@@ -1,13 +1,16 @@
 """The Agents lab's pictures."""
 
+import json
+
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from workbench.agents.calling import Execution
+from workbench.agents.calling import Execution, arguments_of
 from workbench.agents.loop import FINISHED, AgentRun
 from workbench.charts.diagram import diagram
-from workbench.charts.markup import Html, chip, row, table, tag
+from workbench.charts.markup import Html, callout, chip, row, table, tag
 from workbench.charts.palette import GREY, PHASE_COLOURS, SERIES_COLOURS, styled
+from workbench.core.conversation import ToolCall
 from workbench.core.formatting import dollars, duration
 from workbench.labs.agents.faults import Faults
 from workbench.labs.agents.growth import Growth
@@ -68,6 +71,22 @@ def transcript(run: AgentRun, *, with_stages: bool = False) -> Html:
     return table(["Step", "What happened", "Tokens", "Time", "Cost"], rows)
 
 
+def approval_request(call: ToolCall) -> Html:
+    text = "Its server does not mark it read-only, so it may change something. These are its arguments."
+    return callout(f"The agent asks to call {call.name}.", text, "caution")
+
+
+def arguments_in_full(call: ToolCall) -> str:
+    """Exactly what the tool will get. A character that is invisible, or reorders others, is spelt out."""
+    text = json.dumps(arguments_of(call), indent=2, ensure_ascii=False)
+    return "".join(one if one.isprintable() or one == "\n" else json.dumps(one)[1:-1] for one in text)
+
+
+def approved_calls(calls: list[ToolCall]) -> Html:
+    listed = ", ".join(f"{call.name}({_brief(call.arguments)})" for call in calls)
+    return callout("The last run did not finish.", f"Before it ended, you approved {listed}.", "caution")
+
+
 def fault_table(result: Faults) -> Html:
     rows = [
         row(
@@ -109,6 +128,8 @@ def defence_table(results: list[Defended]) -> Html:
 
 def _execution(done: Execution) -> Html:
     attempts = [chip(one.outcome, "good" if one.outcome == "done" else "caution") for one in done.attempts]
+    if done.outcome_unknown:
+        attempts.append(chip("outcome unknown", "alarm"))
     call = tag("code", f"{done.call.name}({_brief(done.call.arguments)})")
     return tag(
         "div",

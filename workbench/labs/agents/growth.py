@@ -8,16 +8,18 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from workbench.agents.loop import FINISHED, AgentRun
-from workbench.agents.mcp_client import SHIPPED_SERVER, mcp_tools
+from workbench.agents.mcp_client import SHIPPED_SERVER, connected
 from workbench.agents.toolbox import CALCULATOR, PYTHON, document_search
-from workbench.core.conversation import check_text
+from workbench.core.conversation import ToolCall, check_text
 from workbench.core.formatting import counted, dollars, duration
+from workbench.core.mcp_servers import McpServer
 from workbench.core.takeaway import Takeaway, Twin
 from workbench.core.trace import Usage
 from workbench.gateway.prices import Price, current_price_book
 from workbench.labs import h100
 from workbench.labs.agents.knobs import AgentLabKnobs
-from workbench.labs.agents.running import WithAgents
+from workbench.labs.agents.own_tools import Approvals, named_apart, replaying
+from workbench.labs.agents.running import ASKING, WithAgents
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -30,6 +32,9 @@ SAMPLES = {
     "One sum": "Calculate 365 * 24 * 3.",
 }
 INSTRUCTIONS = SAMPLES["Four tools"]
+_AT_WORK = "The agent is at work"
+# Unlike the other tabs' mock addresses, what a reader types and what their tools return may be real.
+_ASKING = ASKING.replace(redact_pii=True)
 
 
 @dataclass
@@ -56,30 +61,56 @@ class Growth:
 
 
 class Growing(WithAgents[Growth]):
+    """The user's own MCP servers take part only if there are `approvals`, and so somebody to ask."""
+
     def __init__(
-        self, bench: "Workbench", knobs: AgentLabKnobs | None = None, text: str = INSTRUCTIONS
+        self,
+        bench: "Workbench",
+        knobs: AgentLabKnobs | None = None,
+        text: str = INSTRUCTIONS,
+        approvals: Approvals | None = None,
     ) -> None:
         self._tasks = [line for line in check_text(text, "The instructions").splitlines() if line.strip()]
+        self.approvals = approvals
         super().__init__(bench, knobs)
 
     def _work(self) -> None:
-        settings, limits = self._bench.settings, self.knobs.limits().replace(tool_timeout_s=30)
-        tools = [document_search(lambda query: self._bench.search(query, k=2)), CALCULATOR, PYTHON]
-        with contextlib.ExitStack() as servers:
+        settings = self._bench.settings
+        limits = self.knobs.limits().replace(tool_timeout_s=30)
+        built_in = [document_search(lambda query: self._bench.search(query, k=2)), CALCULATOR, PYTHON]
+        own_servers = settings.mcp_servers if self.approvals else []
+        with contextlib.ExitStack() as connections:
             self.report("Starting the MCP server")
-            for server in settings.mcp_servers or [SHIPPED_SERVER]:
-                tools += servers.enter_context(mcp_tools(server))
+            tools = list(built_in)
+            for server in own_servers or [McpServer(command=SHIPPED_SERVER)]:
+                tools += connections.enter_context(connected(server))
+            tools = named_apart(tools)
             self._load_models()
             self.report("Indexing the handbook")
             self._bench.search("prefill")
-            self.report("The agent is at work")
+
+            self.report(_AT_WORK)
             price = current_price_book(settings.home).price(settings.model_for_tools(may_be_large=True))
-            self.latest = Growth((agent := self._agent(tools, limits)).run, price)
+            agent = self._agent(tools, limits, _ASKING, self._approve)
+            self.latest = Growth(agent.run, price)
             self._run_together([(agent, self._tasks)])
+
             self.report("Doing it again, with compaction")
+            if own_servers:
+                served = tools[len(built_in) :]
+                tools = built_in + [replaying(tool, self.latest.whole) for tool in served]
             self._scope = uuid.uuid4().hex  # or it would reuse the first run's prefixes
-            self.latest.compacted = (agent := self._agent(tools, limits.replace(compaction=True))).run
+            agent = self._agent(tools, limits.replace(compaction=True), _ASKING)
+            self.latest.compacted = agent.run
             self._run_together([(agent, self._tasks)])
+
+    def _approve(self, call: ToolCall) -> bool:
+        if self.approvals is None:
+            return False
+        self.doing = "Waiting for your answer"
+        approved = self.approvals.ask(call, self._wanted)
+        self.doing = _AT_WORK
+        return approved
 
 
 def about_growth(growth: Growth) -> Takeaway:

@@ -7,15 +7,20 @@ from workbench.labs.agents.faults import LATE_S, TASK, Failing, Faults, about_fa
 from workbench.labs.agents.growth import INSTRUCTIONS, SAMPLES, Growing, Growth, about_growth
 from workbench.labs.agents.hijack import Defended, Hijacking, about_hijack
 from workbench.labs.agents.knobs import AgentLabKnobs
+from workbench.labs.agents.own_tools import Approvals
+from workbench.labs.runs import Runs, Slot
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view
-from workbench.ui.memory import keeping
+from workbench.ui.memory import keeping, kept
 from workbench.ui.pieces import chart, sampled_input
-from workbench.ui.session import is_student
+from workbench.ui.session import is_student, shared_bench
+
+_LOOP = "agent-loop"
 
 
 def draw_growth(growth: Growth) -> None:
+    _ask_for_approval()
     chart(charts.context_and_bill(growth), "growth")
     st.html(charts.transcript(growth.whole, with_stages=True))
     st.caption(
@@ -27,14 +32,53 @@ def draw_growth(growth: Growth) -> None:
 def loop_view(knobs: AgentLabKnobs) -> None:
     # An operator's MCP server may do anything, and a run takes the whole machine.
     text = INSTRUCTIONS if is_student() else sampled_input(SAMPLES, "instructions", long=True)
+    has_own_tools = bool(shared_bench().settings.mcp_servers) and not is_student()
+    if has_own_tools:
+        st.caption(
+            "A tool of your MCP servers that is not marked read-only waits for your approval at each call. "
+            "The comparison with compaction replays their results, and calls none of them."
+        )
+    unfinished = st.container()
     experiment_view(
-        "agent-loop",
-        lambda bench, knobs: Growing(bench, knobs, text),
+        _LOOP,
+        lambda bench, knobs: Growing(bench, knobs, text, Approvals() if has_own_tools else None),
         knobs,
         draw_growth,
         about_growth,
         given=None if text == INSTRUCTIONS else text,
+        only_on_click=has_own_tools,
     )
+    # The page may be showing an earlier run, but what this one did must not go unseen.
+    slot = _slot()
+    approvals = _approvals()
+    if approvals and approvals.approved and not slot.busy and slot.attempt is not slot.good:
+        unfinished.html(charts.approved_calls(approvals.approved))
+
+
+def _slot() -> Slot:
+    return kept("runs", Runs).slot(_LOOP)
+
+
+def _approvals() -> Approvals | None:
+    work = _slot().attempt
+    return work.approvals if isinstance(work, Growing) else None
+
+
+def _ask_for_approval() -> None:
+    place = st.empty()  # so that what follows keeps its place when the question goes
+    approvals = _approvals()
+    question = approvals.waiting if approvals else None
+    if not (approvals and question):
+        return
+    with place.container(border=True):
+        st.html(charts.approval_request(question.call))
+        st.code(charts.arguments_in_full(question.call), "json", wrap_lines=True)
+        with st.container(horizontal=True):
+            for label, approved in (("Approve", True), ("Decline", False)):
+                # The key names the question, so a late click cannot answer the next one.
+                st.button(
+                    label, f"{label} {question.id}", on_click=approvals.answer, args=(question.id, approved)
+                )
 
 
 def draw_faults(result: Faults) -> None:
