@@ -189,10 +189,7 @@ def test_its_walkthroughs_keep_their_ten_steps_and_gain_a_whiteboard(home):
 
 
 def test_its_toml_files_and_walkthroughs_mean_what_they_did(home, tmp_path):
-    book, since = current_price_book(home), {"moe", "vision", "image"}
-    assert book.model_dump(exclude=since) == current_price_book(tmp_path).model_dump(exclude=since)
-    assert book.price("moe") == book.price("vision") == book.small and book.price("image").output == 0
-    for read in (current_tiers, current_hardware):
+    for read in (current_price_book, current_tiers, current_hardware):
         assert read(home) == read(tmp_path)
     theirs, ours = current_scenarios(home), current_scenarios(tmp_path)
     assert [(s.start, s.changes, s.featured) for s in theirs.comparisons.values()] == [
