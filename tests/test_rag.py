@@ -156,16 +156,37 @@ def test_two_uploads_with_one_name_are_reported(bench, tenant):
         bench.ingest([Upload("a.txt", b"One."), Upload("a.txt", b"Two.")], tenant=tenant)
 
 
-def test_a_stale_document_leaves_results_and_the_cache_until_it_is_reindexed(bench, tenant, folder):
+def test_a_subfolder_that_cannot_be_listed_keeps_its_documents(bench, tenant, tmp_path, monkeypatch):
+    def scandir(path, usual=os.scandir):
+        if os.fspath(path) == os.fspath(locked):
+            raise PermissionError  # a file's mode would not stop root
+        return usual(path)
+
+    locked = tmp_path / "locked"
+    (locked / "inner").mkdir(parents=True)
+    (locked / "inner" / "plan.txt").write_text("The plan is to wait.")
+    (tmp_path / "gone.txt").write_text("This will be deleted.")
+    bench.ingest(tmp_path, tenant=tenant)
+    (tmp_path / "gone.txt").unlink()
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.warns(UserWarning, match="plan.txt cannot be read"):
+        bench.reindex(tenant=tenant)
+    assert sources(bench, tenant) == {"locked/inner/plan.txt"}
+
+
+def test_documents_stay_in_search_unless_their_collection_is_given_an_age_limit(bench, tenant, folder):
     knobs = Knobs(collection="mine", max_tokens=4, model="small")
     bench.ingest(folder, tenant=tenant)
     assert bench.ask("What is the wifi password?", knobs, tenant=tenant).citations
     with bench.internals.services.database.write() as connection:
         mine = sa.select(schema.collections.c.id).filter_by(tenant=tenant).scalar_subquery()
         aged = schema.documents.update().filter_by(collection_id=mine)
-        connection.execute(aged.values(indexed_at=time.time() - 31 * 86_400))
+        connection.execute(aged.values(indexed_at=time.time() - 3_650 * 86_400))
     bench.internals.services.library.forget_indexes(tenant)
+    assert len(sources(bench, tenant)) == 3
 
+    bench.ingest(Upload("brief.txt", b"Brief."), tenant=tenant, indexing=Indexing(max_age_days=30))
+    bench.forget("brief.txt", tenant=tenant)
     reply = bench.ask("What is the wifi password?", knobs, tenant=tenant)
     assert not reply.citations and "3 stale documents" in reply.note and not sources(bench, tenant)
     bench.ingest(folder / "parts.txt", tenant=tenant)

@@ -20,8 +20,8 @@ class Indexing(KnobSet):
         "How much of the chunk before is repeated. By structure, only where a paragraph has to be cut.",
         "tokens", 8, ge=0, le=1024)
     max_age_days: float = knob(
-        30.0, "freshness", "Stale after",
-        "A document that was not ingested or re-indexed for this long is left out. With 0, none is.",
+        0.0, "freshness", "Stale after",
+        "Searches leave out a document that was not ingested or re-indexed for this long. With 0, never.",
         "days", ge=0, le=36_500)
     # fmt: on
 

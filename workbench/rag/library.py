@@ -181,14 +181,14 @@ class Library:
     def _index_handbook(self, progress: Progress) -> PassageIndex:
         """Embeds the articles that are new or changed since this home last saw them."""
         collection, facts = StoredCollection(self._database, EVERYONE, HANDBOOK), self._embedder.facts
-        ageless = fitting(facts.max_tokens).replace(max_age_days=0)
-        ingestion = self._begin(collection, ageless, progress)
+        indexing = fitting(facts.max_tokens)
+        ingestion = self._begin(collection, indexing, progress)
         ingestion.add(files := handbook_files())
         ingestion.finish()
         shipped = {item.location for file in files for item in items_in(file)}
         _, contents = self._own_vectors(collection, HANDBOOK, progress)
         return PassageIndex(
-            [pair for pair in contents if pair[0].location in shipped], ageless, facts.dimensions
+            [pair for pair in contents if pair[0].location in shipped], indexing, facts.dimensions
         )
 
 

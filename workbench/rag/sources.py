@@ -69,6 +69,20 @@ def items_in(source: Source) -> Iterator[Item]:
             yield Item(location_of(path), name, origin, functools.partial(_read, path, name))
 
 
+def is_out_of_reach(location: str, folder: str) -> bool:
+    """Whether a file is absent from a walk of its folder only because some subfolder cannot be listed."""
+    for parent in Path(location).parents:
+        if not parent.is_relative_to(folder):
+            break
+        try:
+            os.scandir(parent).close()
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            return True
+    return False
+
+
 def _expanded(source: str | os.PathLike[str]) -> Path:
     """Here and in `isdir`, os.path lets an impossible path through to `_read`, which explains it."""
     return Path(os.path.expanduser(source))  # noqa: PTH111

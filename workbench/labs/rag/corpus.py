@@ -57,7 +57,7 @@ class Corpus:
                 handbook_files(),
                 _RECUT,
                 tenant=self.tenant,
-                indexing=self._indexing.replace(max_age_days=0),
+                indexing=self._indexing,
                 progress=progress,
             )
         elif not exists:
