@@ -8,6 +8,7 @@ from workbench.pipeline.runner import Runner
 from workbench.privacy import audit, tenants
 from workbench.privacy.log import Entry, Role
 from workbench.privacy.reviews import Learned, Review
+from workbench.store.legal_hold import check_deletable
 
 _MOST_ROWS = 10_000
 
@@ -80,7 +81,9 @@ class Records:
 
     def delete_tenant(self, tenant: str, *, who: str = "owner") -> None:
         """Erase its log, reviews, documents, cached answers, keys and bills. A legal hold forbids it."""
-        tenants.check_deletable(self._services.database, check_name(tenant, "The tenant's name"), who)
+        if not self._services.accounts.find(check_name(tenant, "The tenant's name")):
+            raise InvalidInput(f"There is no tenant {tenant!r}.")
+        check_deletable(self._services.database, tenant, check_name(who, "who"))
         self._runner.drain(lambda request: request.tenant == tenant, "The tenant was deleted.")
         self._services.upkeep.run_now()
         self._services.forget_tenant(tenant)  # first, so that if Redis is away this fails and can be repeated

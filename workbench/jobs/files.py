@@ -17,12 +17,12 @@ from workbench.core.errors import InvalidInput, NotFound, WorkbenchError
 from workbench.jobs.queue import ENDED
 from workbench.privacy.vault import Key, Vault
 from workbench.store.database import Database
+from workbench.store.legal_hold import ON_HOLD, deleting
 from workbench.store.schema import file_chunks, files, jobs, tenants
 
 MAX_FILE_BYTES = 200 * 2**20
 _MOST_BYTES, _MOST_FILES = 2 * 2**30, 10_000  # for a tenant
 _CHUNK_BYTES, _NO_LOG_LIFE_S, _PURGE_EVERY_S = 2**20, 86_400, 600
-_ON_HOLD = sa.select(tenants.c.name).where(tenants.c.legal_hold)
 
 
 class File(NamedTuple):
@@ -69,16 +69,8 @@ class Files:
         life_s: float | None = None,
     ) -> File:
         """Within the caller's transaction."""
-        id, size, key = f"file-{time.time_ns():016x}{uuid.uuid4().hex[:16]}", 0, self.key(connection, tenant)
-        for number, chunk in enumerate(iter(functools.partial(_reader(pieces).read, _CHUNK_BYTES), b"")):
-            row = {
-                "file_id": id,
-                "number": number,
-                "tenant": tenant,
-                "sealed": key.seal(chunk, f"{id}/{number}"),
-            }
-            connection.execute(file_chunks.insert(), row)
-            size += len(chunk)
+        id = f"file-{time.time_ns():016x}{uuid.uuid4().hex[:16]}"
+        size = write_chunks(connection, self.key(connection, tenant), tenant, id, pieces)
         no_log = connection.scalar(sa.select(tenants.c.no_log).filter_by(name=tenant))
         life_s = min(life_s or _NO_LOG_LIFE_S, _NO_LOG_LIFE_S) if no_log else life_s
         file = File(id, name, purpose, now := time.time(), size, life_s and now + life_s)
@@ -100,7 +92,7 @@ class Files:
 
     def chunks(self, tenant: str, id: str) -> Iterator[bytes]:
         size, unsealed = self._one(sa.select(files.c.size, files.c.data), tenant, id)
-        if unsealed:
+        if unsealed:  # in stored format 1, and waiting for the home's own log key: see unsealed.py
             yield bytes(unsealed)
             return
         with self._database.read() as connection:
@@ -119,7 +111,7 @@ class Files:
 
     def delete(self, tenant: str, id: str) -> None:
         self.get(tenant, id)
-        with self._database.write() as connection:
+        with deleting(self._database, tenant) as connection:
             _delete(connection, id)
 
     def forget_input(self, connection: sa.Connection, tenant: str, id: str) -> None:
@@ -146,6 +138,18 @@ class Files:
         return row
 
 
+def write_chunks(connection: sa.Connection, key: Key, tenant: str, id: str, pieces: Iterable[bytes]) -> int:
+    """Seal and store a file's bytes, and return how many there were."""
+    size = 0
+    chunks = iter(functools.partial(_reader(pieces).read, _CHUNK_BYTES), b"")
+    for number, chunk in enumerate(chunks):
+        sealed = key.seal(chunk, f"{id}/{number}")
+        row = {"file_id": id, "number": number, "tenant": tenant, "sealed": sealed}
+        connection.execute(file_chunks.insert(), row)
+        size += len(chunk)
+    return size
+
+
 def opened(key: Key | None, sealed: bytes, label: str) -> bytes:
     if key is None or (data := key.open(sealed, label)) is None:
         raise WorkbenchError(
@@ -157,7 +161,7 @@ def opened(key: Key | None, sealed: bytes, label: str) -> bytes:
 
 def _purge(connection: sa.Connection, due: sa.ColumnElement[bool]) -> None:
     for id, tenant in connection.execute(
-        sa.select(files.c.id, files.c.tenant).where(due, files.c.tenant.not_in(_ON_HOLD))
+        sa.select(files.c.id, files.c.tenant).where(due, files.c.tenant.not_in(ON_HOLD))
     ).all():
         unfinished = sa.select(jobs.c.asked).where(jobs.c.tenant == tenant, jobs.c.status.not_in(ENDED))
         if not any(id in asked.values() for asked in connection.scalars(unfinished).all()):
@@ -165,8 +169,10 @@ def _purge(connection: sa.Connection, due: sa.ColumnElement[bool]) -> None:
 
 
 def _delete(connection: sa.Connection, id: str) -> None:
-    connection.execute(file_chunks.delete().filter_by(file_id=id))
-    connection.execute(files.delete().filter_by(id=id))
+    # A hold may have been placed since a purge chose this file.
+    deleted = connection.execute(files.delete().where(files.c.id == id, files.c.tenant.not_in(ON_HOLD)))
+    if deleted.rowcount:
+        connection.execute(file_chunks.delete().filter_by(file_id=id))
 
 
 class _Pieces(io.RawIOBase):

@@ -11,10 +11,10 @@ from workbench.core.errors import InvalidInput
 from workbench.privacy import audit
 from workbench.privacy.vault import Key, Vault
 from workbench.store.database import Database
-from workbench.store.schema import log, responses, reviews, tenants
+from workbench.store.legal_hold import ON_HOLD
+from workbench.store.schema import log, responses, reviews
 
 Role = Literal["engineer", "reviewer"]
-_ON_HOLD = sa.select(tenants.c.name).where(tenants.c.legal_hold)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class RequestLog:
 
 
 def is_kept(table: sa.Table, now: float) -> sa.ColumnElement[bool]:
-    return sa.or_(table.c.expires_at > now, table.c.tenant.in_(_ON_HOLD))
+    return sa.or_(table.c.expires_at > now, table.c.tenant.in_(ON_HOLD))
 
 
 def as_stored(row: Any) -> Entry:

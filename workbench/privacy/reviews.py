@@ -24,7 +24,8 @@ from workbench.safety.corrections import Correction, Lesson
 from workbench.safety.pii import redact
 from workbench.safety.screener import Corrections, Screener
 from workbench.store.database import Database
-from workbench.store.schema import log, reviews, tenants
+from workbench.store.legal_hold import ON_HOLD
+from workbench.store.schema import log, reviews
 
 HEADS: tuple[HeadName, ...] = get_args(HeadName)
 _MOST_DECISIONS = 1_000  # the latest so many are learned from
@@ -200,8 +201,7 @@ class ReviewQueue:
 
     def forget_documents(self, tenant: str, collection: str, sources: Sequence[str]) -> None:
         """A removed document's passages leave the queue too, unless a legal hold keeps them."""
-        held = sa.select(tenants.c.name).filter_by(legal_hold=True)
-        theirs = reviews.delete().filter_by(tenant=tenant).where(reviews.c.tenant.not_in(held))
+        theirs = reviews.delete().filter_by(tenant=tenant).where(reviews.c.tenant.not_in(ON_HOLD))
         with self._database.write() as connection:
             for source in sources:
                 connection.execute(theirs.filter_by(document=document_id(collection, source)))

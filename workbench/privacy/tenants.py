@@ -4,10 +4,11 @@ import time
 
 import sqlalchemy as sa
 
-from workbench.core.errors import InvalidInput, NotAllowed
+from workbench.core.errors import InvalidInput
 from workbench.privacy import audit
 from workbench.store import schema
 from workbench.store.database import Database
+from workbench.store.legal_hold import deleting
 
 _DELETED = "deleted the tenant"
 
@@ -19,40 +20,15 @@ def configure(database: Database, tenant: str, changes: dict[str, str | bool], w
         audit.record(connection, audit.AuditRecord(time.time(), who, "admin", "configured", tenant, detail))
 
 
-def check_deletable(database: Database, tenant: str, who: str) -> None:
-    """A refusal is audited in a transaction of its own, which the error cannot roll back."""
-    try:
-        with database.read() as connection:
-            check_hold(connection, tenant)
-    except NotAllowed:
-        with database.write() as connection:
-            refusal = audit.AuditRecord(
-                time.time(), who, "admin", "was refused a deletion", tenant, "legal hold"
-            )
-            audit.record(connection, refusal)
-        raise
-
-
-def check_hold(connection: sa.Connection, tenant: str) -> None:
-    held = connection.scalar(sa.select(schema.tenants.c.legal_hold).filter_by(name=tenant).with_for_update())
-    if held is None:
-        raise InvalidInput(f"There is no tenant {tenant!r}.")
-    if held:
-        raise NotAllowed(
-            f"{tenant} is under legal hold, so nothing of it may be deleted. Lift the hold first."
-        )
-
-
 def delete(database: Database, tenant: str, who: str) -> None:
     """From every table that has a tenant column, so that a new table cannot be forgotten. The audit stays."""
-    check_deletable(database, tenant, who)
-    with database.write() as connection:
+    with deleting(database, tenant, who) as connection:
         audit.record(connection, audit.AuditRecord(time.time(), who, "admin", _DELETED, tenant, ""))
-        check_hold(connection, tenant)  # again, now that no hold can be placed meanwhile
         for table in schema.metadata.sorted_tables:
             if "tenant" in table.c and table is not schema.audit:
                 connection.execute(table.delete().filter_by(tenant=tenant))
-        connection.execute(schema.tenants.delete().filter_by(name=tenant))
+        if not connection.execute(schema.tenants.delete().filter_by(name=tenant)).rowcount:
+            raise InvalidInput(f"There is no tenant {tenant!r}.")
     database.scrub()
 
 

@@ -17,7 +17,7 @@ from workbench.core.notices import collecting
 from workbench.rag.chunking import chunks_of, fitting
 from workbench.rag.document import Document, Section
 from workbench.rag.readers import READERS, read_document
-from workbench.rag.sources import Gone, Item, Source, Upload, items_in, location_of
+from workbench.rag.sources import Gone, Item, Source, Upload, is_out_of_reach, items_in, location_of
 from workbench.store.collections import Changes, Row, StoredCollection
 from workbench.workers.models import Embedder
 
@@ -77,6 +77,7 @@ class Ingestion:
         self._changes.embedder = embedder.identity
         self._changes.replaces_edition = head.edition if self._has_other_vectors else None
         self._report = Ingested()
+        self._is_held = collection.is_held()
         self._unembedded: list[tuple[str, list[Row], dict[bytes, str]]] = []  # by source: rows, and new texts
 
     @property
@@ -136,34 +137,52 @@ class Ingestion:
         return report
 
     def _read(self, items: dict[str, Item], folders: Collection[str], *, refreshing: bool) -> None:
-        known = (
-            {row.location: row.origin for row in self._collection.listing()} if folders or refreshing else {}
-        )
-        self._changes.removed += [at for at, origin in known.items() if origin in folders and at not in items]
+        listing = self._collection.listing() if folders or refreshing else []
+        known = {row.location: row for row in listing}
+        for location, row in known.items():
+            if row.origin not in folders or location in items:
+                continue
+            if is_out_of_reach(location, row.origin):
+                self._report.problems.append(f"The folder of {row.source} cannot be read, so it was kept.")
+            else:
+                self._remove(row)
         for number, item in enumerate(items.values()):
             self._progress(f"Reading {item.name}", _READING_SHARE * number / len(items))
             try:
                 self._add(item)
             except InvalidInput as error:
                 if refreshing and isinstance(error, Gone) and item.location in known:
-                    self._changes.removed.append(item.location)
+                    self._remove(known[item.location])
                 else:
                     self._report.problems.append(str(error))
+
+    def _remove(self, row: Any) -> None:
+        if self._is_held:
+            self._report.problems.append(f"{row.source} is gone, but a legal hold keeps its stored text.")
+        else:
+            self._changes.removed.append(row.location)
 
     def _add(self, item: Item) -> None:
         kind, data, modified = item.fetch()
         if kind in READERS and not data.strip():
             raise Gone(f"{item.name} is empty.")
         digest = hashlib.sha256(data).hexdigest()
-        if any(row.digest == digest for row in self._collection.listing([item.location])):
+        stored = [row for row in self._collection.listing([item.location]) if not row.forgotten]
+        if any(row.digest == digest for row in stored):
             self._changes.confirmed.append(item.location)
             self._report.unchanged += 1
             return
+        if stored and self._is_held:
+            raise InvalidInput(
+                f"{item.name} has changed, but a legal hold keeps its stored text. Add it under another name."
+            )
         facts = {"location": item.location, "source": item.name, "origin": item.origin, "digest": digest}
         with collecting() as notices:
             document = read_document(item.name, kind, data, modified)
         self._report.warnings += [f"{item.name}: {text}" for text in notices]
         self._cut(document, facts | {"indexed_at": time.time()})
+        if stored:
+            self._changes.replaced.append(item.location)
 
     def _cut(self, document: Document, facts: dict[str, Any]) -> None:
         chunks = list(chunks_of(document, self._indexing, self._tokenizer))

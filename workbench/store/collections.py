@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from workbench.core.errors import InvalidInput, WorkbenchError
 from workbench.store.database import Database
+from workbench.store.legal_hold import deleting, is_held
 from workbench.store.schema import collections, documents, passages, tenants
 
 Row = dict[str, Any]
@@ -27,6 +28,7 @@ class Changes:
 
     indexing: str | None = None
     put: list[tuple[Row, list[Row]]] = field(default_factory=list)  # each document, with its passages
+    replaced: list[str] = field(default_factory=list)  # of those, the ones that had another text before
     confirmed: list[str] = field(default_factory=list)  # read again, and found unchanged
     removed: list[str] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)  # removed, and not to come back with their folder
@@ -44,6 +46,10 @@ class StoredCollection:
     def head(self) -> Any:
         """Its `indexing`, `embedder` and a `revision` that every change raises. None if never made."""
         return next(iter(self._read(sa.select(collections).where(self._is_mine))), None)
+
+    def is_held(self) -> bool:
+        """Whether its tenant is under legal hold."""
+        return is_held(self._database, self._tenant)
 
     def siblings(self) -> list[str]:
         query = sa.select(collections.c.name).where(collections.c.tenant == self._tenant)
@@ -75,7 +81,9 @@ class StoredCollection:
         return list(found.values())
 
     def apply(self, changes: Changes, default_indexing: str) -> None:
-        with self._database.write() as connection:
+        loses_text = changes.replaced or changes.removed or changes.forgotten
+        transaction = deleting(self._database, self._tenant) if loses_text else self._database.write()
+        with transaction as connection:
             collection_id = self._revise(connection, changes, default_indexing)
             mine = documents.c.collection_id == collection_id
             for location in changes.confirmed:
