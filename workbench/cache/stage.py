@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from workbench.core.trace import Decision, Evidence, Outcome, Quote, Score, Usag
 from workbench.pipeline.request import Cached, Grounding, Output, PartialHit, Request
 from workbench.pipeline.stage import Stage
 from workbench.rag.library import Library
+from workbench.safety.policy import Policy, policy_for
 from workbench.workers.models import Models
 
 _CANDIDATES = 3
@@ -36,10 +38,19 @@ class Cache(Stage):
     writes = ("cached", "answer", "routing", "passages", "grounding", "output")
 
     def __init__(
-        self, cache: AnswerCache, library: Library, models: Models, rules: Sequence[CacheRule]
+        self,
+        cache: AnswerCache,
+        library: Library,
+        models: Models,
+        rules: Sequence[CacheRule],
+        home: Path,
     ) -> None:
+        self._cache = cache
+        self._library = library
+        self._models = models
         self._rules = rules
-        self._cache, self._library, self._models, self._single_flight = cache, library, models, SingleFlight()
+        self._home = home
+        self._single_flight = SingleFlight()
 
     def run(self, request: Request) -> Decision:
         decision = self._look_up(request)
@@ -52,10 +63,14 @@ class Cache(Stage):
     def _look_up(self, request: Request) -> Decision:
         if request.options.choices > 1 or request.options.top_logprobs is not None:
             return Decision("miss", "A stored answer has no other choices or log probabilities.")
-        prompt, partitions, vector = request.question, self._partitions(request), None
+        policy = policy_for(self._home, request.tenant, request.region)
+        life_s = min(request.knobs.cache_ttl_s, 86_400 * policy.retention_days)
+        if not life_s:
+            return Decision("miss", "This tenant's policy retains no text, so no answer is stored.")
+        prompt, partitions, vector = request.question, self._partitions(request, policy), None
         if objection := self._objection(prompt, prompt):
             return Decision("miss", f"No answer to this is reused or stored: {objection}.")
-        if hit := self._match_exactly(request, partitions, "The same prompt was answered before."):
+        if hit := self._match_exactly(request, partitions, life_s, "The same prompt was answered before."):
             return hit
 
         if not request.knobs.semantic_cache:
@@ -74,21 +89,21 @@ class Cache(Stage):
         else:
             self.wait_for(self._models.embedder, request)
             vector = self._models.embedder.embed([prompt])[0]
-            decision = self._match_meaning(request, partitions, vector)
+            decision = self._match_meaning(request, partitions, life_s, vector)
         if decision.outcome or request.routing.cached_only or not request.knobs.generate:
             return decision
 
-        request.at_settlement(lambda: self._store(request, partitions[0], prompt, vector))
+        request.at_settlement(lambda: self._store(request, partitions[0], life_s, prompt, vector))
         if request.knobs.coalesce:
             self._single_flight.lead_or_wait((partitions[0], prompt, request.knobs.max_tokens), request)
             # A leader looks again too, as the one before it may have only just finished.
             if hit := self._match_exactly(
-                request, partitions, "It shared an identical request's generation."
+                request, partitions, life_s, "It shared an identical request's generation."
             ):
                 return hit
-        return self._match_partly(request, partitions[0]) or decision
+        return self._match_partly(request, partitions[0], life_s) or decision
 
-    def _partitions(self, request: Request) -> list[Partition]:
+    def _partitions(self, request: Request, policy: Policy) -> list[Partition]:
         """Where this request's answer would be stored, then anywhere else that it may take one from."""
         knobs = request.knobs
         counted = (Key.YES, Key.RAG) if knobs.rag else (Key.YES,)
@@ -101,6 +116,10 @@ class Cache(Stage):
             self._models.embedder.identity,  # another's vectors are not comparable
             # The room to think is a share of max_tokens, so with reasoning that changes the words too.
             knobs.reasoning_effort != "none" and knobs.max_tokens,
+            # A hit's answer is screened again, but not the stored prompt and the passages that come with it.
+            (knobs.redact_pii, knobs.redact_names) if knobs.screen_input else None,
+            sorted(policy.personal_data.items()),
+            policy.passage.model_dump(),
         )
         strictness = ("strict",) * request.options.strict_schema + ("raw",) * request.options.raw
         digest = hashlib.sha256(ascii(conditions + strictness).encode()).hexdigest()
@@ -111,18 +130,18 @@ class Cache(Stage):
         ]
 
     def _match_exactly(
-        self, request: Request, partitions: Sequence[Partition], reason: str
+        self, request: Request, partitions: Sequence[Partition], life_s: float, reason: str
     ) -> Decision | None:
         self._cache.catch_up(request.tenant, request.caller.scope)
         for partition in partitions:
-            if entry := _usable(self._cache.get(partition, request.question, time.time()), request):
+            if entry := _usable(self._cache.get(partition, request.question, time.time()), request, life_s):
                 return _serve(request, entry, "exact_hit", reason, {})
         return None
 
-    def _match_partly(self, request: Request, partition: Partition) -> Decision | None:
+    def _match_partly(self, request: Request, partition: Partition, life_s: float) -> Decision | None:
         """A seed promises the very tokens of one whole run, which a second run could not take up."""
         knobs, entry = request.knobs, self._cache.get(partition, request.question, time.time())
-        if not (entry and _is_fresh(entry, request) and entry.finish_reason == "length"):
+        if not (entry and _is_fresh(entry, life_s) and entry.finish_reason == "length"):
             return None
         whole = max((at + 1 for at, piece in enumerate(entry.pieces) if piece), default=0)  # no half emoji
         if (
@@ -139,10 +158,12 @@ class Cache(Stage):
             f"A shorter answer is stored. The model goes on from its {counted(whole, 'token')}.",
         )
 
-    def _match_meaning(self, request: Request, partitions: list[Partition], vector: np.ndarray) -> Decision:
+    def _match_meaning(
+        self, request: Request, partitions: list[Partition], life_s: float, vector: np.ndarray
+    ) -> Decision:
         verdicts = []
         for cosine, stored in self._cache.nearest(partitions, vector, _CANDIDATES):
-            if entry := _usable(stored, request):
+            if entry := _usable(stored, request, life_s):
                 verdicts.append(self._judge(request, entry, cosine))
                 if verdicts[-1].outcome:
                     return verdicts[-1]
@@ -180,12 +201,15 @@ class Cache(Stage):
     def _objection(self, prompt: str, stored: str) -> str | None:
         return next(filter(None, (rule(prompt, stored) for rule in self._rules)), None)
 
-    def _store(self, request: Request, partition: Partition, prompt: str, vector: np.ndarray | None) -> None:
+    def _store(
+        self, request: Request, partition: Partition, life_s: float, prompt: str, vector: np.ndarray | None
+    ) -> None:
         pieces, now = request.output.pieces, time.time()
         if (
             request.outcome != "generated"
             or request.no_log
             or request.output.refused
+            or _was_redacted(request)
             or not any(piece.text for piece in pieces)
         ):
             return
@@ -196,7 +220,7 @@ class Cache(Stage):
             partition,
             prompt,
             stored_at=now,
-            expires_at=now + request.knobs.cache_ttl_s,
+            expires_at=now + life_s,
             pieces=tuple(piece.text for piece in pieces),
             finish_reason=request.output.finish_reason,
             max_tokens=request.knobs.max_tokens,
@@ -220,12 +244,19 @@ def _around_the_question(messages: Sequence[Message]) -> object:
     return told[: (at := asked_at(messages))], told[at + 1 :], *images
 
 
-def _is_fresh(entry: Entry, request: Request) -> bool:
-    return time.time() - entry.stored_at < request.knobs.cache_ttl_s
+def _was_redacted(request: Request) -> bool:
+    """An entry holds the model's own words, and what was kept from the reader must not be stored."""
+    screen = request.trace.stages.get("screen_output")
+    return screen is not None and screen.decision.label == "redacted"
 
 
-def _usable(entry: Entry | None, request: Request) -> Entry | None:
-    if not (entry and _is_fresh(entry, request)):
+def _is_fresh(entry: Entry, life_s: float) -> bool:
+    """It may have been stored with a longer time to live, or before the retention was shortened."""
+    return time.time() - entry.stored_at < life_s
+
+
+def _usable(entry: Entry | None, request: Request, life_s: float) -> Entry | None:
+    if not (entry and _is_fresh(entry, life_s)):
         return None
     usable = entry.limited_to(request.knobs.max_tokens)
     # The model closes its JSON in time for the limit, and a cut would not.

@@ -66,6 +66,10 @@ class AnswerCache:
                 if (entry_id := heapq.heappop(self._expiries)[1]) in self._entries:
                     self._remove(entry_id)
 
+    def tick(self, now: float) -> None:
+        """An expired entry leaves memory even if nobody looks anything up."""
+        self.expire(now)
+
     def catch_up(self, tenant: str, scope: str) -> None:
         """Learn what other gateways have stored. A cache on its own has none to learn from."""
 

@@ -25,6 +25,7 @@ from workbench.generation.stage import PrefixOwners
 from workbench.jobs.event_log import EventLogs, LocalLogs, LogStore
 from workbench.jobs.files import Files
 from workbench.jobs.queue import JobQueue
+from workbench.jobs.unsealed import seal_plain_text
 from workbench.jobs.worker import JobWorker
 from workbench.ops.monitor import Monitor
 from workbench.pipeline.upkeep import Tick, Upkeep
@@ -79,9 +80,10 @@ class Services:
             self.key_problem = self.vault.problem(connection)
         if self.key_problem:
             logging.getLogger("workbench").warning(self.key_problem)
+        seal_plain_text(self.database, self.vault, settings.home)
         self.recorder = Recorder(self.database, self.vault, settings)
         self.screener = Screener(self.models, settings.home, self.recorder.reviews.corrections)
-        self.cache = _cache(settings)
+        self.cache = _cache(settings, self.database, self.vault)
         self.prefixes = PrefixOwners()
         self.library = Library(self.database, self.models.embedder)
         self.monitor = Monitor(settings, self.models, self.backends, self.calls)
@@ -111,7 +113,7 @@ class Services:
                 self.recorder.tick,
                 self.files.tick,
                 self._follow_deletions,
-                self.cache.expire,
+                self.cache.tick,
                 lambda now: self.calls.flush(),
                 self.monitor.tick,
                 self.rollouts.tick,
@@ -208,12 +210,13 @@ def _counters(settings: Settings, limiter: LimiterFactory | None) -> Counters:
     return RedisCounters(settings.redis_url.get_secret_value(), settings.hold_lapse_s)
 
 
-def _cache(settings: Settings) -> AnswerCache:
+def _cache(settings: Settings, database: Database, vault: Vault) -> AnswerCache:
     if settings.redis_url is None:
         return AnswerCache(settings.cache_entries, settings.cache_eviction)
     from workbench.cache.shared import SharedCache
 
-    return SharedCache(settings.redis_url.get_secret_value(), settings.cache_entries, settings.cache_eviction)
+    url = settings.redis_url.get_secret_value()
+    return SharedCache(url, settings.cache_entries, settings.cache_eviction, database, vault)
 
 
 def _log_store(settings: Settings) -> LogStore:

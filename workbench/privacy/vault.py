@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 
 from workbench.core.formatting import counted
 from workbench.store.schema import other_keys, tenants
@@ -40,6 +40,19 @@ class Vault:
     def __init__(self, secret: str) -> None:
         self._master = Key(hashlib.sha256(secret.encode()).digest())
         self._name = hashlib.sha256(b"name of " + secret.encode()).hexdigest()[:16]
+        # AES-SIV needs no nonce, so every gateway turns a name into the same pseudonym.
+        self._pseudonyms = AESSIV(hashlib.sha512(b"pseudonyms of " + secret.encode()).digest())
+
+    def pseudonym(self, name: str) -> str:
+        """Unlike a hash of the name, it cannot be checked against a guess without the master key."""
+        return self._pseudonyms.encrypt(name.encode(), None).hex()
+
+    def behind(self, pseudonym: str) -> str | None:
+        """The name, or None if the pseudonym was not made with this master key."""
+        try:
+            return self._pseudonyms.decrypt(bytes.fromhex(pseudonym), None).decode()
+        except (InvalidTag, ValueError):
+            return None
 
     def keys(self, connection: sa.Connection, names: Collection[str]) -> dict[str, Key | None]:
         """For each of these tenants that exists, its key, or None if it has none under this master key."""
@@ -66,6 +79,16 @@ class Vault:
                 )
             keys |= self.keys(connection, [name])
         return {name: key for name, key in keys.items() if key}
+
+    def lasting_key(self, connection: sa.Connection, name: str) -> Key | None:
+        """The tenant's key, unless there is a sign that this master key is not the home's own."""
+        first = connection.scalar(sa.select(tenants.c.data_key).filter_by(name=name))
+        if first:
+            secret = self._master.open(first, name)
+            return Key(secret) if secret else None
+        if self.problem(connection):
+            return None
+        return self.keys_to_write_with(connection, [name]).get(name)
 
     def problem(self, connection: sa.Connection) -> str:
         """Whether text has been stored that this master key cannot open."""

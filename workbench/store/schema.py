@@ -248,7 +248,7 @@ files = sa.Table(
     sa.Column("purpose", sa.String, nullable=False),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("size", sa.BigInteger, nullable=False),
-    sa.Column("data", sa.LargeBinary, nullable=False),  # empty, but for a file in stored format 1
+    sa.Column("data", sa.LargeBinary, nullable=False),  # empty, once a file of stored format 1 is sealed
     sa.Column("expires_at", sa.Double),
 )
 
