@@ -89,3 +89,19 @@ def test_a_request_follows_its_label_and_its_trace_records_the_version(bench, te
     assert "needs a value for reader" in ask(variables="").reason
     assert "no label, branch or version" in ask(stored_prompt=f"{SAMPLE}@staging").reason
     assert "no prompt named" in ask(f"not {tenant}").reason
+
+
+def test_a_repeated_save_approval_or_label_changes_nothing(tmp_path):
+    with Workbench(home=tmp_path) as bench:
+        add_sample(bench)
+        editor = bench.prompts(who="editor")
+        for _ in range(2):
+            assert editor.save(SAMPLE, "After the rollback.", base=1, head=2).number == 3
+        for _ in range(2):
+            with pytest.raises(EditConflict, match="safe as v4"):
+                editor.save(SAMPLE, "Too late.", base=1, head=2)
+        trail = editor.audit(SAMPLE)
+        bench.prompts(who="reviewer").approve(SAMPLE, 1)
+        editor.label(SAMPLE, "prod", 1)
+        assert editor.audit(SAMPLE) == trail
+        assert len(editor.history(SAMPLE)) == 4

@@ -12,10 +12,6 @@ LABELS = ("dev", "staging", "prod")
 NUMBER = re.compile(r"v?([0-9]{1,9})")
 
 
-class EditConflict(WorkbenchError):
-    """The branch moved during an edit. The edit was saved all the same, on a branch of its own."""
-
-
 class Version(NamedTuple):
     number: int
     parent: int | None
@@ -23,6 +19,14 @@ class Version(NamedTuple):
     author: str
     note: str
     at: float
+
+
+class EditConflict(WorkbenchError):
+    """The branch moved during an edit. The edit was saved all the same, on a branch of its own."""
+
+    def __init__(self, message: str, saved: Version) -> None:
+        super().__init__(message)
+        self.saved = saved
 
 
 class Entry(BaseModel):
@@ -46,6 +50,9 @@ class Entry(BaseModel):
             known = ", ".join([*self.labels, *list(self.branches)[:10], f"versions 1 to {self.latest}"])
             raise InvalidInput(f"{self.name} has no label, branch or version {name[:60]!r}. It has {known}.")
         return number
+
+    def may_edit(self, who: str) -> bool:
+        return who == self.owner or self.roles.get(who) == "editor"
 
     def role_of(self, who: str, allowed: tuple[str, ...], to: str) -> str:
         """The owner may do what an editor may. Unless also made a reviewer, the owner may not approve."""

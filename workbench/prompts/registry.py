@@ -44,20 +44,38 @@ class Registry:
             self._store(connection, entry, "owner", "created v1")
         return version
 
-    def save(self, name: str, text: str, *, base: int, branch: str = "main", note: str = "") -> Version:
-        """`base` is the version that was edited. A new branch starts from it."""
+    def save(
+        self,
+        name: str,
+        text: str,
+        *,
+        base: int,
+        head: int | None = None,
+        branch: str = "main",
+        note: str = "",
+    ) -> Version:
+        """`base` is the version that was edited. A new branch starts from it.
+
+        To edit an older version on purpose, as after a rollback, give the branch's `head` as you saw it.
+        Saving the same edit again makes no further version.
+        """
         if (branch := _slug(branch, "A branch's name")) in LABELS or NUMBER.fullmatch(branch):
             raise InvalidInput(f"A branch cannot be named {branch}, which reads as a label or a version.")
         with self._changing(name, ("editor",), "edit") as (connection, entry, did):
             parent = entry.number_of(base)
-            head = entry.branches.get(branch, parent)
-            kept_on = branch if head == parent else f"{branch}+{entry.latest + 1}"[-64:]
-            version = self._add(connection, entry, text, parent, note, kept_on)
-            did(f"saved v{version.number} on {kept_on}")
-        if head != parent:
+            seen = parent if head is None else entry.number_of(head)
+            version = self._saved_before(connection, entry, text, parent, branch)
+            if version is None:
+                has_moved = entry.branches.get(branch, seen) != seen
+                kept_on = _aside(branch, entry.latest + 1) if has_moved else branch
+                version = self._add(connection, entry, text, parent, note, kept_on)
+                did(f"saved v{version.number} on {kept_on}")
+        newest = entry.branches[branch]
+        if newest != version.number:
             raise EditConflict(
-                f"{branch} has moved on to v{head}. Your edit is safe as v{version.number}. "
-                f"Compare the two, and save again from v{head}."
+                f"{branch} has moved on to v{newest}. Your edit is safe as v{version.number}. "
+                f"Compare the two, and save again from v{newest}.",
+                version,
             )
         return version
 
@@ -79,8 +97,9 @@ class Registry:
         with self._changing(name, ("reviewer",), "approve") as (connection, entry, did):
             if (found := self._version(connection, entry, version)).author == self._who:
                 raise NotAllowed(f"{self._who} wrote v{found.number}, so someone else must approve it.")
-            entry.approvals[found.number] = self._who
-            did(f"approved v{found.number}")
+            if entry.approvals.get(found.number) != self._who:
+                entry.approvals[found.number] = self._who
+                did(f"approved v{found.number}")
 
     def label(self, name: str, label: str, version: int | str) -> None:
         """An approval lasts, so going back to an earlier release needs no new review."""
@@ -90,8 +109,9 @@ class Registry:
             number, before = entry.number_of(version), entry.labels.get(label)
             if label == "prod" and number not in entry.approvals:
                 raise NotAllowed(f"v{number} needs a reviewer's approval before it goes to prod.")
-            entry.labels[label] = number
-            did(f"moved {label} {f'from v{before} ' if before else ''}to v{number}")
+            if number != before:
+                entry.labels[label] = number
+                did(f"moved {label} {f'from v{before} ' if before else ''}to v{number}")
 
     def find(self, tag: str = "") -> list[Entry]:
         """The prompts in which this person has a role."""
@@ -152,6 +172,17 @@ class Registry:
         query = _VERSIONS.filter_by(**self._key(entry.name), number=entry.number_of(pointer))
         return Version(*connection.execute(query).one())
 
+    def _saved_before(
+        self, connection: sa.Connection, entry: Entry, text: str, parent: int, branch: str
+    ) -> Version | None:
+        """This person's same edit, if it heads the branch or has just been set aside from it."""
+        candidates = [entry.branches.get(branch), entry.branches.get(_aside(branch, entry.latest))]
+        for number in filter(None, candidates):
+            version = self._version(connection, entry, number)
+            if (version.parent, version.text, version.author) == (parent, text, self._who):
+                return version
+        return None
+
     def _add(
         self, connection: sa.Connection, entry: Entry, text: str, parent: int | None, note: str, branch: str
     ) -> Version:
@@ -171,6 +202,11 @@ class Registry:
         audit.record(
             connection, audit.AuditRecord(time.time(), self._who, role, action, self._tenant, detail)
         )
+
+
+def _aside(branch: str, number: int) -> str:
+    """The branch of its own that a version gets after a conflict."""
+    return f"{branch}+{number}"[-64:]
 
 
 def _slug(name: str, what: str) -> str:

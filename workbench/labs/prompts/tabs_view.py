@@ -1,7 +1,6 @@
-"""The Prompts page's tabs. They leave every rule to the registry, and show its refusals."""
+"""The Prompts page's other tabs. They leave every rule to the registry, and show its refusals."""
 
 from dataclasses import replace
-from functools import partial
 
 import streamlit as st
 
@@ -14,7 +13,7 @@ from workbench.labs.playground.takeaways import about_comparison
 from workbench.labs.prompts import charts
 from workbench.labs.prompts.sample import ASKING, QUESTION, SAMPLE, share
 from workbench.labs.prompts.variables_view import variable_boxes
-from workbench.prompts.entry import LABELS, Entry
+from workbench.prompts.entry import Entry
 from workbench.prompts.registry import Registry
 from workbench.ui import address
 from workbench.ui.actions import action_button
@@ -25,58 +24,6 @@ from workbench.ui.session import shared_bench
 from workbench.ui.workspace import workspace_tenant
 
 _NEW = ("new name", "new template", "new use case", "new tags")
-
-
-def versions_view(registry: Registry, entry: Entry) -> None:
-    name, number = entry.name, _version("Version", "version", entry, entry.latest)
-    it, draft = f"{name} v{number}", f"draft {workspace_tenant()} {name} {number}"
-    about = (
-        f"Owned by {entry.owner}. Use case: {entry.use_case or 'none'}. Tags: "
-        f"{', '.join(entry.tags) or 'none'}."
-    )
-    st.html(tag("div", tag("b", it), " ", tag("span", about, class_="wb-quiet")))
-    stored = registry.get(name, number).text
-
-    def save() -> None:
-        text, branch, note = (
-            memory().get(k, d) for k, d in ((draft, stored), ("branch", "main"), ("note", ""))
-        )
-        if text == stored and branch in entry.branches:
-            raise InvalidInput(f"This is the text of v{number}. Change it, or name a new branch.")
-        saved = registry.save(name, text, base=number, branch=branch, note=note)
-        memory().update({draft: stored, "note": ""})
-        address.update({"version": str(saved.number)})
-
-    left, right = st.columns([3, 2], gap="medium")
-    help = (
-        "{{name}} is a variable. With {{input}}, the template wraps the question. Else it is the system "
-        "prompt."
-    )
-    left.text_area(f"Template of v{number}", height=130, help=help, **keeping(draft, stored))
-    with left.container(horizontal=True, vertical_alignment="bottom"):
-        st.text_input("Branch", **keeping("branch", "main"))
-        st.text_input("Note", **keeping("note", ""))
-        action_button("Save as new", it, save, f"Saved as {name} v{entry.latest + 1}.", type="primary")
-    with right:
-        st.caption(f"Release v{number}. Try prod before it is approved, then act as the reviewer.")
-        action_button(
-            "Approve",
-            it,
-            partial(registry.approve, name, number),
-            f"Approved {it}.",
-            icon=":material/verified:",
-        )
-        with st.container(horizontal=True):
-            for label in LABELS:
-                action_button(
-                    f"To {label}",
-                    it,
-                    partial(registry.label, name, label, number),
-                    f"{label} now serves {it}.",
-                )
-    screen().data = history = registry.history(name)
-    st.html(charts.versions(entry, history))
-    st.caption("A version never changes. A label points at one, so a rollback is just moving prod back.")
 
 
 def new_prompt_view(who: str) -> None:
@@ -104,9 +51,9 @@ def new_prompt_view(who: str) -> None:
 
 
 def compare_view(registry: Registry, entry: Entry) -> None:
-    b = _version("Version (B)", "version", entry, entry.latest)
+    b = version_choice("Version (B)", "version", entry, entry.latest)
     prod, tenant = entry.labels.get("prod", b), workspace_tenant()
-    a = _version(
+    a = version_choice(
         "Against (A)", "against", entry, registry.get(entry.name, b).parent or b if prod == b else prod
     )
     st.code(registry.diff(entry.name, a, b) or "A and B have the same text.", "diff", wrap_lines=True)
@@ -145,7 +92,7 @@ def audit_view(registry: Registry, entry: Entry) -> None:
     st.html(charts.trail(records))
 
 
-def _version(label: str, parameter: str, entry: Entry, default: int) -> int:
+def version_choice(label: str, parameter: str, entry: Entry, default: int) -> int:
     numbers = [str(number) for number in range(entry.latest, 0, -1)]
     if address.get(parameter, numbers[0]) not in numbers:
         missing = (

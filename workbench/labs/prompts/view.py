@@ -1,12 +1,14 @@
 """A prompt's life: edit it, compare it, review it and release it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
 from workbench.charts.markup import callout
 from workbench.labs.prompts import tabs_view
 from workbench.labs.prompts.sample import ROLES, SAMPLE, add_sample, stored_prompts
+from workbench.labs.prompts.versions_view import versions_view
 from workbench.prompts.entry import Entry
 from workbench.prompts.registry import Registry
 from workbench.ui import address
@@ -50,8 +52,8 @@ def show() -> None:
 
         return draw
 
-    views = {
-        "Versions": tabs_view.versions_view,
+    views: dict[str, Callable[[Registry, Entry], None]] = {
+        "Versions": partial(versions_view, who=str(who)),
         "Compare": tabs_view.compare_view,
         "Audit trail": tabs_view.audit_view,
     }
