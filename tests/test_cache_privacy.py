@@ -10,6 +10,8 @@ from upstream import Upstream
 
 from workbench import Knobs, Workbench
 
+pytestmark = pytest.mark.slow  # a lookup by meaning needs the embedder
+
 QUESTION = "Where does the marmalade come from?"
 KNOBS = Knobs(max_tokens=3, rag=False, model="small", screen_input=False, screen_output=False)
 ONLY_CACHED = KNOBS.replace(generate=False)
@@ -148,3 +150,10 @@ def test_a_prompt_that_was_stored_unredacted_is_not_shown_to_a_request_that_reda
         set_policy(alone["home"], "")
         reply = bench.ask("How do I write to somebody?", screened)
         assert "ann@" not in str(reply.trace.stages["cache"].decision.evidence)
+
+
+def test_an_answer_at_another_servers_own_temperature_is_not_served_for_a_chosen_one(alone):
+    with Workbench(**alone) as bench:
+        bench.ask(QUESTION, KNOBS)
+        assert lookup(bench) == "exact hit"
+        assert lookup(bench, knobs=ONLY_CACHED.replace(temperature=0)) == "miss"

@@ -25,6 +25,7 @@ from workbench.pipeline.stage import Stage
 from workbench.rag.library import Library
 from workbench.safety.policy import Policy, policy_for
 from workbench.workers.models import Models
+from workbench.workers.remote import RemoteModel
 
 _CANDIDATES = 3
 # The embedder reads only the start of a long prompt, so two that differ later would look the same.
@@ -107,6 +108,7 @@ class Cache(Stage):
         """Where this request's answer would be stored, then anywhere else that it may take one from."""
         knobs = request.knobs
         counted = (Key.YES, Key.RAG) if knobs.rag else (Key.YES,)
+        is_remote = any(isinstance(model, RemoteModel) for model in self._models.chat.values())
         conditions = (
             _around_the_question(request.messages),
             [(name, value) for name, value in knobs if SPECS[name].cache_key in counted],
@@ -120,6 +122,8 @@ class Cache(Stage):
             (knobs.redact_pii, knobs.redact_names) if knobs.screen_input else None,
             sorted(policy.personal_data.items()),
             policy.passage.model_dump(),
+            # Another server is sent these only if the caller set them, and has defaults of its own.
+            sorted({"temperature", "top_p"} & knobs.model_fields_set) if is_remote else None,
         )
         strictness = ("strict",) * request.options.strict_schema + ("raw",) * request.options.raw
         digest = hashlib.sha256(ascii(conditions + strictness).encode()).hexdigest()

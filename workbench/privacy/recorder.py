@@ -13,6 +13,7 @@ from workbench.privacy.vault import Vault
 from workbench.safety.abuse import AbuseMonitor, Activity, fingerprint
 from workbench.safety.pii import redact
 from workbench.safety.policy import policy_for
+from workbench.safety.stand_ins import StandIns
 from workbench.settings import Settings
 from workbench.store.database import Database
 
@@ -57,9 +58,11 @@ class Recorder:
             self._unwritten.clear()
 
     def _digest(self, at: float, request: Request) -> tuple[Entry, list[Review]]:
+        stand_ins = StandIns(request.redacted)  # a call or a JSON answer holds the values behind them
+
         def kept(text: str) -> str | None:
             """Redacted here whatever the request's knobs, since the log outlives them."""
-            return None if request.no_log else redact(text).text[:_MOST_CHARACTERS]
+            return None if request.no_log else redact(stand_ins.conceal(text)).text[:_MOST_CHARACTERS]
 
         expires_at, owner = at + 86_400 * self.retention_days(request), (request.tenant, request.caller.scope)
 
