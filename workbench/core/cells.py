@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import math
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import TypeVar
 
 from dateutil import parser as dates
 
@@ -17,6 +19,8 @@ _ZONE_HOURS = {
     "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9,
     "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
 }  # fmt: skip
+
+Number = TypeVar("Number", float, Decimal)
 
 
 def read_number(text: str, separator: str) -> Decimal | None:
@@ -71,14 +75,30 @@ def date_readings(text: str) -> tuple[float, float]:
     return month_first, day_first
 
 
-def from_serial(days: float) -> float:
-    """A spreadsheet counts days from 30 December 1899."""
+def exact_time(text: str, unix_time: float) -> Decimal:
+    """A date's reading with every decimal of its seconds. Python's own dates stop at the sixth."""
+    if decimals := re.search(r":\d\d[.,](\d{7,18})", text):
+        return math.floor(unix_time) + Decimal(f"0.{decimals[1]}")
+    return Decimal(str(unix_time))
+
+
+def from_serial(days: Decimal) -> Decimal:
+    """A spreadsheet counts days from 30 December 1899, and its times stop at the millisecond."""
     return round((days - 25_569) * 86_400, 3)
 
 
-def in_seconds(unix_time: float) -> float:
+def in_seconds(unix_time: Number) -> Number:
     """Only milliseconds, microseconds or nanoseconds since 1970 come to so many."""
-    return unix_time / next((10**power for power in (9, 6, 3) if unix_time > 10 ** (8 + power)), 1)
+    for in_a_second in (1_000_000_000, 1_000_000, 1_000):
+        if unix_time > 100_000_000 * in_a_second:
+            return unix_time / in_a_second
+    return unix_time
+
+
+def check_not_rounded(time: str) -> None:
+    """A spreadsheet saves a long number as it shows it, so 1772445600100 becomes 1.77245E+12."""
+    if re.fullmatch(r"\d[.,]\d{1,5}E\+(09|1\d)", time):
+        raise InvalidInput(f"A spreadsheet has rounded the time {time}. Save the column as text.")
 
 
 def _zone(name: str | None, offset_s: int | None) -> int | None:

@@ -17,11 +17,16 @@ from workbench.core.notices import notice
 MAX_FILE_BYTES = 20 * 2**20
 _END = "\x04"
 _TOTAL = re.compile(r"(?i)(?:grand )?totals?:?|sum:?")
+_OPENS_ARRAY = re.compile(r"\s*\[\s*(\{|\]?\s*$)")
+_NOT_SPACE = re.compile(r"\S")
+# A row's numbers stay as they are written, since a float would round a time's or an amount's last digits.
+_FLAT = json.JSONDecoder(parse_float=str)
 
 Row = TypeVar("Row")
 Columns = Mapping[str, Sequence[str]]  # each column, with the headings that it may go by, best first
 Source = Callable[[], IO[bytes]]  # opens a file that is too large to hold
 _Lines = Iterator[tuple[int, dict[str, str], str]]  # each row's line number, values and separator
+_Records = Iterator[tuple[int, dict[str, Any]]]  # each JSON object, with its line number
 _Text = Callable[[], Iterator[str]]  # a file's lines, from the top
 
 
@@ -47,9 +52,15 @@ def read_table(
     def text() -> Iterator[str]:
         return (line.replace("\xa0", " ") for line in lines())
 
-    if next(_filled(text()), "").lstrip().startswith("{"):
+    first_line = next(_filled(text()), "")
+    if first_line.lstrip().startswith("{"):
         _check_count(_filled(text()), most_rows, "rows")
-        found = _json_lines(text(), columns, optional, lists)
+        found = _json_rows(_objects(text(), _FLAT), columns, optional, lists)
+    elif _OPENS_ARRAY.match(first_line):
+        array = "".join(text())
+        if not _check_count(_objects_in_array(array), most_rows, "rows"):
+            raise InvalidInput("The file's array is empty.")
+        found = _json_rows(_objects_in_array(array), columns, optional, lists)
     else:
         found = _csv_lines(
             text, columns, optional, most_rows if data.count(b"\n") + data.count(b"\r") > most_rows else None
@@ -72,7 +83,7 @@ def json_lines(
     text = _text(source, most_bytes, "UTF-8")
     if not _check_count(_filled(text()), most_rows, "lines"):
         raise InvalidInput("The file is empty.")
-    for number, record in _objects(text()):
+    for number, record in _objects(text(), json.JSONDecoder()):
         try:
             yield read_row(number, record)
         except InvalidInput as error:
@@ -113,12 +124,12 @@ def _check_count(rows: Iterable[object], most: int, what: str) -> int:
     return count
 
 
-def _objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(lines: Iterable[str], decoder: json.JSONDecoder) -> _Records:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            record = decoder.decode(line)
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
@@ -126,8 +137,34 @@ def _objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, record
 
 
-def _json_lines(
-    lines: Iterable[str], columns: Columns, optional: Collection[str], lists: Collection[str]
+def _objects_in_array(text: str) -> _Records:
+    """One at a time, so that an error can name the line on which its object begins."""
+    line, counted_to = 1, 0
+    at = _past_space(text, text.index("[") + 1)
+    while not text.startswith("]", at):
+        line += text.count("\n", counted_to, at)
+        counted_to = at
+        try:
+            record, at = _FLAT.raw_decode(text, at)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise BadLine(line, "the array has no whole JSON object here.")
+        yield line, record
+        at = _past_space(text, at)
+        if text.startswith(",", at):
+            at = _past_space(text, at + 1)
+    if text[at + 1 :].strip():
+        raise BadLine(text.count("\n", 0, at) + 1, "there is more after the array's end.")
+
+
+def _past_space(text: str, at: int) -> int:
+    following = _NOT_SPACE.search(text, at)
+    return following.start() if following else len(text)
+
+
+def _json_rows(
+    records: _Records, columns: Columns, optional: Collection[str], lists: Collection[str]
 ) -> _Lines:
     unused: dict[str, None] = {}
 
@@ -137,7 +174,7 @@ def _json_lines(
         unused.update({key: None for at, key in enumerate(keys) if at not in places.values()})
         return places
 
-    for number, record in _objects(lines):
+    for number, record in records:
         places, values = places_of(tuple(record)), list(record.values())
         if missing := [name for name in columns if name not in places and name not in optional]:
             raise BadLine(number, f"it has no {' or '.join(missing)}.")

@@ -1,12 +1,18 @@
 """Ledger events as the rows of a table, typed in or read from a spreadsheet's CSV."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from workbench.core.cells import (
     SERIALS,
     ambiguous_date,
+    check_not_rounded,
     date_readings,
+    exact_time,
     from_serial,
     in_seconds,
     looks_like_date,
@@ -15,11 +21,12 @@ from workbench.core.cells import (
 from workbench.core.errors import InvalidInput
 from workbench.core.notices import notice
 from workbench.core.tables import read_table
-from workbench.gateway.credits import Event, Ledger, Overspend, grant_event, spend_event
+from workbench.gateway.credits import Event, Kind, Ledger, Overspend, grant_event, spend_event
 
 COLUMNS = ("kind", "id", "amount", "at", "expires")
 MAX_EVENTS = 200_000
 DATES_FROM = 1e8  # a larger time is Unix time
+_DATES_UNTIL = datetime(9999, 12, 31, tzinfo=UTC).timestamp() + 86_400
 _HEADINGS = {
     "kind": ("kind", "type", "event", "event type", "action"),
     "id": ("id", "event id", "transaction id"),
@@ -49,23 +56,53 @@ def example() -> list[Row]:
 
 
 def events_of(rows: Iterable[Mapping[str, Any]]) -> list[Event]:
-    """Rows in which nothing is filled in are passed over. Two events may not share an id."""
-    events, first_with = [], dict[str, Event]()
+    """Rows in which nothing is filled in are passed over. Events then share an id only if they are equal."""
+    events = []
     for number, row in enumerate(rows, start=1):
+        if all(row.get(name) in (None, "") for name in COLUMNS):
+            continue
         try:
-            events += [_event(row)] if any(row.get(name) not in (None, "") for name in COLUMNS) else []
+            events.append(_event(row))
         except InvalidInput as error:
             raise InvalidInput(f"Row {number}: {error}") from None
-    reused = (
-        e.id
-        for e in events
-        if (first := first_with.setdefault(e.id, e)).kind != e.kind or first.amount != e.amount
-    )
-    if ids := list(dict.fromkeys(reused)):
+    events = _with_renewals_numbered(_with_float_times(events))
+    if reused := list(_sharing_an_id(events)):
         raise InvalidInput(
-            f"These ids are each used for different events: {', '.join(ids[:10])}. Give each its own."
+            f"These ids are each used for different events: {', '.join(reused[:10])}. Give each event its "
+            "own, or remove a row that is only a retry."
         )
     return events
+
+
+def _with_float_times(events: list[Event]) -> list[Event]:
+    """A float of Unix time moves in steps of 238 ns. Closer times get a step each, to keep their order."""
+    floats: dict[float, float] = {math.inf: math.inf}
+    previous = -math.inf
+    for time in sorted({time for event in events for time in (event.at, event.expires)} - {math.inf}):
+        previous = max(float(time), math.nextafter(previous, math.inf))
+        floats[time] = previous
+    return [event._replace(at=floats[event.at], expires=floats[event.expires]) for event in events]
+
+
+def _with_renewals_numbered(events: list[Event]) -> list[Event]:
+    """A plan's grants often go by its name. One with its own start and its own expiry cannot be a retry."""
+    renamed = {}
+    for id, sharing in _sharing_an_id(events).items():
+        starts = {event.at for event in sharing}
+        expiries = {event.expires for event in sharing}
+        if all(event.kind == Kind.GRANT for event in sharing) and len(starts) == len(expiries) == len(
+            sharing
+        ):
+            for number, grant in enumerate(sorted(sharing), start=1):
+                renamed[grant] = grant_event(f"{id} #{number}", grant.amount, grant.at, grant.expires)
+    return [renamed.get(event, event) for event in events]
+
+
+def _sharing_an_id(events: list[Event]) -> dict[str, set[Event]]:
+    by_id = defaultdict[str, set[Event]](set)
+    for event in events:
+        by_id[event.id].add(event)
+    return {id: different for id, different in by_id.items() if len(different) > 1}
 
 
 def ledger_of(events: Sequence[Event], overspend: Overspend) -> Ledger:
@@ -103,23 +140,60 @@ def _read_row(text: Mapping[str, str], separator: str) -> Row:
     return row
 
 
-def _time(text: str, separator: str) -> float | None:
+def editable(rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """The rows as an editor can hold them with no digit lost, and the columns that it holds as numbers."""
+    shown = [dict(row) for row in rows]
+    numeric = []
+    for name in COLUMNS[2:]:
+        filled = [row for row in shown if row[name] is not None]
+        is_dates = name != "amount" and rows[0]["at"] >= DATES_FROM
+        fits_floats = all(Decimal(str(float(row[name]))) == row[name] for row in filled)
+        for row in filled:
+            if is_dates:
+                row[name] = as_date(row[name])
+            elif fits_floats:
+                row[name] = float(row[name])
+            else:
+                row[name] = f"{Decimal(row[name]):f}"
+        if fits_floats and not is_dates:
+            numeric.append(name)
+    return shown, numeric
+
+
+def as_date(unix_time: Decimal) -> str:
+    """In UTC, as briefly as it can be written in full."""
+    if not DATES_FROM <= unix_time < _DATES_UNTIL:
+        return f"{unix_time:f}"
+    seconds, fraction = divmod(unix_time, 1)
+    date = f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d %H:%M:%S}"
+    if fraction:
+        return date + f"{fraction:f}".strip("0")
+    return date.removesuffix(":00").removesuffix(" 00:00")
+
+
+def _time(text: str, separator: str) -> Decimal | None:
     """A number, or a date as Unix time."""
     if text.lower() in ("", "never", "none", "null", "n/a", "na", "-"):
         return None
     if not looks_like_date(text):
-        return in_seconds(float(read_number(text, separator) or 0))
+        check_not_rounded(text)
+        return in_seconds(read_number(text, separator) or Decimal(0))
     month_first, day_first = date_readings(text)
     if month_first != day_first:
         raise ambiguous_date(text)
-    return month_first
+    return exact_time(text, month_first)
 
 
-def _event(row: Mapping[str, Any]) -> Event:
-    row = {
-        **row,
-        **{n: _time(row[n], ",") for n in ("at", "expires") if isinstance(row.get(n), str)},
-    }  # as typed
+def _event(given: Mapping[str, Any]) -> Event:
+    row = dict(given)
+    # An editor gives back as text what it was given as text.
+    if isinstance(row.get("amount"), str):
+        row["amount"] = read_number(row["amount"], ",")
+    for name in ("at", "expires"):
+        if isinstance(row.get(name), str):
+            row[name] = _time(row[name].strip(), ",")
+        elif isinstance(row.get(name), float):
+            row[name] = Decimal(str(row[name]))
     if missing := [name for name in COLUMNS[:4] if row.get(name) in (None, "")]:
         raise InvalidInput(f"It has no {' or '.join(missing)}.")
     if row["kind"] == "grant":

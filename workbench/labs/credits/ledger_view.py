@@ -8,7 +8,7 @@ from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.core.tables import MAX_FILE_BYTES
 from workbench.labs.credits import charts
-from workbench.labs.credits.events import COLUMNS, DATES_FROM, Row, events_of, example, read_csv
+from workbench.labs.credits.events import COLUMNS, Row, editable, events_of, example, read_csv
 from workbench.labs.credits.knobs import CreditKnobs
 from workbench.labs.credits.story import Story, about_story, plain, tell, when
 from workbench.ui.memory import keeping, kept_table, memory
@@ -67,12 +67,12 @@ def _edited_rows() -> list[Row]:
         table.markdown(f"{len(rows):,} events were read. Up to {_MOST_EDITABLE} can be edited here.")
         return rows
     columns: dict[str, Any] = {"kind": st.column_config.SelectboxColumn(options=["grant", "spend"])}
-    numeric = COLUMNS[2:3] if rows[0]["at"] >= DATES_FROM else COLUMNS[2:]  # dates are edited as text
-    columns |= {name: st.column_config.NumberColumn(format="%.15g") for name in numeric}
-    shown = [
-        row | {n: (float if n in numeric else when)(row[n]) for n in COLUMNS[2:] if row[n] is not None}
-        for row in rows
-    ]
+    shown, numeric = editable(rows)
+    for name in COLUMNS[2:]:
+        is_numeric = name in numeric
+        columns[name] = (
+            st.column_config.NumberColumn(format="%.15g") if is_numeric else st.column_config.TextColumn()
+        )
     with table:
         key = f"events {file and file.id}"
         return kept_table(key, shown, column_config=columns, num_rows="dynamic", placeholder="")

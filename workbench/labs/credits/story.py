@@ -5,13 +5,13 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from decimal import Decimal
 from typing import NamedTuple
 
 from workbench.core.formatting import counted
 from workbench.core.takeaway import Takeaway
 from workbench.gateway.credits import Amount, Event, Kind, Ledger, Overspend, Step
-from workbench.labs.credits.events import DATES_FROM, ledger_of
+from workbench.labs.credits.events import DATES_FROM, as_date, ledger_of
 
 _MOST_MOMENTS = 1_000
 
@@ -81,13 +81,13 @@ def shortfall(step: Step) -> Amount:
 
 
 def plain(number: Amount | float) -> str:
-    return f"{float(number):,.10g}"
+    return f"{float(number):,.15g}"
 
 
 def when(at: float) -> str:
-    if not DATES_FROM <= at < 1e11:
-        return "never" if at == math.inf else plain(at)
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
+    if at == math.inf:
+        return "never"
+    return as_date(Decimal(str(at))) if at >= DATES_FROM else plain(at)
 
 
 def about_story(story: Story) -> Takeaway:

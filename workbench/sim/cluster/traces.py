@@ -9,6 +9,7 @@ from typing import NamedTuple
 from workbench.core.cells import (
     SERIALS,
     ambiguous_date,
+    check_not_rounded,
     date_readings,
     in_seconds,
     looks_like_date,
@@ -121,6 +122,7 @@ def _read_row(text: Mapping[str, str], separator: str) -> _Row:
     dated = looks_like_date(time := text["time"])
     if re.fullmatch(r"\d+:\d+[.,]\d", time):
         raise InvalidInput(f"A spreadsheet has cut the date and hour from {time}. Save the column as text.")
+    check_not_rounded(time)
     unit = next((int(count) for count in _WITH_UNIT if text[count]), None)
     if not unit and text["timestamp"] and text["input_length"]:
         unit = 1 if text["chat_id"] else 1000  # Bailian's format, or Mooncake's
