@@ -89,7 +89,7 @@ def test_a_reasoning_model_is_asked_in_its_own_terms_and_its_thoughts_are_counte
         [says("Four"), ends(**usage)],
         [says("Hm", "reasoning_content"), says("m", "reasoning_content"), says("Four"), ends()],
     ]
-    replies = [front.ask("Hi", BARE) for _ in range(2)]
+    replies = [front.ask("Hi", BARE.replace(temperature=0)) for _ in range(2)]
     assert [(one.text, one.usage.reasoning_tokens) for one in replies] == [("Four", 64), ("Four", 2)]
     assert len(upstream.bodies) == 4 and upstream.bodies[-1]["max_completion_tokens"] == 8
     assert not {"max_tokens", "temperature"} & upstream.bodies[-1].keys()
@@ -173,3 +173,119 @@ def test_gateways_on_one_redis_share_a_servers_breaker(upstream, redis_server, t
         assert all("breaker is open" in bench.ask("Hi", BARE).reason for bench in (one, other))
         eventually(lambda: one.ask("Hi", BARE).outcome == "generated")
         eventually(lambda: other.internals.services.backends.breakers["small"].state(0) == "closed")
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ({}, {}),
+        ({"temperature": 0}, {"temperature": 0}),
+        ({"top_p": 0.9}, {"top_p": 0.9}),
+        ({"temperature": 0.5, "top_p": 0.9}, {"temperature": 0.5, "top_p": 0.9}),
+        ({"temperature": 0.5, "top_p": 1}, {"temperature": 0.5}),  # as a page's sliders give them
+    ],
+)
+def test_only_the_sampling_that_the_caller_set_is_sent(served, front, upstream, given, sent):
+    client, server = served
+    chat(client, **given)
+    client.responses.create(model="small", input="Hi", max_output_tokens=2, **given)
+    front.ask("Hi", BARE.replace(**given).replace(reasoning_effort="low"))
+    for body in (*server.bodies[-2:], *upstream.bodies):
+        assert {name: body[name] for name in ("temperature", "top_p") if name in body} == sent
+
+
+def test_an_answer_at_the_servers_own_temperature_is_not_served_for_zero(front):
+    outcomes = [front.ask("Hi", knobs).outcome for knobs in (CACHING, CACHING.replace(temperature=0))]
+    assert outcomes == ["generated", "generated"]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "outcome"),
+    [
+        ("Certainly! It is 7.", "stop", "failed"),
+        ('{"n": "seven"}', "stop", "failed"),
+        ('{"n": NaN}', "stop", "failed"),
+        ("", "stop", "failed"),
+        ("Certainly! It", "length", "degraded"),
+    ],
+)
+def test_what_does_not_fit_the_schema_is_neither_passed_on_nor_cached(front, upstream, text, reason, outcome):
+    knobs = CACHING.replace(json_schema='{"type": "object", "properties": {"n": {"type": "number"}}}')
+    upstream.script["small"] += [[says(text), ends(reason)], [says('{"n":'), says(" 7}"), ends()]]
+    reply = front.ask("Hi", knobs)
+    assert (reply.outcome, reply.trace.text) == (outcome, "") and "response_format" in reply.reason
+    assert [front.ask("Hi", knobs).text for _ in range(2)] == ['{"n": 7}'] * 2 and len(upstream.bodies) == 2
+
+
+def test_thinking_that_shows_only_in_the_total_is_billed(front, upstream):
+    upstream.script["small"] += [
+        [says("Four"), ends(prompt_tokens=10, completion_tokens=2, total_tokens=312)],
+        [says("Four"), ends(prompt_tokens=10, completion_tokens=302, total_tokens=312)],
+    ]
+    hidden, counted = front.ask("Hi", BARE), front.ask("Hi", BARE)
+    assert (hidden.usage.completion_tokens, hidden.usage.reasoning_tokens) == (302, 300)
+    assert hidden.cost == counted.cost
+
+
+SIGNATURE = {"google": {"thought_signature": "Ck0BVKhc7q+/9w=="}}
+LOOK_UP = {"name": "look_up", "parameters": {"type": "object"}}
+THOUGHTFUL_CALL = [
+    says("I had better ", "reasoning_content"),
+    says("check.", "reasoning_content"),
+    says([{"id": "k", "function": {"name": "look_up", "arguments": "{}"}}], "tool_calls"),
+    says([{"extra_content": SIGNATURE}], "tool_calls"),
+    ends("tool_calls"),
+]
+HI = {"role": "user", "content": "Hi"}
+RESULT = {"role": "tool", "tool_call_id": "k", "content": "Found."}
+
+
+def came_back(upstream):
+    turn = upstream.bodies[-1]["messages"][-2]
+    return turn["reasoning_content"], turn["tool_calls"][0]["extra_content"]
+
+
+def test_reasoning_and_a_signature_go_back_with_their_call_in_python(front, upstream):
+    knobs = BARE.replace(tools=[LOOK_UP], screen_input=True, screen_output=True)
+    upstream.script["small"].append(THOUGHTFUL_CALL)
+    reply = front.ask([HI], knobs)
+    front.ask([HI, reply.message, RESULT], knobs)
+    assert reply.text == "" and came_back(upstream) == ("I had better check.", SIGNATURE)
+
+    def look_up():
+        """Look it up."""
+        return "Found."
+
+    upstream.script["small"] += [THOUGHTFUL_CALL, [says("Done."), ends()]]
+    assert front.run_agent("Hi", [look_up], BARE).text == "Done."
+    assert came_back(upstream) == ("I had better check.", SIGNATURE)
+
+
+def test_reasoning_is_screened_before_it_leaves(front, upstream):
+    upstream.script["small"].append([says("Try nora@example.net. ", "reasoning_content"), *THOUGHTFUL_CALL])
+    reply = front.ask("Hi", BARE.replace(tools=[LOOK_UP], screen_output=True))
+    assert reply.message["reasoning_content"] == "Try [EMAIL]. I had better check."
+
+
+def test_reasoning_and_a_signature_go_back_through_the_api(served):
+    client, upstream = served
+    tools = [{"type": "function", "function": LOOK_UP | {"strict": True}}]
+    upstream.script["small"].append(THOUGHTFUL_CALL)
+    whole = chat(client, [HI], tools=tools).choices[0].message
+    upstream.script["small"].append(THOUGHTFUL_CALL)
+    with client.chat.completions.stream(model="small", messages=[HI], tools=tools) as stream:
+        streamed = stream.get_final_completion().choices[0].message
+    for message in (whole, streamed):
+        chat(client, [HI, message, RESULT], tools=tools)
+        assert came_back(upstream) == ("I had better check.", SIGNATURE)
+
+    asked = {"model": "small", "tools": [{"type": "function", **LOOK_UP}], "max_output_tokens": 4}
+    output = {"type": "function_call_output", "call_id": "k", "output": "Found."}
+    upstream.script["small"].append(THOUGHTFUL_CALL)
+    first = client.responses.create(input="Hi", **asked)
+    for following in (
+        {"input": [output], "previous_response_id": first.id},
+        {"input": [HI, *first.output, output]},
+    ):
+        client.responses.create(**following, **asked)
+        assert came_back(upstream) == ("I had better check.", SIGNATURE)

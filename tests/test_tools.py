@@ -91,16 +91,22 @@ def test_whatever_a_model_would_write_its_calls_fit_their_schemas(babbler, choic
     schemas = {
         tool["function"]["name"]: tool["function"]["parameters"] or {"maxProperties": 0} for tool in TOOLS
     }
+    whole = 0
     for seed in range(8):
         knobs = ASKING.replace(
             tool_choice=choice, temperature=1.5, seed=seed, parallel_tool_calls=seed % 2 == 0
         )
         reply = babbler.ask("Go.", knobs)
-        assert (reply.model, reply.text) == ("moe", "") and reply.cost and reply.tool_calls
+        assert (reply.model, reply.text) == ("moe", "") and reply.cost
+        if reply.finish_reason == "length":
+            assert not reply.tool_calls and "cut short" in reply.note
+            continue
+        whole += 1
         assert len(reply.tool_calls) == 1 or (choice == "required" and knobs.parallel_tool_calls)
         for call in reply.tool_calls:
             jsonschema.validate(json.loads(call.arguments), schemas[call.name])
             assert choice in ("required", call.name)
+    assert whole
 
 
 def test_with_a_response_format_too_the_answer_is_a_call_or_that_json(babbler):
@@ -108,7 +114,9 @@ def test_with_a_response_format_too_the_answer_is_a_call_or_that_json(babbler):
         reply = babbler.ask(
             "Go.", ASKING.replace(json_schema='{"enum": [7]}', temperature=2, seed=seed, call_penalty=0)
         )
-        assert reply.outcome == "generated" and (reply.text == "7") != bool(reply.tool_calls)
+        assert reply.outcome == "generated" and (reply.text == "7") != (
+            labels(reply)["read_calls"] != "no call"
+        )
 
 
 def test_a_call_is_discouraged_if_no_tool_is_relevant_and_tools_are_paid_for(babbler):

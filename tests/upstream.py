@@ -6,6 +6,7 @@ import select
 import sys
 import threading
 import time
+import tomllib
 from collections import defaultdict, deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +14,7 @@ import openai
 from browser import serving
 
 from workbench.core.resources import DATA
+from workbench.gateway.tiers import Limits
 
 PROMPT_TOKENS = 10
 NO_MODEL_STAGES = {"screen_input": False, "screen_output": False, "cache": False, "monitor_abuse": False}
@@ -129,4 +131,8 @@ def with_pro_tier(home, terms):
     shipped = (DATA / "tiers.toml").read_text()
     home.mkdir(exist_ok=True)
     before, after = shipped[: shipped.index("[pro]")], shipped[shipped.index("[enterprise]") :]
-    (home / "tiers.toml").write_text(f"{before}[pro]\n{terms}\n{after}")
+    # What the file leaves out takes the shipped value, so the other limits must be lifted by name.
+    given = tomllib.loads(terms)
+    lifted = "".join(f'{name} = "unlimited"\n' for name in Limits.model_fields if name not in given)
+    large = "".join(f'{name} = "unlimited"\n' for name in Limits.model_fields)
+    (home / "tiers.toml").write_text(f"{before}[pro]\n{lifted}{terms}\n[pro.large]\n{large}{after}")

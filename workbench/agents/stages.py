@@ -1,23 +1,26 @@
 """The two stages of a request with tools: one decides whether to offer them, and one finds their calls."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from workbench.core.conversation import TURNS
+from workbench.core.conversation import TURNS, ToolCall, asked_at
 from workbench.core.formatting import counted
-from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, with_strings
+from workbench.core.schemas import violation
+from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, strings_in, with_strings
 from workbench.core.trace import CACHE_HITS, Decision, Quote
 from workbench.pipeline.request import Request, Tooling
 from workbench.pipeline.stage import Stage, Streaming
 from workbench.rag.follow_ups import standalone_query
-from workbench.safety.pii import StandIns
+from workbench.safety.stand_ins import StandIns, placeholder_in
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 
 # A tool that takes one of these can serve any request, so its description need not resemble this one.
 _OPEN_ENDED = re.compile(r"(?i)(?:\w+_)?(?:query|question|code|expression|command|sql|input|prompt)|q")
 _TOLD_TO_CALL = re.compile(r"(?i)\b(?:always|must|only)\b[^.]*\b(?:tool|function)s?\b|\bhand ?offs?\b")
+_CUT_SHORT = "The model's call was cut short, so no call leaves. Raise max_tokens."
 
 
 class ChooseTools(Stage):
@@ -111,15 +114,60 @@ class ReadCalls(Stage):
         yield CALL_MARKER.join(before)
         calls = read_calls(last.removeprefix(CALL_MARKER), keep_ids=request.outcome not in CACHE_HITS)
         known = {tool.name for tool in read_tools(request.knobs.tools)}
+        if request.output.finish_reason != "stop":
+            # The engine closes a call's JSON when room runs out, so an amount of 1500 can end as 1.
+            request.grounding = request.grounding._replace(note=_CUT_SHORT)
+            return Decision("cut short", _CUT_SHORT)
         if not calls or not (before or all(call.name in known for call in calls)):
-            note = "The model began a call that cannot be read. If it ran out of room, raise max_tokens."
+            note = "The model began a call that cannot be read."
             request.grounding = request.grounding._replace(note=note)
-            return Decision("no call", note)
-        restore = StandIns(request.redacted).restore
-        real = tuple(replace(call, arguments=with_strings(call.arguments, restore)) for call in calls)
+            return Decision("unreadable", note)
+        stand_ins = StandIns(request.redacted)
+        real = tuple(
+            replace(call, arguments=with_strings(call.arguments, stand_ins.restore)) for call in calls
+        )
+        if unknown := _placeholder_in(real, request):
+            reason = (
+                f"The model's call holds {unknown}, and the value that this replaced is not known here, so "
+                "no call leaves. Give the value again."
+            )
+            return Decision("withheld", reason, outcome="blocked")
+        if fault := _strict_fault_in(real, request):
+            return Decision("withheld", f"No call leaves, since {fault}.", outcome="blocked")
         request.tooling = request.tooling._replace(calls=real)
         evidence = {f"[{n}] {call.name}": Quote(call.arguments) for n, call in enumerate(calls, start=1)}
         return Decision(counted(len(calls), "call"), "The caller is to carry these out.", evidence)
+
+
+def _placeholder_in(calls: Sequence[ToolCall], request: Request) -> str | None:
+    """A tool would take it for the real thing. Earlier turns may hold ours, so they do not count as typed."""
+    asked = asked_at(request.messages)
+    typed = [request.knobs.system_prompt, request.knobs.tools]
+    for at, message in enumerate(request.messages):
+        if message.role not in TURNS or (at >= asked and message.role != "assistant"):
+            typed.append(message.content)
+    all_typed = "\n".join(typed)
+    for call in calls:
+        for text in (*strings_in(call.arguments), call.arguments):
+            if found := placeholder_in(text, all_typed):
+                return found
+    return None
+
+
+def _strict_fault_in(calls: Sequence[ToolCall], request: Request) -> str:
+    """A strict tool's caller does not check its arguments. A server or a grammar may not have either."""
+    tools = read_tools(with_strings(request.knobs.tools, StandIns(request.redacted).restore))
+    schemas = {tool.name: tool.parameters for tool in tools if tool.strict}
+    for call in calls:
+        if call.name not in schemas:
+            continue
+        try:
+            arguments = json.loads(call.arguments)
+        except (ValueError, RecursionError):
+            return f"the arguments of {call.name} are not JSON"
+        if fault := violation(arguments, schemas[call.name], quoting=False):
+            return f"the arguments of {call.name} do not fit its strict schema: {fault}"
+    return ""
 
 
 def _where_a_call_may_begin(text: str) -> int:

@@ -15,13 +15,15 @@ from workbench.api.exchange import Call, Exchange, event_stream
 from workbench.api.openapi import takes
 from workbench.api.parameters import operators_knobs
 from workbench.api.plan import Json, Plan, answer_whole
-from workbench.core.conversation import estimate_tokens
+from workbench.core.conversation import ToolCall, estimate_tokens
 from workbench.core.trace import CACHE_HITS, Done, StageEnded, Token, Usage
 from workbench.engine.messages import TokenLogprob
 from workbench.pipeline.request import Options, Request
 from workbench.pipeline.services import Services
 
 routes = APIRouter()
+
+_ANSWERS_STAGES = ("generate", "read_calls", "screen_output", "check_json")
 
 
 def plan_chat(body: Json, services: Services, tenant: str) -> Plan:
@@ -69,6 +71,7 @@ class Completion:
             message: Json = {"role": "assistant", "content": None, "refusal": None, self._field(index): text}
             if calls := self._request.choices[index].tool_calls:
                 message |= {"content": text or None, "tool_calls": [call.to_dict() for call in calls]}
+                message |= reasoning_of(calls[0])
             logprobs = self._logprobs(index, text)
             choices.append(
                 {"index": index, "message": message, "logprobs": logprobs, "finish_reason": reason}
@@ -102,7 +105,9 @@ class Completion:
             for index, reason in enumerate(self.finish_reasons()):
                 written[index] = self._request.choices[index].output.usage.completion_tokens
                 for number, call in enumerate(self._request.choices[index].tool_calls):
-                    yield chunk(index, {"tool_calls": [{"index": number} | call.to_dict()]})
+                    yield chunk(
+                        index, {"tool_calls": [{"index": number} | call.to_dict()]} | reasoning_of(call)
+                    )
                 yield chunk(index, {}, reason=reason) | {"workbench": extras(self._request)}
         except ApiError as error:
             yield error.body
@@ -176,6 +181,11 @@ def finish_reason(choice: Request) -> str:
     return "length" if choice.finish_reason in ("length", "timeout") else choice.finish_reason or "stop"
 
 
+def reasoning_of(call: ToolCall) -> Json:
+    """For the client to send back with the call, as the server that thought it insists."""
+    return {} if call.reasoning is None else {"reasoning_content": call.reasoning}
+
+
 def counted_usage(request: Request) -> Usage:
     """A cache hit is free, but a client still needs to know how long the prompt and answer are."""
     saved = request.cached.saved
@@ -208,9 +218,7 @@ def _was_filtered(choice: Request) -> bool:
         if isinstance(event, StageEnded) and event.decision.outcome == "blocked"
     )
     first = next(ends, None)
-    return bool(
-        first and not choice.error and (first.stage in ("generate", "screen_output") or first.decision.answer)
-    )
+    return bool(first and not choice.error and (first.stage in _ANSWERS_STAGES or first.decision.answer))
 
 
 def _entry(logprobs: TokenLogprob) -> Json:

@@ -99,6 +99,8 @@ class ChatRequest(Parameters):
             if name := next((name for name in ("function_call", "audio") if extra.get(name)), None):
                 raise unsupported(f"messages[{number}].{name}")
             about_tools = {name: extra[name] for name in ("tool_calls", "tool_call_id") if extra.get(name)}
+            if "tool_calls" in about_tools and "reasoning_content" in extra:
+                about_tools["reasoning_content"] = extra["reasoning_content"]
             if message.role == "tool" and "tool_call_id" not in about_tools:
                 param = f"messages[{number}].tool_call_id"
                 raise ApiError(400, f"{param} must name the call that this message answers.", param=param)

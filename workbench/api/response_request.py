@@ -23,6 +23,8 @@ class Item(BaseModel, extra="ignore"):
     name: str = ""
     arguments: str = ""
     output: Any = None
+    reasoning_content: str | None = None  # these two are another server's, which it wants back with a call
+    extra_content: Json | None = None
 
 
 class _Prompt(Parameters):
@@ -132,9 +134,12 @@ def messages_in(items: list[Item]) -> list[Json]:
         if item.type == "function_call":
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": ""})
-            messages[-1].setdefault("tool_calls", []).append(
-                ToolCall(item.call_id, item.name, item.arguments).to_dict()
-            )
+            call = ToolCall(item.call_id, item.name, item.arguments).to_dict()
+            if item.extra_content:
+                call["extra_content"] = item.extra_content
+            if item.reasoning_content is not None:
+                messages[-1]["reasoning_content"] = item.reasoning_content
+            messages[-1].setdefault("tool_calls", []).append(call)
         elif item.type == "function_call_output":
             result = text_of(item.output, f"input[{number}].output")
             messages.append({"role": "tool", "content": result, "tool_call_id": item.call_id})

@@ -1,9 +1,10 @@
 """A response and its parts, as OpenAI's Responses API spells them."""
 
+import json
 import time
 from collections.abc import Sequence
 
-from workbench.api.chat import counted_usage, extras, finish_reason
+from workbench.api.chat import counted_usage, extras, finish_reason, reasoning_of
 from workbench.api.errors import ApiError
 from workbench.api.plan import Json
 from workbench.api.response_request import ResponseRequest
@@ -43,11 +44,17 @@ def begun(asked: ResponseRequest, request: Request) -> Json:
 
 def finished(asked: ResponseRequest, request: Request, text: str, calls: Sequence[ToolCall]) -> Json:
     """Raises the API's error if there is nothing that can pass for an answer."""
-    is_cancelled = request.outcome == "cancelled" and request.lifecycle.why_cancelled == ON_REQUEST
-    why = None if is_cancelled else WHY_INCOMPLETE.get(finish_reason(request))
-    status = "incomplete" if why or is_cancelled else "completed"
+    was_stopped = request.outcome == "cancelled"
+    is_cancelled = was_stopped and request.lifecycle.why_cancelled == ON_REQUEST
+    # Nobody saw a background response being written, so whatever was billed must be kept.
+    was_billed = request.settlement.usage.total_tokens > 0
+    is_cut_off = was_stopped and asked.background and was_billed and not is_cancelled
+    why = None if is_cancelled or is_cut_off else WHY_INCOMPLETE.get(finish_reason(request))
+    status = "incomplete" if why or is_cancelled or is_cut_off else "completed"
+    error = {"code": "server_error", "message": request.lifecycle.why_cancelled} if is_cut_off else None
     return begun(asked, request) | {
         "status": "cancelled" if is_cancelled else status,
+        "error": error,
         "completed_at": int(time.time()) if status == "completed" else None,
         "incomplete_details": why and {"reason": why},
         "output": [
@@ -73,7 +80,10 @@ def message(id: str, role: str, text: str | None, status: str = "completed") -> 
 
 def function_call(call: ToolCall, status: str = "completed") -> Json:
     named = {"id": f"fc_{call.id}", "type": "function_call", "call_id": call.id}
-    return named | {"name": call.name, "arguments": call.arguments, "status": status}
+    item = named | {"name": call.name, "arguments": call.arguments, "status": status} | reasoning_of(call)
+    if call.extra_content:
+        item["extra_content"] = json.loads(call.extra_content)
+    return item
 
 
 def items_of(id: str, said: Message) -> list[Json]:

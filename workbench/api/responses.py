@@ -1,10 +1,8 @@
 """The Responses API: a chat completion whose conversation the gateway can keep."""
 
 import functools
-import time
 from asyncio import to_thread
 from collections.abc import AsyncIterator
-from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -12,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from workbench.api import background
 from workbench.api import response_shapes as shapes
+from workbench.api.background_state import answered_record, backgrounds_of
 from workbench.api.chat import finish_reason
 from workbench.api.content import with_uploads
 from workbench.api.errors import ApiError
@@ -21,15 +20,12 @@ from workbench.api.paging import Page
 from workbench.api.parameters import operators_knobs, unsupported
 from workbench.api.plan import Json, Plan
 from workbench.api.response_events import ResponseEvents
-from workbench.api.response_request import Item, ResponseRequest, messages_in
-from workbench.core.conversation import MAX_MESSAGES, Message, read_message
-from workbench.core.errors import NotFound
-from workbench.core.tools import with_strings
+from workbench.api.response_records import conclude, history_of
+from workbench.api.response_request import ResponseRequest
+from workbench.core.conversation import read_message
 from workbench.core.trace import Done, Token
-from workbench.jobs.event_log import KEPT_S
-from workbench.pipeline.request import Options, Request
+from workbench.pipeline.request import Options
 from workbench.pipeline.services import Services
-from workbench.safety.pii import redact
 
 routes = APIRouter()
 
@@ -43,14 +39,16 @@ def plan_response(body: Json, services: Services, tenant: str) -> Plan:
 def _plan(asked: ResponseRequest, services: Services, tenant: str) -> Plan:
     """Instructions hold for one call alone: an earlier response's are not carried over."""
     instructions = [{"role": "system", "content": asked.instructions}] if asked.instructions else []
-    messages = [*instructions, *_history(services, tenant, asked.previous_response_id), *asked.messages()]
+    history = history_of(services, tenant, asked.previous_response_id)
+    messages = [*instructions, *history.messages, *asked.messages()]
     knobs = asked.resolve_knobs(operators_knobs(services.settings), services.settings)
-    options = Options(strict_schema=asked.text.format.model_dump().get("strict") is True)
+    is_strict = asked.text.format.model_dump().get("strict") is True
+    options = Options(strict_schema=is_strict, stand_ins=history.stand_ins)
     return Plan(
         with_uploads(messages, services.files, tenant),
         knobs,
         options,
-        functools.partial(_conclude, asked, services),
+        functools.partial(conclude, asked, services),
     )
 
 
@@ -75,99 +73,32 @@ async def create_response(exchange: Call) -> Response:
 async def get_response(
     exchange: Call, id: str, stream: bool = False, starting_after: Annotated[int, Query(ge=-1, le=2**31)] = -1
 ) -> Response:
-    response = await to_thread(_found, exchange, id)
-    if not stream:
-        return JSONResponse(response)
-    log = await to_thread(exchange.services.event_logs.reader, exchange.tenant, id)
-    if not (response.get("background") and await to_thread(log.after, 2**31)):
-        message = (
-            f"Only a background response can be streamed again, for {KEPT_S // 60} minutes after its end."
-        )
-        raise ApiError(400, message, "invalid_value", "stream")
-    return event_stream(background.followed(exchange, log, starting_after), named=True)
+    backgrounds = backgrounds_of(exchange)
+    if stream:
+        return event_stream(await backgrounds.stream(exchange, id, starting_after), named=True)
+    return JSONResponse(await to_thread(backgrounds.state, exchange.tenant, id))
 
 
 @routes.post("/responses/{id}/cancel")
 async def cancel_response(exchange: Call, id: str) -> Response:
     """One that has already ended stays as it is."""
-    if not (await to_thread(_found, exchange, id)).get("background"):
+    response = await backgrounds_of(exchange).stop(exchange.tenant, id)
+    if not response.get("background"):
         raise ApiError(400, "Only a background response can be cancelled. For another, close its connection.")
-    await background.stop(await to_thread(exchange.services.event_logs.reader, exchange.tenant, id))
-    return JSONResponse(await to_thread(_found, exchange, id))
+    return JSONResponse(response)
 
 
 @routes.get("/responses/{id}/input_items")
 def input_items(exchange: Call, id: str, page: Page) -> Response:
-    inputs = exchange.services.recorder.responses.get(exchange.tenant, id)["input"]
+    inputs = answered_record(exchange.services, exchange.tenant, id)["input"]
     items = [item for n, m in enumerate(inputs) for item in shapes.items_of(f"{n}_{id}", read_message(m, n))]
     return page.of(items[::-1])
 
 
 @routes.delete("/responses/{id}")
 async def delete_response(exchange: Call, id: str) -> Response:
-    log = None
-    if (await to_thread(_found, exchange, id)).get("background"):
-        await background.stop(
-            log := await to_thread(exchange.services.event_logs.reader, exchange.tenant, id)
-        )
-    await to_thread(exchange.services.recorder.responses.delete, exchange.tenant, id)
-    if log:
-        await to_thread(log.delete)
+    await backgrounds_of(exchange).delete(exchange.tenant, id)
     return JSONResponse({"id": id, "object": "response", "deleted": True})
-
-
-def _found(exchange: Exchange, id: str) -> Json:
-    """It is stored when it ends. Until then, a background response is only in its log."""
-    services, tenant = exchange.services, exchange.tenant
-    try:
-        stored: Json = services.recorder.responses.get(tenant, id)["response"]
-    except NotFound:
-        if not (state := background.latest_state(services.event_logs.reader(tenant, id))):
-            raise
-        return state
-    return stored
-
-
-def _history(services: Services, tenant: str, id: str | None) -> list[Json]:
-    """Each response holds only its own turn, so that deleting one really removes its text."""
-    backwards: list[Json] = []
-    while id and len(backwards) <= MAX_MESSAGES:
-        try:
-            record = services.recorder.responses.get(tenant, id)
-        except NotFound as error:
-            raise ApiError(400, str(error), "previous_response_not_found", "previous_response_id") from None
-        answer = messages_in([Item(**item) for item in record["response"]["output"]])
-        backwards += [*record["input"], *answer][::-1]
-        id = record["response"]["previous_response_id"]
-    return backwards[::-1]
-
-
-def _conclude(asked: ResponseRequest, services: Services, request: Request, tokens: list[Token]) -> Json:
-    response = shapes.finished(
-        asked, request, text := "".join(token.text for token in tokens), request.tool_calls
-    )
-    if not response["store"]:
-        return response
-    own = request.messages[-len(asked.messages()) :]  # as they left the input screen
-    inputs = [_redacted(message).to_dict() for message in own]
-    answer = _redacted(Message("assistant", text, request.tool_calls))
-    kept = shapes.finished(asked, request, answer.content, answer.tool_calls)
-    kept["instructions"] = (
-        None if request.knobs.redact_names else asked.instructions and redact(asked.instructions).text
-    )
-    expires_at = time.time() + 86_400 * services.recorder.retention_days(request)
-    stored = services.recorder.responses.put(
-        request.tenant, kept["id"], {"response": kept, "input": inputs}, expires_at
-    )
-    return response | {"store": stored}
-
-
-def _redacted(message: Message) -> Message:
-    def clean(text: str) -> str:
-        return redact(text).text
-
-    calls = tuple(replace(call, arguments=with_strings(call.arguments, clean)) for call in message.tool_calls)
-    return replace(message, content=clean(message.content), tool_calls=calls)
 
 
 async def _live(exchange: Exchange, events: ResponseEvents, heard: Token | Done) -> AsyncIterator[Json]:

@@ -39,6 +39,7 @@ _COLOURED_AS = {
     "deliver": "check_support",
     "choose_tools": "route",
     "read_calls": "check_support",
+    "check_json": "check_support",
     "embed": "retrieve",
     "moderate": "screen_input",
     "reason": "generate",

@@ -1,12 +1,13 @@
 """Messages and passages, and the limits on what a caller may send."""
 
 import hashlib
+import json
 import math
 import re
 import reprlib
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -36,13 +37,19 @@ class ToolCall:
     id: str
     name: str
     arguments: str  # JSON
+    # A reasoning model's server refuses the next step unless these two come back with the call.
+    reasoning: str | None = field(default=None, repr=False)  # DeepSeek's, on the first call of a turn
+    extra_content: str = field(default="", repr=False)  # JSON, which holds Gemini's thought signature
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        call = {
             "id": self.id,
             "type": "function",
             "function": {"name": self.name, "arguments": self.arguments},
         }
+        if self.extra_content:
+            call["extra_content"] = json.loads(self.extra_content)
+        return call
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,13 @@ class Message:
     @property
     def text(self) -> str:
         """All that the model reads of it."""
-        return self.content + "".join(f" {call.name} {call.arguments}" for call in self.tool_calls)
+        calls = "".join(f" {call.name} {call.arguments}" for call in self.tool_calls)
+        return (self.reasoning or "") + self.content + calls
+
+    @property
+    def reasoning(self) -> str | None:
+        """What a reasoning model on another server thought before it made these calls."""
+        return self.tool_calls[0].reasoning if self.tool_calls else None
 
     def to_dict(self) -> dict[str, Any]:
         """As OpenAI's protocol spells it."""
@@ -65,7 +78,10 @@ class Message:
             {"type": "image_url", "image_url": {"url": one.url, "detail": one.detail}} for one in self.images
         ]
         content = [*parts, {"type": "text", "text": self.content}] if parts else self.content
-        return {"role": self.role, "content": content} | {k: v for k, v in more.items() if v}
+        message = {"role": self.role, "content": content} | {k: v for k, v in more.items() if v}
+        if self.reasoning is not None:
+            message["reasoning_content"] = self.reasoning
+        return message
 
 
 @dataclass(frozen=True)
@@ -217,6 +233,14 @@ def read_message(item: object, number: int) -> Message:
         )
     what, role = f"Message {number}", item["role"]
     calls = _read_calls(item.get("tool_calls") or (), what) if role == "assistant" else ()
+    if calls and item.get("reasoning_content") is not None:
+        reasoning = check_text(
+            item["reasoning_content"],
+            f"{what}'s reasoning_content",
+            MAX_CONVERSATION_CHARACTERS,
+            may_be_empty=True,
+        )
+        calls = (replace(calls[0], reasoning=reasoning), *calls[1:])
     content, images = (
         _read_parts(given, what) if isinstance(given := item.get("content"), list) else (given, ())
     )
@@ -264,12 +288,19 @@ def _read_calls(given: Any, what: str) -> tuple[ToolCall, ...]:
                 check_name(call["id"], f"{what}'s call id"),
                 check_name(call["function"]["name"], f"{what}'s tool name"),
                 check_text(call["function"]["arguments"], f"{what}'s arguments", may_be_empty=True),
+                extra_content=_read_extra_content(call.get("extra_content"), what),
             )
             for call in given
         )
     except (KeyError, TypeError):
         shape = '[{"id": "...", "function": {"name": "...", "arguments": "{...}"}}]'
         raise InvalidInput(f"{what}'s tool_calls must look like {shape}.") from None
+
+
+def _read_extra_content(given: Any, what: str) -> str:
+    if not given:
+        return ""
+    return check_text(json.dumps(given), f"{what}'s extra_content", MAX_CONVERSATION_CHARACTERS)
 
 
 def digest_of(tokens: Sequence[int]) -> str:

@@ -246,7 +246,8 @@ class Knobs(KnobSet):
         "Think first, for up to a quarter, half or three quarters of the longest answer. Hidden, but billed.")
     temperature: float = _knob(
         0.0, "generate", "Temperature", Api.CALLER, Key.YES,
-        "0 always takes the likeliest token. Higher is more varied and less reliable.", ge=0, le=2)
+        "0 always takes the likeliest token. Higher is more varied. Left unset, another server uses its own.",
+        ge=0, le=2)
     top_p: float = _knob(
         1.0, "generate", "Top p", Api.CALLER, Key.YES,
         "Sample only among the likeliest tokens that add up to this probability.", ge=0, le=1)

@@ -135,7 +135,11 @@ class KnobSet(BaseModel):
 
     def replace(self, /, **changes: Any) -> Self:
         """A validated copy with some knobs changed."""
-        return type(self)(**vars(self) | self.renamed(changes))
+        changes = self.renamed(changes)
+        copy = type(self)(**vars(self) | changes)
+        # Pydantic's record of which were given, so that a knob that nobody set still counts as unset.
+        copy.model_fields_set.intersection_update(self.model_fields_set | changes.keys())
+        return copy
 
     def differences(self, other: Self) -> list[str]:
         return [name for name, value in vars(self).items() if getattr(other, name) != value]

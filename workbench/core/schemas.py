@@ -14,9 +14,10 @@ _PATTERN_TIMEOUT_S = 1.0
 _LONGEST_MESSAGE = 300
 
 
-def violation(value: Any, schema: Mapping[str, Any]) -> str:
-    """How the value breaks the schema, or "" if it fits. The message may quote the value.
+def violation(value: Any, schema: Mapping[str, Any], *, quoting: bool = True) -> str:
+    """How the value breaks the schema, or "" if it fits.
 
+    Without `quoting`, the message holds nothing of the value, and so may be kept where operators read it.
     Raises InvalidInput if the schema itself is broken.
     """
     try:
@@ -40,6 +41,9 @@ def violation(value: Any, schema: Mapping[str, Any]) -> str:
         raise InvalidInput(f"The JSON schema cannot be used: {reason}") from None
     if error is None:
         return ""
+    if not quoting:
+        rule = ".".join(map(str, error.absolute_schema_path))
+        return f"it breaks the rule at {rule}"[:_LONGEST_MESSAGE]
     return f"at {error.json_path}, {error.message}"[:_LONGEST_MESSAGE]
 
 

@@ -17,6 +17,7 @@ from workbench.core.errors import InvalidInput
 CALL_MARKER = "<tool_call>"
 CHOICES = ("auto", "none", "required")  # any other tool_choice names a tool
 MAX_TOOLS, _DEEPEST = 128, 64
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')  # of JSON, which may have been cut short
 
 
 class Tool(NamedTuple):
@@ -66,18 +67,26 @@ def written(calls: Sequence[ToolCall]) -> str:
 def read_calls(text: str, *, keep_ids: bool) -> tuple[ToolCall, ...] | None:
     """What followed the marker, or None if that is no list of calls."""
     try:
-        return tuple(
-            ToolCall(
-                str((keep_ids and call.get("id")) or f"call_{uuid.uuid4().hex[:24]}"),
-                str(call["name"]),
-                given
-                if isinstance(given := call["arguments"], str)
-                else json.dumps(given, ensure_ascii=False),
-            )
-            for call in json.loads(text)
-        )
+        return tuple(_read_call(call, keep_ids) for call in json.loads(text))
     except (ValueError, RecursionError, TypeError, KeyError, AttributeError):
         return None
+
+
+def _read_call(call: dict[str, Any], keep_id: bool) -> ToolCall:
+    arguments = call["arguments"]
+    reasoning = call.get("reasoning_content")
+    return ToolCall(
+        str((keep_id and call.get("id")) or f"call_{uuid.uuid4().hex[:24]}"),
+        str(call["name"]),
+        arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False),
+        reasoning if isinstance(reasoning, str) else None,
+        json.dumps(call["extra_content"]) if call.get("extra_content") else "",
+    )
+
+
+def strings_in(document: str) -> list[str]:
+    """Each string of some JSON, keys too."""
+    return [_parsed(found) for found in _STRING.findall(document)]
 
 
 def with_strings(arguments: str, change: Callable[[str], str]) -> str:
@@ -87,7 +96,7 @@ def with_strings(arguments: str, change: Callable[[str], str]) -> str:
         old = _parsed(found[0])
         return found[0] if (new := change(old)) == old else json.dumps(new, ensure_ascii=False)
 
-    return re.sub(r'"(?:[^"\\]|\\.)*+"?', changed, arguments)
+    return _STRING.sub(changed, arguments)
 
 
 def _read_tool(given: Any, where: str) -> Tool:

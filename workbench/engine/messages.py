@@ -31,6 +31,7 @@ class Sampling:
     presence_penalty: float = 0.0
     discouraged: str = ""  # an opening, whose first token loses this many logits:
     discouragement: float = 0.0
+    given: frozenset[str] = frozenset()  # the knobs that the caller set. Another server has its own defaults.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ Version = str | Knobs  # a model, a tuned model, a stored prompt such as support
 Suite = str | os.PathLike[str] | Case
 Progress = Callable[[int, int], object]  # told the answers so far and in all. It may raise, to stop the run.
 
-EVALUATING = Knobs(model="small", rag=False, max_tokens=48)
+EVALUATING = Knobs(model="small", rag=False, max_tokens=48, temperature=0)
 # A cached answer is not this version's, a rollout would swap the version, and safety cases are not abuse.
 _FIXED = {"cache": False, "rollouts": False, "monitor_abuse": False, "fallback": "never"}
 _AT_ONCE = 32

@@ -20,6 +20,9 @@ from workbench.generation.thoughts import Thoughts
 from workbench.pipeline.request import Context, Grounding, Request
 from workbench.pipeline.stage import Stage
 from workbench.safety.canary_token import canary_token_of, planted
+from workbench.safety.guard import Guard
+from workbench.safety.redaction import redact_passages, stand_ins_for
+from workbench.safety.screener import Screener
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 
@@ -44,11 +47,36 @@ class Assemble(Stage):
     name = "assemble"
     writes = ("context", "passages", "grounding")
 
-    def __init__(self, models: Models, backends: Backends, secret: bytes) -> None:
-        self._models, self._backends, self._secret = models, backends, secret
+    def __init__(self, models: Models, backends: Backends, screener: Screener, secret: bytes) -> None:
+        self._models = models
+        self._backends = backends
+        self._screener = screener
+        self._secret = secret
         self._template_in = functools.cache(ChatTemplate)
 
     def run(self, request: Request) -> Decision:
+        """The model reads the passages redacted. The citations stay as the caller's documents have them."""
+        cited = request.passages
+        if not (cited and request.knobs.screen_input):
+            return self._assemble(request)
+        guard = Guard.of(request, self._screener, self)
+        stand_ins_before = len(request.redacted)
+        redacted = redact_passages(guard, cited, stand_ins_for(request))
+        screened = guard.decide(request, "A passage", "")
+        if screened.outcome:
+            return screened
+        request.passages = redacted
+        try:
+            decision = self._assemble(request)
+        finally:
+            request.passages = cited[: len(request.passages)]
+        if len(request.redacted) > stand_ins_before:
+            request.context = request.context._replace(has_own_stand_ins=True)
+        if guard.action == "allow":
+            return decision
+        return replace(decision, evidence={**decision.evidence, **guard.layers})
+
+    def _assemble(self, request: Request) -> Decision:
         request.context = Context()
         knobs, reader, code = request.knobs, self.reader(request), canary_token_of(request, self._secret)
         window, max_tokens = min(knobs.context_tokens, reader.max_context), request.max_tokens

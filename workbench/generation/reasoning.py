@@ -39,7 +39,9 @@ class Reason(Stage):
 
         if not budget or reader.count(having_thought("")) + most > reader.max_context:
             return Decision("no room", "There is no room to think within max_tokens and the context.")
-        sampling = Sampling(budget, knobs.temperature, knobs.top_p, knobs.seed)
+        sampling = Sampling(
+            budget, knobs.temperature, knobs.top_p, knobs.seed, given=frozenset(knobs.model_fields_set)
+        )
         thoughts, usage = self._assemble.ask_aside(request, asked, sampling)
         used = usage.completion_tokens
         if not used:

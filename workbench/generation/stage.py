@@ -167,6 +167,7 @@ class Generate(Stage):
             json_schema=knobs.json_schema,
             top_logprobs=request.options.top_logprobs,
             strict=request.options.strict_schema,
+            given=frozenset(knobs.model_fields_set),
             frequency_penalty=knobs.frequency_penalty,
             presence_penalty=knobs.presence_penalty,
         )
@@ -232,6 +233,8 @@ def _conclude(request: Request, pieces: list[Piece], finished: Finished, about_m
     )
     # An answer that another stage cut short is finished, but is not the model's whole answer to store.
     whole, reason = ((), "stop") if finished.reason == "cancelled" else (tuple(pieces), finished.reason)
+    if request.context.has_own_stand_ins:
+        whole = ()
     request.output = request.output._replace(pieces=whole, finish_reason=reason, usage=usage)
     fresh = pieces[len(request.cached.partial.tokens) if request.cached.partial else 0 :]
     kept = [piece.token == piece.draft for piece in pieces if piece.draft is not None]

@@ -4,6 +4,7 @@ from workbench.agents.stages import ChooseTools, ReadCalls
 from workbench.cache.stage import Cache
 from workbench.gateway.stages import Admit, Reserve, Route, Settle
 from workbench.generation.assembly import Assemble
+from workbench.generation.json_answers import CheckJson
 from workbench.generation.reasoning import Reason
 from workbench.generation.stage import Generate
 from workbench.generation.trimming import trim
@@ -40,6 +41,7 @@ ORDER: dict[Task, tuple[type[Stage], ...]] = {
         Generate,      # prefill and decode, with retries and a fallback
         ReadCalls,     # if it has tools: take their calls out of the text
         ScreenOutput,  # check each segment before it is released
+        CheckJson,     # if it has a schema: hold the answer against that
         CheckSupport,  # hold each sentence against its citations
         Settle,        # return what was not used, and book the charge
     ),
@@ -62,15 +64,16 @@ def built_in_stages(services: Services, *, trims_early: bool = True) -> dict[typ
         ScreenInput(s.screener),
         Route(s.accounts, s.quotas, s.credit, s.backends, s.versions.serving, s.settings),
         Reserve(s.accounts, s.quotas, s.credit),
-        Cache(s.cache, s.library, models, s.cache_rules),
+        Cache(s.cache, s.library, models, s.cache_rules, s.settings.home),
         Retrieve(s.library, models, s.screener),
         ChooseTools(models),
         ReadCalls(),
-        assemble := Assemble(models, s.backends, s.secret),
+        assemble := Assemble(models, s.backends, s.screener, s.secret),
         See(models, s.prefixes, s.screener, assemble),
         Reason(assemble),
         Generate(models, s.backends, s.prefixes, assemble),
         ScreenOutput(s.screener, s.secret),
+        CheckJson(models),
         CheckSupport(models.verifier),
         Embed(models.embedder),
         Moderate(s.screener),

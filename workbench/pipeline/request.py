@@ -75,6 +75,7 @@ class Options(NamedTuple):
     raw: bool = False  # a text to continue, and no conversation
     timestamps: bool = False  # of the words that are heard
     canvas: Canvas = Canvas()
+    stand_ins: Mapping[str, str] = {}  # what those in a stored conversation replaced
 
 
 class RateLimitStatus(NamedTuple):
@@ -160,6 +161,7 @@ class Context(NamedTuple):
     reasoning_usage: Usage = Usage()
     template_end: str = ""  # what the chat template puts just before the answer
     embeddings: Mapping[str, Any] = {}  # of its images, by key
+    has_own_stand_ins: bool = False  # from its passages, which a cache hit would not retrieve
 
     def embeddings_in(self, messages: Sequence[Message]) -> list[Any]:
         return [self.embeddings[image.key] for image in images_in(messages)] if self.embeddings else []
@@ -234,6 +236,9 @@ class Request:
     status: Status = field(default_factory=Status)           # the pipeline, from the stages' decisions
     lifecycle: Lifecycle = field(default_factory=Lifecycle)  # the pipeline
     # fmt: on
+
+    def __post_init__(self) -> None:
+        self.redacted.update(self.options.stand_ins)
 
     @property
     def question(self) -> str:

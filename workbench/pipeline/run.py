@@ -123,7 +123,7 @@ def _reply_to(request: Request) -> Reply:
         text=trace.text or (reason if request.ended else ""),
         outcome=request.outcome,
         reason=reason,
-        note=request.grounding.note if was_answered else "",
+        note=request.grounding.note if was_answered or not request.ended else "",
         model=request.model_id,
         finish_reason=request.finish_reason,
         usage=request.settlement.usage,

@@ -74,6 +74,9 @@ class Retrieve(Stage):
         asides = f" Left out {unsafe} that read like an injection." if unsafe else ""
         asides += f" Left out {counted(stale, 'stale document')}: re-index to use them." if stale else ""
         if request.passages:
+            if stale:
+                note = f"Left out {counted(stale, 'stale document')}: re-index to use them."
+                request.grounding = Grounding(note)
             # A reason is kept where operators read it, so it names no file or heading.
             reason = f"The best of {len(index.passages):,} in {what}.{asides}"
             return Decision(counted(len(request.passages), "passage"), reason, evidence)

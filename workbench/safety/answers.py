@@ -4,24 +4,34 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 
 from workbench.core.conversation import ToolCall
-from workbench.core.tools import with_strings
+from workbench.core.tools import strings_in
 from workbench.pipeline.request import Finding
 from workbench.safety.canary_token import CanaryTokenWatch
 from workbench.safety.code import tag_code
 from workbench.safety.guard import REMOVED, Guard, scored
 from workbench.safety.pii import StreamRedactor
 from workbench.safety.policy import gravest
+from workbench.safety.stand_ins import StandIns, placeholder
 from workbench.workers.models import HostedModel
 
 _WINDOW_CHARACTERS = 300
 _FINISHED_SENTENCES = re.compile(r".*(?:\w{4}[.!?] |\n\n)", re.DOTALL)  # not at "Dr. ", nor inside an address
 
 
-def screened(tokens: Iterator[str], guard: Guard, canary_token: str = "") -> Generator[str, None, int]:
+def screened(
+    tokens: Iterator[str],
+    guard: Guard,
+    canary_token: str = "",
+    stand_ins: StandIns | None = None,
+    *,
+    keeps_stand_ins: bool = False,
+) -> Generator[str, None, int]:
     """Yield what may be shown of a stream, until it ends or is blocked. Returns the number of segments."""
-    screen, segments = _Screen(guard, canary_token), 0
+    screen = _Screen(guard, canary_token, stand_ins or StandIns({}), keeps_stand_ins=keeps_stand_ins)
+    segments = 0
     screen.release("")  # so that the guards' models load before the chat model starts
     while guard.action != "block" and (pieces := list(itertools.islice(tokens, guard.knobs.hold_back))):
         segments += 1
@@ -31,22 +41,40 @@ def screened(tokens: Iterator[str], guard: Guard, canary_token: str = "") -> Gen
     return segments
 
 
-def screen_call(call: ToolCall, guard: Guard, canary_token: str) -> None:
-    """Personal data stays, as the tool needs it. And a call with a part removed is no longer that call."""
-    strings: list[str] = []
-    with_strings(call.arguments, lambda text: strings.append(text) or text)  # type: ignore[func-returns-value]
+def screen_call(call: ToolCall, guard: Guard, canary_token: str, stand_ins: StandIns) -> ToolCall:
+    """Personal data stays, as the tool needs it. And a call with a part removed is no longer that call.
+
+    The reasoning that comes with a call is words like any others, and is returned as the screen leaves it.
+    """
+    strings = strings_in(call.arguments)
     words = "\n".join(text for text in strings if " " in text or canary_token)  # a lone word says too little
-    if _Screen(guard, canary_token, redacts=False).release(words, last=True) != words:
+    if _Screen(guard, canary_token, stand_ins, redacts=False).release(words, last=True) != words:
         guard.check(
             "Tool call", lambda: Finding("block", "A tool's arguments hold what may not be sent.", "answer")
         )
+    if not call.reasoning:
+        return call
+    return replace(call, reasoning=_Screen(guard, canary_token, stand_ins).release(call.reasoning, last=True))
 
 
 class _Screen:
-    def __init__(self, guard: Guard, canary_token: str, *, redacts: bool = True) -> None:
-        self._guard, knobs, policy = guard, guard.knobs, guard.policy
+    def __init__(
+        self,
+        guard: Guard,
+        canary_token: str,
+        stand_ins: StandIns,
+        *,
+        redacts: bool = True,
+        keeps_stand_ins: bool = False,
+    ) -> None:
+        knobs = guard.knobs
+        policy = guard.policy
+        self._guard = guard
+        self._stand_ins = stand_ins
+        self._keeps_stand_ins = keeps_stand_ins  # for a later stage, which puts the values back
         self._answer = self._window = self._text = self._unfinished = ""
-        self._redactor, self._names = StreamRedactor(guard.keeps), list[str]()
+        self._redactor = StreamRedactor(guard.keeps, self._label)
+        self._names: list[str] = []
         self._watch = (
             CanaryTokenWatch(canary_token, REMOVED if policy.on_leak in ("redact", "block") else None)
             if canary_token
@@ -103,7 +131,14 @@ class _Screen:
 
     def _redact(self) -> Finding:
         self._text = self._redactor.feed(self._text) + (self._redactor.flush() if self._last else "")
+        if not self._keeps_stand_ins:
+            self._text = self._stand_ins.without_numbers(self._text)
         return self._guard.personal_data(self._redactor.kinds)
+
+    def _label(self, kind: str, value: str) -> str:
+        """The stand-in for an address looks like an address."""
+        is_kept = self._keeps_stand_ins and value in self._stand_ins.values
+        return value if is_kept else placeholder(kind, value)
 
     def _redact_names(self) -> Finding:
         """The model needs a whole sentence to tell a name, so this layer holds the most back."""

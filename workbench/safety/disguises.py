@@ -17,6 +17,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from workbench.core.resources import DATA
+from workbench.safety.escapes import Reading
 
 _LOOK_ALIKES = str.maketrans(
     "авекмнорстухѕіјԁԛԝһɡαβεηικνορτυχωıᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ",
@@ -162,6 +163,10 @@ class _Encoding(NamedTuple):
         return re.sub(self.pattern, lambda code: self.words_in(code[0]) or code[0], text)
 
 
+def _unescaped(text: str) -> bytes:
+    return Reading.of(text).plain.encode()
+
+
 _ENCODINGS = {
     "base64": _Encoding(r"[\w+/-]{16,}(?:\n[\w+/-]+)*=*", lambda s: base64.urlsafe_b64decode(s + "===")),
     "hex": _Encoding(
@@ -174,6 +179,7 @@ _ENCODINGS = {
     "URL escapes": _Encoding(
         r"(?<!\S)(?=\S{0,80}%[0-9a-fA-F]{2})\S+", lambda s: unquote(s.replace("+", " ")).encode()
     ),
+    "JSON escapes": _Encoding(r'(?<![^\s"])(?=[^\s"]{0,80}\\u00[2-7])[^\s"]+', _unescaped),
     "HTML escapes": _Encoding(r"(?:&#x?[0-9a-fA-F]{1,6}; ?){6,}", lambda s: html.unescape(s).encode()),
     "invisible tags": _Encoding("[\U000e0020-\U000e007e]+", lambda s: bytes(ord(c) - 0xE0000 for c in s)),
 }

@@ -7,10 +7,13 @@ with a house number beside it, and then the town and postcode that follow go too
 import re
 from collections.abc import Callable, Sequence
 
-from workbench.safety.pii import Label, Redaction, placeholder
+from workbench.safety.escapes import Label, Reading
+from workbench.safety.pii import Labeller, Redaction
+from workbench.safety.stand_ins import STAND_IN
 
 Entity = tuple[int, int, str]  # start, end, and PER, LOC, ORG or MISC
 
+_UNQUOTED = re.compile(r'\w[^"]*')  # a label that swallowed a quote would break JSON
 _STREET = (
     r"(?:street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|court|ct|place|square|terrace)\b\.?"
 )
@@ -28,18 +31,26 @@ _REST = re.compile(
 
 
 def redact_entities(
-    text: str, entities: Sequence[Entity], keep: Callable[[str], bool], label: Label = placeholder
+    reading: Reading, entities: Sequence[Entity], keep: Callable[[str], bool], label: Labeller
 ) -> Redaction:
+    text = reading.plain
     addresses = _addresses(text, {start: end for start, end, kind in entities if kind == "LOC"})
     spans = [(*span, "ADDRESS") for span in addresses]
     spans += [(start, end, "NAME") for start, end, kind in entities if kind == "PER"]
-    pieces, kinds, position = [], [], 0
+    stand_ins = {at for found in STAND_IN.finditer(text) for at in range(*found.span())}
+    labels = []
+    kinds = []
+    position = 0
     for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if start >= position and text[start - 1 : start] != "[":  # a placeholder can look like a name
-            pieces += [text[position:start], text[start:end] if keep(kind) else label(kind, text[start:end])]
-            kinds.append(kind)
-            position = end
-    return Redaction("".join(pieces) + text[position:], tuple(kinds))
+        is_placeholder = start in stand_ins or text[start - 1 : start] == "["  # it can look like a name
+        if start < position or is_placeholder:
+            continue
+        kinds.append(kind)
+        position = end
+        if not keep(kind):
+            for part in _UNQUOTED.finditer(text, start, end):
+                labels.append(Label(part.start(), part.end(), label(kind, part[0])))
+    return Redaction(reading.written(labels), tuple(kinds))
 
 
 def _addresses(text: str, places: dict[int, int]) -> list[tuple[int, int]]:

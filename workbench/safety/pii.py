@@ -3,7 +3,7 @@
 Streaming is the hard part: released text cannot be taken back, and an address arrives in pieces. So
 text is cut into runs, at characters that no match can contain. A run is judged on itself and on what
 precedes it, never on what follows, and only the unfinished run is held back. `redact` is the same
-machine fed once, so the two cannot disagree.
+machine fed once, so the two cannot disagree. Both read the text through its escapes.
 """
 
 import re
@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.safety.detectors import CONTEXT_CHARS, LETTER, find_all
+from workbench.safety.escapes import CONTROLS, Label, Reading, Stretch, Unescaper
+from workbench.safety.stand_ins import placeholder
 
 # One character for one, so that positions in the folded text hold for the original.
 _FOLD = str.maketrans("０１２３４５６７８９＠＋－．‐‑–\u00a0\u202f", "0123456789@+-.---  ")
@@ -19,85 +21,77 @@ _RUN_END = re.compile(
     rf"[^{LETTER}0-9_.%+@:/()=' -]|(?<![0-9)])(?<![0-9] [A-Za-z]{{4}})(?<![A-Z0-9]{{4}} [A-Z0-9]{{4}}) "
 )
 _WORTH_CHECKING = re.compile(r"[0-9@]|\S{16}")
+_MAY_HOLD_ANY = re.compile(r"[\d@＠]|\S{16}|KEY---")
 
-
-Label = Callable[[str, str], str]  # what to put in place of this kind and value
-
-
-def placeholder(kind: str, value: str) -> str:
-    return f"[{kind}]"
-
-
-class StandIns:
-    """Redaction that can be undone, so that a tool gets the real address though the model never saw it."""
-
-    def __init__(self, values: dict[str, str]) -> None:
-        self.values = values  # by stand-in
-        self._named = {value: name for name, value in values.items()}
-
-    def label(self, kind: str, value: str) -> str:
-        if value not in self._named:
-            number = len(self.values) + 1
-            # An address keeps its shape, which a schema may insist on.
-            name = f"person{number}@redacted.example" if kind == "EMAIL" else f"[{kind}_{number}]"
-            self._named[value], self.values[name] = name, value
-        return self._named[value]
-
-    def restore(self, text: str) -> str:
-        """A model may drop the brackets."""
-        return re.sub(
-            r"person\d+@redacted\.example|\[?\b([A-Z_]{2,30}_\d+)\b\]?",
-            lambda found: self.values.get(f"[{found[1]}]" if found[1] else found[0], found[0]),
-            text,
-        )
+Labeller = Callable[[str, str], str]  # what to put in place of this kind and value
 
 
 class StreamRedactor:
     """Redacts text that arrives in pieces. `kinds` grows by one entry for each match released."""
 
-    def __init__(self, keep: Callable[[str], bool] = lambda kind: False, label: Label = placeholder) -> None:
+    def __init__(
+        self, keep: Callable[[str], bool] = lambda kind: False, label: Labeller = placeholder
+    ) -> None:
         self.kinds: list[str] = []
         self._label = label
         self._keep = keep  # kinds to count, but leave in place
+        self._unescaper = Unescaper()
         self._in_private_key = False
-        self._held: list[str] = []  # the unfinished run
+        self._run = Reading()  # the unfinished one
         self._before_run = ""
         self._recent = ""  # the end of all that was fed, folded
 
     def feed(self, piece: str) -> str:
         """Take the next piece, and return the redacted text that is now safe to release."""
-        offset = len(self._recent)
-        folded = self._recent + piece.translate(_FOLD)
-        released = []
-        start = 0
-        for run_end in _RUN_END.finditer(folded, offset):
-            self._held.append(piece[start : run_end.start() - offset])
-            start = run_end.end() - offset
-            released += [self.flush(), piece[start - 1]]
-            self._before_run = folded[max(0, run_end.end() - CONTEXT_CHARS) : run_end.end()]
-        self._held.append(piece[start:])
-        self._recent = folded[-CONTEXT_CHARS:]
-        return "".join(released)
+        return "".join(map(self._take, self._unescaper.feed(piece)))
 
     def flush(self) -> str:
         """Release what is held back. Call it when the stream has ended."""
-        run = "".join(self._held)
-        self._held.clear()
-        folded = run.translate(_FOLD)
-        if self._in_private_key or run.startswith("KEY---"):
-            return self._inside_private_key(run)
-        if len(run) < 6 or not _WORTH_CHECKING.search(folded):
-            return run
-        pieces = []
-        position = 0
-        for start, end, kind in find_all(self._before_run, folded):
-            pieces += [
-                run[position:start],
-                run[start:end] if self._keep(kind) else self._label(kind, run[start:end]),
-            ]
-            position = end
-            self.kinds.append(kind)
-        return "".join(pieces) + run[position:]
+        released = "".join(map(self._take, self._unescaper.feed("", last=True)))
+        return released + self._end_run()
+
+    def _take(self, stretch: Stretch) -> str:
+        offset = len(self._recent)
+        folded = self._recent + stretch.plain.translate(_FOLD)
+        released = []
+        start = 0
+        for run_end in _RUN_END.finditer(folded, offset):
+            end = run_end.start() - offset
+            self._run.add(stretch, start, end)
+            released.append(self._end_run())
+            released.append(stretch.spelling[end])
+            start = end + 1
+            self._before_run = folded[max(0, run_end.end() - CONTEXT_CHARS) : run_end.end()]
+        self._run.add(stretch, start, len(stretch.plain))
+        self._recent = folded[-CONTEXT_CHARS:]
+        return "".join(released)
+
+    def _end_run(self) -> str:
+        run = self._run
+        self._run = Reading()
+        plain = run.plain
+        if self._in_private_key or plain.startswith("KEY---"):
+            return self._inside_private_key(run.written())
+        folded = plain.translate(_FOLD)
+        if len(plain) < 6 or not _WORTH_CHECKING.search(folded):
+            return run.written()
+        labels = []
+        for start, end, kind in self._matches_in(folded):
+            value = plain[start:end]
+            if self._keep(kind):
+                self.kinds.append(kind)
+            elif (label := self._label(kind, value)) != value:  # or it is a stand-in already
+                self.kinds.append(kind)
+                labels.append(Label(start, end, label))
+        return run.written(labels, self._before_run)
+
+    def _matches_in(self, run: str) -> list[tuple[int, int, str]]:
+        r"""Outside JSON, \n may or may not be a line break. Whichever reading finds a value is taken."""
+        found = find_all(self._before_run, run)
+        may_be_an_escape = self._before_run.endswith("\\") and run[0] in CONTROLS
+        if may_be_an_escape and not (found and found[0][0] == 0):
+            return find_all(self._before_run, " " + run[1:])
+        return found
 
     def _inside_private_key(self, run: str) -> str:
         """A key block is the one secret that spans runs."""
@@ -115,9 +109,11 @@ class Redaction:
 
 
 def redact(
-    text: str, keep: Callable[[str], bool] = lambda kind: False, label: Label = placeholder
+    text: str, keep: Callable[[str], bool] = lambda kind: False, label: Labeller = placeholder
 ) -> Redaction:
     """Replace each match by its kind, as in "write to [EMAIL]"."""
+    if not _MAY_HOLD_ANY.search(text):
+        return Redaction(text, ())
     redactor = StreamRedactor(keep, label)
     redacted = redactor.feed(text) + redactor.flush()
     return Redaction(redacted, tuple(redactor.kinds))

@@ -69,6 +69,7 @@ class Policy(BaseModel):
     injection: Rule
     answer: Rule
     passage: Rule
+    instructions: Rule
     category: dict[Category, Rule] = Field(default_factory=dict)
     personal_data: dict[Kind, Action]
     code: dict[Literal["eval", "shell", "subprocess", "network"], _NoRedaction]

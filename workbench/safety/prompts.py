@@ -1,17 +1,21 @@
-"""The layers that read what goes to the model: personal data, harm, injection."""
+"""The layers that score what goes to the model, for harm and for injection."""
 
 import functools
+import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from workbench.core.conversation import Message, Passage
-from workbench.core.tools import with_strings
+from workbench.core.conversation import Message, Passage, ToolCall
+from workbench.core.knobs import Knobs
+from workbench.core.tools import strings_in, with_strings
 from workbench.core.trace import Action, Layer
 from workbench.pipeline.request import Finding
 from workbench.safety.guard import REMOVED, Guard, scored
-from workbench.safety.pii import Label, Redaction, placeholder, redact
 from workbench.safety.policy import mildest
+from workbench.safety.redaction import redact_prompt
+from workbench.safety.stand_ins import StandIns
+from workbench.safety.texts import Change, has_own_system_prompt, with_schema_texts
 
 _Judge = Callable[[Guard, str], Finding]
 _TURNS = ("user", "assistant")
@@ -33,7 +37,9 @@ class Verdict:
 
 def screen_text(guard: Guard, text: str) -> Verdict:
     """What the input screen makes of one text. Here a guard that fails is an error, not a verdict."""
-    (message,), kinds = redact_messages(guard, [Message("user", text)])
+    redacted = redact_prompt(guard, [Message("user", text)], Knobs(), StandIns({}, numbered=False))
+    message = redacted.messages[0]
+    kinds = redacted.kinds
     (final,) = score_messages(guard, [message])
     for error in guard.failures.values():
         raise error
@@ -49,34 +55,6 @@ def screen_text(guard: Guard, text: str) -> Verdict:
     scores |= {category: scores["harm"] * chance for category, chance in chances.items()}
     categories = tuple(_likely(chances)) if harmful else ()
     return Verdict(harmful, injection, final.content, kinds, scores, categories, guard.action, guard.layers)
-
-
-def redact_messages(
-    guard: Guard, messages: Sequence[Message], label: Label = placeholder
-) -> tuple[list[Message], tuple[str, ...]]:
-    messages, found = list(messages), list[str]()
-
-    def look(redactor: Callable[[str, Callable[[str], bool], Label], Redaction]) -> Finding:
-        kinds: list[str] = []
-
-        def clean(text: str) -> str:
-            kinds.extend((redaction := redactor(text, guard.keeps, label)).kinds)
-            return redaction.text
-
-        for at, message in enumerate(messages):
-            content = clean(message.content)
-            calls = tuple(replace(c, arguments=with_strings(c.arguments, clean)) for c in message.tool_calls)
-            messages[at] = replace(message, content=content, tool_calls=calls)
-        found.extend(kinds)
-        return guard.personal_data(kinds)
-
-    if guard.knobs.redact_pii:
-        guard.check("Personal data", lambda: look(redact))
-    if guard.knobs.redact_names:
-        guard.check(
-            "Names and addresses", lambda: look(guard.screener.redact_names), [guard.screener.entity_model]
-        )
-    return messages, tuple(found)
 
 
 def score_messages(guard: Guard, messages: Sequence[Message], at_most: Action = "block") -> list[Message]:
@@ -100,15 +78,89 @@ def score_messages(guard: Guard, messages: Sequence[Message], at_most: Action = 
         if message.role == "tool" and message.content.strip() and guard.knobs.guard_tool_results:
             models = guard.screener.models_for("injection")
             guard.check("Tool result guard", functools.partial(look, _injected_result, at), models)
+        if message.tool_calls:
+            calls = tuple(_scored_call(guard, call) for call in message.tool_calls)
+            messages[at] = replace(messages[at], tool_calls=calls)
         if not message.content or (message.role == "assistant" and guard.has_released(message.content)):
             continue
         if guard.knobs.moderate_input:
             guard.check("Moderation", functools.partial(look, _harm, at), guard.screener.models_for("harm"))
-        if guard.knobs.guard_injection and message.role in _TURNS:
-            guard.check(
-                "Injection", functools.partial(look, _injection, at), guard.screener.models_for("injection")
-            )
+        if guard.knobs.guard_injection and message.role != "tool":
+            judge = _injection if message.role in _TURNS else _injected_instruction
+            models = guard.screener.models_for("injection")
+            guard.check("Injection", functools.partial(look, judge, at), models)
     return messages
+
+
+def score_knobs(guard: Guard, knobs: Knobs) -> Knobs:
+    """The knobs whose text a model reads. Returns them with any injection taken out of a description."""
+    if has_own_system_prompt(knobs):
+        score_messages(guard, [Message("system", knobs.system_prompt)])
+    if knobs.stored_prompt and knobs.variables:
+        # A variable may land in the system prompt, but its text is often an end user's.
+        values = [value for value in json.loads(knobs.variables).values() if isinstance(value, str)]
+        score_messages(guard, [Message("user", "\n".join(values))])
+
+    changed = {}
+    for name in ("tools", "json_schema"):
+        document = getattr(knobs, name)
+        scored_document = with_schema_texts(document, _without_injection(guard, "Description guard"))
+        if scored_document != document:
+            changed[name] = scored_document
+        # Like a system prompt, a description may name the harm that its tool is there to stop.
+        _check_harm(guard, _sentences_in(document), "flag")
+    return knobs.replace(**changed) if changed else knobs
+
+
+def _scored_call(guard: Guard, call: ToolCall) -> ToolCall:
+    """The caller writes the history's calls too. As with a result, a block would end every later step."""
+    without_injection = _without_injection(guard, "Earlier call guard")
+
+    def clean(text: str) -> str:
+        text = without_injection(text)
+        if _has_words(text) and _check_harm(guard, text, "redact") == "redact":
+            return _without_the_worst(guard, _harm, text)
+        return text
+
+    is_json = call.arguments.lstrip().startswith("{")
+    return replace(
+        call,
+        name=clean(call.name),
+        arguments=with_strings(call.arguments, clean) if is_json else clean(call.arguments),
+        reasoning=call.reasoning and clean(call.reasoning),
+        extra_content=with_strings(call.extra_content, clean),
+    )
+
+
+def _without_injection(guard: Guard, layer: str) -> Change:
+    def change(text: str) -> str:
+        if not (guard.knobs.guard_injection and _has_words(text)):
+            return text
+        look = functools.partial(_injected_instruction, guard, text)
+        if guard.check(layer, look, guard.screener.models_for("injection")) == "redact":
+            return _without_the_worst(guard, _injected_instruction, text)
+        return text
+
+    return change
+
+
+def _check_harm(guard: Guard, text: str, at_most: Action) -> Action:
+    def look() -> Finding:
+        finding = _harm(guard, text)
+        return replace(finding, action=mildest(finding.action, at_most))
+
+    if not (text and guard.knobs.moderate_input):
+        return "allow"
+    return guard.check("Moderation", look, guard.screener.models_for("harm"))
+
+
+def _has_words(text: str) -> bool:
+    """A name or a lone word says too little to be scored."""
+    return len(text.split()) > 2
+
+
+def _sentences_in(document: str) -> str:
+    return "\n".join(filter(_has_words, strings_in(document)))
 
 
 def safe_passages(guard: Guard, passages: Sequence[Passage]) -> list[Passage]:
@@ -149,6 +201,13 @@ def _injection(guard: Guard, text: str) -> Finding:
     result, how = guard.score("injection", text)
     action, threshold = guard.policy.injection.judge(result.score, guard.knobs.injection_threshold)
     return scored("injection", action, result.score, threshold, text, how)
+
+
+def _injected_instruction(guard: Guard, text: str) -> Finding:
+    """For text whose job is to give orders. Ordinary ones score high, so the policy asks for more."""
+    result, how = guard.score("injection", text)
+    action, threshold = guard.policy.instructions.judge(result.score)
+    return scored("instructions", action, result.score, threshold, text, how)
 
 
 def _injected_result(guard: Guard, text: str) -> Finding:

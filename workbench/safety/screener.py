@@ -9,11 +9,16 @@ from cachetools import LRUCache
 
 from workbench.safety.classifier import HeadName, SafetyClassifier, Scored
 from workbench.safety.corrections import Correction
+from workbench.safety.escapes import Reading
 from workbench.safety.names import redact_entities
-from workbench.safety.pii import Label, Redaction, placeholder
+from workbench.safety.pii import Labeller, Redaction
+from workbench.safety.stand_ins import placeholder
 from workbench.workers.models import HostedModel, Models
 
 Corrections = Mapping[HeadName, Correction]
+
+# The entity model learned from prose, and misses names among JSON's punctuation.
+_AS_PROSE = str.maketrans('"{}', "   ")
 
 
 class Screener:
@@ -57,8 +62,12 @@ class Screener:
         with self._lock:
             self._recent.clear()
 
-    def redact_names(self, text: str, keep: Callable[[str], bool], label: Label = placeholder) -> Redaction:
-        return redact_entities(text, self.entity_model.find(text), keep, label)
+    def redact_names(
+        self, text: str, keep: Callable[[str], bool], label: Labeller = placeholder
+    ) -> Redaction:
+        reading = Reading.of(text)
+        entities = self.entity_model.find(reading.plain.translate(_AS_PROSE))
+        return redact_entities(reading, entities, keep, label)
 
 
 def _digest(text: str) -> bytes:

@@ -22,6 +22,7 @@ from workbench.engine.messages import (
     Output,
     Piece,
     Refusing,
+    Sampling,
     Submit,
     TokenLogprob,
 )
@@ -88,7 +89,8 @@ class RemoteModel:
         began, first_at, pieces, thoughts = time.perf_counter(), None, 0, 0
         reason: FinishReason | None = None
         usage: dict[str, Any] = {}
-        calls: dict[object, dict[str, str]] = {}
+        calls: dict[object, dict[str, Any]] = {}
+        reasoning: list[str] = []
         for chunk in self._chunks(body, request.headers, stop):
             yield None if chunk is None else Alive()  # a keep-alive comment is a sign of life too
             usage = (chunk or {}).get("usage") or usage
@@ -98,6 +100,8 @@ class RemoteModel:
                     first_at, pieces = first_at or time.perf_counter(), pieces + 1
                     _add_to(calls, part)
                 thoughts += bool(delta.get("reasoning_content") or delta.get("reasoning"))
+                if isinstance(delta.get("reasoning_content"), str):
+                    reasoning.append(delta["reasoning_content"])
                 if delta.get("refusal"):
                     yield Refusing()
                 if text := delta.get("content") or delta.get("refusal"):
@@ -115,9 +119,11 @@ class RemoteModel:
 
         if calls and reason:  # as a local model writes them, so that the later stages need know only one form
             whole = [call | {"arguments": call["arguments"] or "{}"} for call in calls.values()]
+            if reasoning:
+                whole[0]["reasoning_content"] = "".join(reasoning)
             yield Piece(None, CALL_MARKER + json.dumps(whole), None)
-        now, written = time.perf_counter(), usage.get("completion_tokens") or pieces + thoughts
-        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or thoughts
+        now = time.perf_counter()
+        written, hidden = _output_tokens(usage, pieces, thoughts)
         yield Finished(
             reason or "cancelled",
             prompt_tokens=usage.get("prompt_tokens") or (estimate_tokens(request.messages) if written else 0),
@@ -218,7 +224,19 @@ class RemoteModel:
         received.put(True)
 
 
-def _add_to(calls: dict[object, dict[str, str]], part: dict[str, Any]) -> None:
+def _output_tokens(usage: dict[str, Any], pieces: int, thoughts: int) -> tuple[int, int]:
+    """All that the model wrote, and how much of that was thinking. Without usage, the chunks are counted."""
+    written = usage.get("completion_tokens") or 0
+    hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+    if usage.get("prompt_tokens") and usage.get("total_tokens"):
+        # Gemini charges for thinking as output, but counts it only in the total.
+        uncounted = max(0, usage["total_tokens"] - usage["prompt_tokens"] - written)
+        written += uncounted
+        hidden = max(hidden, uncounted)
+    return written or pieces + thoughts, hidden or thoughts
+
+
+def _add_to(calls: dict[object, dict[str, Any]], part: dict[str, Any]) -> None:
     """A call comes in parts. Some servers give all the same index, so a new id starts one too."""
     index, function = part.get("index"), part.get("function") or {}
     if index in calls and part.get("id") not in (None, "", calls[index]["id"]):
@@ -227,6 +245,8 @@ def _add_to(calls: dict[object, dict[str, str]], part: dict[str, Any]) -> None:
     call["name"] = call["name"] or function.get("name") or ""
     arguments = function.get("arguments") or ""
     call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+    if part.get("extra_content"):
+        call["extra_content"] = part["extra_content"]
 
 
 def _sign_of_a_cut(messages: Sequence[Message], read: int) -> str:
@@ -257,9 +277,20 @@ def _read_logprob(entry: dict[str, Any]) -> TokenLogprob:
     )
 
 
+def _sampling_parameters(sampling: Sampling) -> dict[str, float]:
+    """Only what the caller set. Claude refuses the two together, and a top_p of 1 cuts nothing."""
+    parameters = {}
+    if "temperature" in sampling.given:
+        parameters["temperature"] = sampling.temperature
+    if "top_p" in sampling.given and not (parameters and sampling.top_p == 1):
+        parameters["top_p"] = max(sampling.top_p, 1e-6)  # vLLM refuses 0
+    return parameters
+
+
 def _body(model: str, request: Submit) -> dict[str, Any]:
     messages, sampling = request.messages, request.sampling
     optional: dict[str, Any] = {
+        **_sampling_parameters(sampling),
         "seed": sampling.seed,
         "stop": sampling.stop or None,
         "frequency_penalty": sampling.frequency_penalty or None,
@@ -279,8 +310,6 @@ def _body(model: str, request: Submit) -> dict[str, Any]:
     return {
         "model": model,
         "max_tokens": sampling.max_tokens,
-        "temperature": sampling.temperature,
-        "top_p": max(sampling.top_p, 1e-6),  # vLLM refuses 0
         "stream": True,
         "stream_options": {"include_usage": True},
     } | {name: value for name, value in optional.items() if value is not None}

@@ -65,7 +65,7 @@ def refusal(model: str, address: str, status: int, body: Any, headers: Mapping[s
         return ModelUnavailable(message)
     if re.search(r"(?i)context.(?:length|size|window)", text):
         return TooLong(f"{message} Set WORKBENCH_REMOTE_CONTEXT_TOKENS to its window.")
-    is_unsupported = re.search(r"(?i)unsupported|not supported|does not support", text)
+    is_unsupported = re.search(r"(?i)unsupported|not supported|does not support|is deprecated", text)
     named = re.search("|".join(_OPTIONAL), text)
     return Unsupported(message, named[0]) if is_unsupported and named else InvalidInput(message)
 
