@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import math
 import os
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from workbench.core.errors import StoreUnavailable, WorkbenchError
 from workbench.store.schema import readiness
+from workbench.store.sqlite import LOCKED_AFTER_S, WriteLock, sqlite_engine
+from workbench.store.turns import Turns
 
 _MIGRATION_LOCK = 0x776F726B  # any number that every gateway agrees on
 # So that a frozen gateway cannot keep a tenant's row. A pooler refuses these at start-up, and would pass a
@@ -26,16 +27,34 @@ _LIMIT_THE_TRANSACTION = sa.text(
 )
 _MIGRATIONS = Path(__file__).parent / "migrations" / "versions"  # each is named by its number
 _UNWRITABLE_FOR_S = 5
+_CONNECTIONS = 12
+# How long a queue for a connection may stand still. A server can hang, where a file can only be slow.
+_POSTGRES_PATIENCE_S = 4
+_SQLITE_PATIENCE_S = 60
 _DAMAGED = "Restore it from a backup, or move it and its -wal file away to begin with an empty one."
+_STATES = {  # by SQLite's name for the error, or PostgreSQL's number
+    "SQLITE_FULL": "is on a full disk",
+    "53100": "is on a full disk",
+    "SQLITE_BUSY": "is locked by another program",
+    "55P03": "is locked by another program",
+    "40P01": "undid a write to end a deadlock",
+}
 
 
 class Database:
     def __init__(self, home: Path, url: str | None = None) -> None:
         path = home / "workbench.db"
         self._failed_to_write_at = -math.inf
-        self._engine = _postgres(url) if url else _sqlite(path)
-        # SQLite's own waiting is by sleeps of up to 100 ms, so this process's writers queue here instead.
-        self._turn = contextlib.nullcontext() if url else threading.Lock()
+        if url:
+            self._engine = self._readers = _postgres(url)
+            self._to_write = self._to_read = Turns("The database", _CONNECTIONS, _POSTGRES_PATIENCE_S)
+        else:
+            # SQLite takes one writer at a time, and its readers never wait for that one.
+            self._engine = sqlite_engine(path, connections=1, busy_timeout_s=0)
+            self._readers = sqlite_engine(path, _CONNECTIONS, busy_timeout_s=LOCKED_AFTER_S)
+            self._to_write = Turns("The database", 1, _SQLITE_PATIENCE_S)
+            self._to_read = Turns("The database", _CONNECTIONS, _SQLITE_PATIENCE_S)
+        self._write_lock = WriteLock()
         self._is_remote = bool(url)  # where beginning and ending a transaction are two more round trips
         self.insert: Any = postgresql.insert if url else sqlite.insert  # these have ON CONFLICT
         try:
@@ -43,7 +62,7 @@ class Database:
             with FileLock(home / "migration.lock"):
                 if not url and path.exists() and not path.stat().st_size:
                     raise WorkbenchError(f"{path} is empty, so all that it held is gone. {_DAMAGED}")
-                with self.write() if url else self._engine.begin() as connection:
+                with self.write() if url else self._readers.begin() as connection:
                     _migrate(connection)
         except (OSError, sa.exc.DatabaseError) as error:
             where, setting = ("the database", "DATABASE_URL") if url else (path, "HOME")
@@ -60,18 +79,20 @@ class Database:
 
     @contextlib.contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with _reaching(), self._engine.connect() as connection:
+        with self._to_read.one(), _reaching(), self._readers.connect() as connection:
             yield (
                 connection.execution_options(isolation_level="AUTOCOMMIT") if self._is_remote else connection
             )
 
     @contextlib.contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """A transaction. On SQLite it begins with the first statement that writes."""
+        """A transaction. On SQLite it holds the write lock from its start."""
         try:
-            with self._turn, _reaching(), self._engine.begin() as connection:
+            with self._to_write.one(), _reaching(), self._engine.begin() as connection:
                 if self._is_remote:
                     connection.execute(_LIMIT_THE_TRANSACTION)
+                else:
+                    self._write_lock.take(connection)
                 yield connection
         except StoreUnavailable:
             self._failed_to_write_at = time.monotonic()
@@ -104,11 +125,12 @@ class Database:
     def scrub(self) -> None:
         """SQLite zeroes deleted rows, but old pages stay in its write-ahead log until that is emptied."""
         if not self._is_remote:
-            with self._turn, self.read() as connection:
+            with self._to_write.one(), self.read() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._engine.dispose()
+        self._readers.dispose()
 
 
 @contextlib.contextmanager
@@ -122,11 +144,8 @@ def _reaching() -> Iterator[None]:
         sa.exc.TimeoutError,
     ) as error:
         cause = getattr(error, "orig", error)
-        is_full = (
-            getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL"
-            or getattr(cause, "sqlstate", "") == "53100"
-        )
-        raise StoreUnavailable("The database", cause, "is on a full disk" * is_full) from None
+        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+        raise StoreUnavailable("The database", cause, _STATES.get(str(code), "")) from None
     except sa.exc.DatabaseError as error:
         if not _is_damage(error):
             raise
@@ -141,25 +160,13 @@ def _is_damage(error: Exception) -> bool:
 def _postgres(url: str) -> sa.Engine:
     from workbench.store.postgres import postgres_engine  # psycopg is slow to import, and seldom needed
 
-    return postgres_engine(url)
-
-
-def _sqlite(path: Path) -> sa.Engine:
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: Any) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA synchronous = NORMAL")  # with a write-ahead log, safe from corruption
-
-    return engine
+    return postgres_engine(url, _CONNECTIONS)
 
 
 def _migrate(connection: sa.Connection) -> None:
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for the writer
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver would run DDL outside a transaction
+        WriteLock().take(connection)  # the driver would run DDL outside a transaction
     else:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     if sa.inspect(connection).has_table("alembic_version"):

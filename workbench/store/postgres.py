@@ -71,7 +71,7 @@ class _Server:
             raise
 
 
-def postgres_engine(url: str) -> sa.Engine:
+def postgres_engine(url: str, connections: int) -> sa.Engine:
     try:
         address = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -81,9 +81,8 @@ def postgres_engine(url: str) -> sa.Engine:
     engine = sa.create_engine(
         address.set(drivername="postgresql+psycopg"),
         pool_pre_ping=True,
-        pool_size=12,
+        pool_size=connections,
         max_overflow=0,
-        pool_timeout=4,
     )
     server = _Server({**_TIMEOUTS, **engine.dialect.create_connect_args(engine.url)[1]})
     sa.event.listen(engine, "do_connect", lambda *ignored: server.connect())
