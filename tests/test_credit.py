@@ -149,3 +149,14 @@ def test_a_tenant_is_refused_once_its_only_grant_expires(url, tenant, tmp_path):
         for amount, days in ((0, 1), (-1, 1), ("1e-13", 1), (10**7, 1), (1, 0)):
             with pytest.raises(InvalidInput):
                 bench.grant(tenant, amount, days)
+
+
+def test_a_grants_id_cannot_be_used_for_another_grant(tmp_path):
+    with Workbench(home=tmp_path) as bench:
+        before = bench.credit().granted
+        for _ in range(2):
+            bench.grant("demo", 5, days=30, id="monthly")
+        for amount, days in ((7, 30), (5, None)):
+            with pytest.raises(InvalidInput, match="'monthly' belongs to a grant of"):
+                bench.grant("demo", amount, days=days, id="monthly")
+        assert bench.credit().granted == before + 5

@@ -162,3 +162,15 @@ def test_the_practice_stages_pass_a_right_solution_and_stop_a_wrong_one_where_it
         for wrong in (LastsAMomentTooLong, lambda: Ledger("drain"), CountsRepeats)
     ] == [0, 2, 4]
     assert "raised AttributeError" in repr(practice.check(object))
+
+
+def test_only_the_same_event_again_is_a_repeat():
+    ledger = Ledger()
+    for at in (1, 2):
+        ledger.grant("monthly", 100, at=0, expires=30)
+        ledger.spend("s", 40, at=at)
+    with pytest.raises(InvalidInput, match="'monthly' belongs to another event"):
+        ledger.grant("monthly", 100, at=30, expires=60)
+    with pytest.raises(InvalidInput, match="'s' belongs to another event"):
+        ledger.spend("s", 5, at=3)
+    assert ledger.balance(5) == 60

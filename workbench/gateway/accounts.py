@@ -11,11 +11,11 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from workbench.core.conversation import check_name
-from workbench.core.errors import InvalidInput
+from workbench.core.errors import InvalidInput, WorkbenchError
 from workbench.core.trace import Usage
 from workbench.gateway.credits import Kind, exact
 from workbench.gateway.prices import PriceBook, current_price_book
-from workbench.gateway.stored_ledger import PICO, StoredLedger, in_dollars
+from workbench.gateway.stored_ledger import CONTINUED, PICO, StoredLedger, in_dollars
 from workbench.gateway.tiers import DEFAULT_TIER, Tier, current_tiers
 from workbench.pipeline.request import Account
 from workbench.store.database import Database
@@ -41,15 +41,28 @@ class Statement:
     spent: Decimal
     expired: Decimal
     balance: Decimal
-    held: Decimal  # the part of the balance that is set aside for requests in flight
+    held: Decimal  # the part of the balance that is set aside for requests in flight and unfinished jobs
 
 
 class Accounts:
     def __init__(self, database: Database, ledger: StoredLedger, home: Path) -> None:
-        self._database, self._ledger, self._home = database, ledger, home
+        self._database = database
+        self.ledger = ledger
+        self._home = home
+        self._last_book: PriceBook | None = None
 
     def price_book(self) -> PriceBook:
-        return current_price_book(self._home)
+        self._last_book = current_price_book(self._home)
+        return self._last_book
+
+    def price_book_for_work_done(self) -> PriceBook:
+        """A file that breaks while a request runs must not make it free, so the last sound one stands in."""
+        try:
+            return self.price_book()
+        except WorkbenchError:
+            if self._last_book is None:
+                raise
+            return self._last_book
 
     def terms(self, tier: str) -> Tier:
         return current_tiers(self._home).named(tier)
@@ -88,20 +101,21 @@ class Accounts:
             raise InvalidInput("A grant must be of more than $0.")
         name, now = check_name(id or f"grant_{uuid.uuid4().hex}", "The grant's id"), time.time()
         self.open(tenant)
-        self._ledger.grant(tenant, name, picodollars, now, days and now + days * 86_400)
+        self.ledger.grant(tenant, name, picodollars, now, days and now + days * 86_400)
 
     def statement(self, tenant: str) -> Statement:
         now = time.time()
-        ledger, totals = self._ledger.replayed(tenant, now), dict.fromkeys(Kind, 0)
+        ledger, totals = self.ledger.replayed(tenant, now), dict.fromkeys(Kind, 0)
         for event, changes, *_ in ledger.history():
             if event.at <= now:
                 totals[event.kind] += int(-changes[0][1] if event.kind == Kind.EXPIRY else event.amount)
         amounts = (totals[Kind.GRANT], totals[Kind.SPEND], totals[Kind.EXPIRY], ledger.balance(now))
-        return Statement(*map(in_dollars, (*amounts, self._ledger.held(tenant, now))))
+        return Statement(*map(in_dollars, (*amounts, self.ledger.held(tenant, now))))
 
     def bill(self, tenant: str, since: float | None = None, until: float | None = None) -> Bill:
         names = ("prompt_tokens", "completion_tokens", "cached_tokens", "picodollars")
-        query = sa.select(charges.c.model, sa.func.count(), *(sa.func.sum(charges.c[name]) for name in names))
+        counted = sa.func.count().filter(charges.c.outcome != CONTINUED)
+        query = sa.select(charges.c.model, counted, *(sa.func.sum(charges.c[name]) for name in names))
         query = query.filter_by(tenant=tenant).group_by(charges.c.model)
         query = query if since is None else query.where(charges.c.at >= since)
         query = query if until is None else query.where(charges.c.at < until)

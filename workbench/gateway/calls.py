@@ -27,6 +27,7 @@ from workbench.core.trace import (
     Trace,
 )
 from workbench.store.database import Database
+from workbench.store.legal_hold import ON_HOLD
 from workbench.store.schema import calls
 
 KEPT = 200
@@ -105,7 +106,8 @@ class CallLog:
             # Counted apart, so that callers with no key cannot push the others out.
             for kind in (calls.c.tenant == "", calls.c.tenant != ""):
                 too_old = sa.select(calls.c.at).where(kind).order_by(calls.c.at.desc()).offset(KEPT).limit(1)
-                connection.execute(calls.delete().where(kind, calls.c.at <= too_old.scalar_subquery()))
+                is_old = calls.c.at <= too_old.scalar_subquery()
+                connection.execute(calls.delete().where(kind, is_old, calls.c.tenant.not_in(ON_HOLD)))
 
     def latest(self, count: int) -> list[Call]:
         with self._database.read() as connection:

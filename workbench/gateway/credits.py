@@ -113,8 +113,12 @@ class Ledger:
             )
 
     def record(self, event: Event) -> None:
-        """Take an event in without working out its result. An id that is already known is ignored."""
-        if self._known.setdefault(event.id, event) is not event or event.at == event.expires:
+        """Take an event in without working out its result. One that is already known is ignored."""
+        if event.id in self._known:
+            _check_is_repeat(self._known[event.id], event)
+            return
+        self._known[event.id] = event
+        if event.at == event.expires:
             return
         while self._past and self._past[-1].event > event:
             self._undo()
@@ -171,6 +175,17 @@ class Ledger:
             self._in_soonest.add(grant)
             heapq.heappush(self._soonest, (self._known[grant].expires, self._known[grant]))
         return grant, by
+
+
+def _check_is_repeat(earlier: Event, new: Event) -> None:
+    """A spend that is retried may bear a later time. Any other difference makes it another event."""
+    if new.kind == Kind.SPEND:
+        new = new._replace(at=earlier.at)
+    if new != earlier:
+        raise InvalidInput(
+            f"The id {new.id!r} belongs to another event: a {earlier.kind.name.lower()} of {earlier.amount} "
+            f"at {earlier.at}. Give this one an id of its own."
+        )
 
 
 def grant_event(id: str, amount: Amount | float, at: float, expires: float | None = None) -> Event:

@@ -4,16 +4,29 @@ import functools
 import tomllib
 from decimal import Decimal
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from workbench.core.errors import WorkbenchError, explain
+from workbench.core.errors import WorkbenchError
 from workbench.core.resources import DATA
+
+Values = dict[str, Any]
 
 
 class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Overlay(Table):
+    """A file whose copy is laid over the shipped one, so that a gap never means free or unlimited.
+
+    Gaps are normal: a copy that was saved last year lacks whatever has been added since.
+    """
+
+    @classmethod
+    def completed(cls, own: Values, shipped: Values) -> Values:
+        return _laid_over(own, shipped)
 
 
 Kind = TypeVar("Kind", bound=Table)
@@ -23,9 +36,10 @@ def read_editable(kind: type[Kind], home: Path, name: str) -> Kind:
     """The home's copy is read afresh each time, so that an edit applies to the next request."""
     path = home / name
     try:
-        return cast(Kind, _parse(kind, path.read_text("utf-8-sig") if path.exists() else _shipped(name)))
+        text = path.read_text("utf-8-sig") if path.exists() else _shipped(name)
+        return cast(Kind, _parse(kind, name, text))
     except ValidationError as error:
-        raise WorkbenchError(f"{path} needs fixing: {explain(error)}.") from None
+        raise WorkbenchError(f"{path} needs fixing: {_problems(error)}.") from None
     except (OSError, ValueError) as error:
         raise WorkbenchError(f"{path} cannot be read as UTF-8 TOML: {error}.") from None
 
@@ -35,6 +49,28 @@ def _shipped(name: str) -> str:
     return (DATA / name).read_text("utf-8")
 
 
-@functools.lru_cache(maxsize=8)
-def _parse(kind: type[Table], text: str) -> Table:
-    return kind.model_validate(tomllib.loads(text, parse_float=Decimal))
+@functools.lru_cache(maxsize=16)
+def _parse(kind: type[Table], name: str, text: str) -> Table:
+    values = tomllib.loads(text, parse_float=Decimal)
+    if issubclass(kind, Overlay):
+        values = kind.completed(values, tomllib.loads(_shipped(name), parse_float=Decimal))
+    return kind.model_validate(values)
+
+
+def _laid_over(own: Values, shipped: Values) -> Values:
+    values = shipped | own
+    for key, value in own.items():
+        if isinstance(value, dict) and isinstance(shipped.get(key), dict):
+            values[key] = _laid_over(value, shipped[key])
+    return values
+
+
+def _problems(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"{key}: there is no such key, so check its spelling and its table")
+        else:
+            problems.append(f"{key}: {problem['msg']}")
+    return "; ".join(problems)

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from workbench.core.trace import Usage
-from workbench.gateway.editable import Table, read_editable
+from workbench.gateway.editable import Overlay, Table, Values, read_editable
 
 # Six places a million tokens make every cost a whole number of picodollars.
 PerMillionTokens = Annotated[Decimal, Field(ge=0, le=10_000, decimal_places=6)]
@@ -30,7 +30,9 @@ class Price(Table):
         return (read + usage.completion_tokens * self.output) / 1_000_000
 
 
-_FREE = Price(stands_in_for="a free service", input=Decimal(0), output=Decimal(0))
+class TuningPrice(Table):
+    stands_in_for: str
+    training: PerMillionTokens  # each token of the examples counts once in each epoch
 
 
 class HostedPrice(Price):
@@ -43,21 +45,38 @@ class HostedPrices(Table):
     hosted: tuple[HostedPrice, ...] = Field(min_length=1)
 
 
-class PriceBook(Table):
+class PriceBook(Overlay):
     as_of: date
-    source: str = "your own prices"
+    source: str
     small: Price
     large: Price
-    moe: Price | None = None  # without it, that costs what the small model does
-    vision: Price | None = None  # and so does this
-    image: Price = _FREE
-    embedding: Price = _FREE
-    moderation: Price = _FREE
-    transcription: Price = _FREE
-    speech: Price = _FREE
+    moe: Price
+    vision: Price
+    image: Price
+    embedding: Price
+    moderation: Price
+    transcription: Price
+    speech: Price
+    tuning: TuningPrice
+
+    @classmethod
+    def completed(cls, own: Values, shipped: Values) -> Values:
+        book = super().completed({"source": "your own prices"} | own, shipped)
+        for model, listed in shipped.items():
+            given = own.get(model)
+            if not (isinstance(given, dict) and isinstance(listed, dict)):
+                continue
+            price = book[model]
+            if "stands_in_for" not in given and price != listed:
+                price["stands_in_for"] = "your own price"
+            # The shipped discount is a discount on the shipped price. Beside another, it could be
+            # next to free, or dearer than a token that was not cached.
+            if "cached_input" not in given and price.get("input") != listed.get("input"):
+                price.pop("cached_input", None)
+        return book
 
     def price(self, model: str) -> Price:
-        price: Price = getattr(self, model) or self.small
+        price: Price = getattr(self, model)
         return price
 
 

@@ -19,6 +19,7 @@ from workbench.core.conversation import (
 from workbench.core.errors import InvalidInput, Overloaded, Refused
 from workbench.core.formatting import counted, dollars
 from workbench.core.knobs import Knobs, is_tuned
+from workbench.core.pictures import TRANSCRIPT_TOKENS
 from workbench.core.tools import check_choice, read_tools
 from workbench.core.trace import UNFINISHED, Decision, Evidence, Score, Usage
 from workbench.engine.messages import AdapterWeights
@@ -35,6 +36,7 @@ from workbench.pipeline.stage import Stage
 from workbench.settings import Settings
 
 _TOKENS_PER_PASSAGE = 130
+_TOKENS_TO_ASK_FOR_TEXT = 48  # the image text guard's question, in the chat template
 
 Trim = Callable[[list[Message], Knobs], tuple[list[Message], int]]
 
@@ -227,7 +229,17 @@ def _most_usage(request: Request, length: int) -> Usage:
     length += knobs.top_k * _TOKENS_PER_PASSAGE if knobs.rag else 0
     room = max(0, knobs.context_tokens - request.max_tokens)
     summarised = min(length, SUMMARY_SOURCE_TOKENS) if knobs.overflow == "summarise" and length > room else 0
-    return Usage(min(length, room) + summarised, request.max_tokens * request.options.choices)
+    answering = Usage(min(length, room) + summarised, request.max_tokens * request.options.choices)
+    return answering + _image_guard_usage(request)
+
+
+def _image_guard_usage(request: Request) -> Usage:
+    """The guard has the model read each distinct image once more, and write out its text."""
+    if not request.knobs.guard_image_text:
+        return Usage()
+    images = {image.key: image for image in images_in(request.messages)}
+    read = sum(image.tokens + _TOKENS_TO_ASK_FOR_TEXT for image in images.values())
+    return Usage(read, TRANSCRIPT_TOKENS * len(images))
 
 
 def _billable(request: Request) -> Usage:
@@ -238,7 +250,9 @@ def _billable(request: Request) -> Usage:
     read = replace(request.output.usage, completion_tokens=0, reasoning_tokens=0)
     written = replace(used, prompt_tokens=0, cached_tokens=0)
     usage = (context.reasoning_usage if context.reasoning_usage.total_tokens else read) + written
-    return usage + context.summary_usage if usage.total_tokens else usage
+    if usage.total_tokens:
+        usage += context.summary_usage
+    return usage + request.guard_usage
 
 
 def _try(action: Callable[[], object]) -> str:
@@ -276,7 +290,8 @@ class Settle(Stage):
     def _price(self, request: Request) -> Decision:
         if not (usage := request.settlement.usage).total_tokens:
             return Decision("no charge", "There are no model tokens to bill.")
-        book, daily = self._accounts.price_book(), request.knobs.daily_requests
+        book = self._accounts.price_book_for_work_done()
+        daily = request.knobs.daily_requests
         price = book.price(request.model)
         request.settlement = Settlement(usage, cost := price.cost(usage) * _share_due(request))
         return Decision(

@@ -25,6 +25,8 @@ from workbench.store.schema import charges, grants, holds, tenants
 PICO = 10**12
 _MOST_GRANTED = 9_000_000 * PICO  # about what 64 bits hold
 _NEVER = 1e18
+_IDS_AT_ONCE = 500
+CONTINUED = "continued"  # the outcome of a job's later charges, which a bill does not count as requests
 
 # The statements that every request runs, built once.
 _OF_TENANT = tenants.c.name == sa.bindparam("tenant")
@@ -100,25 +102,36 @@ class StoredLedger:
     def grant(self, tenant: str, id: str, picodollars: int, at: float, expires: float | None) -> None:
         with self._database.write() as connection:
             connection.execute(tenants.update().filter_by(name=tenant).values(balance_until=0))
-            so_far = sum(connection.scalars(sa.select(grants.c.picodollars).filter_by(tenant=tenant)))
+            granted = _grants_of(connection, tenant)
+            for earlier in granted:
+                if earlier.id == id:
+                    _check_is_repeat(earlier, _Grant(id, picodollars, at, expires))
+                    return
+            so_far = sum(earlier.picodollars for earlier in granted)
             if so_far + picodollars > _MOST_GRANTED:
                 raise InvalidInput(f"A tenant's grants may add up to ${_MOST_GRANTED // PICO:,} at most.")
             row = {"tenant": tenant, "id": id, "picodollars": picodollars, "at": at, "expires": expires}
-            connection.execute(self._database.insert(grants).on_conflict_do_nothing(), row)
+            connection.execute(grants.insert(), row)
 
     def hold(self, tenant: str, id: str, least: int, most: int, now: float) -> Held:
         """Set a hold to as much as is free, up to `most`, or refuse if that is less than `least`."""
         with self._database.write() as connection:
-            balance, good_from, good_until = connection.execute(_LOCK, {"tenant": tenant}).one()
-            if not good_from <= now < good_until:
-                balance, good_until = _refresh_balance(connection, tenant, now)
-            held = int(connection.execute(_HELD, {"tenant": tenant, "hold": id, "now": now}).scalar_one())
-            amount, lapses_at = max(0, min(most, balance - held)), now + self.lapse_s
+            balance, held, good_until = _standing(connection, tenant, id, now)
+            amount = max(0, min(most, balance - held))
+            lapses_at = now + self.lapse_s
             if amount >= least:
                 row = {"id": id, "tenant": tenant, "picodollars": amount, "lapses_at": lapses_at}
                 connection.execute(self._hold, row)
                 return Held(amount, min(lapses_at, good_until))
-        raise OutOfCredit(_shortfall(least, balance, held), math.inf)
+        raise OutOfCredit(_shortfall("request", least, balance, held), math.inf)
+
+    def hold_for_job(self, connection: sa.Connection, tenant: str, id: str, amount: int, now: float) -> None:
+        """A job outlives its gateway, so its hold never lapses. It goes when the job stops."""
+        balance, held, _ = _standing(connection, tenant, id, now)
+        if amount > max(0, balance - held):
+            raise OutOfCredit(_shortfall("job", amount, balance, held), math.inf)
+        row = {"id": id, "tenant": tenant, "picodollars": amount, "lapses_at": _NEVER}
+        connection.execute(self._hold, row)
 
     def hold_exactly(self, tenant: str, id: str, amount: int, now: float) -> None:
         values = {"tenant": tenant, "hold": id, "amount": amount, "now": now, "lapses_at": now + self.lapse_s}
@@ -127,23 +140,35 @@ class StoredLedger:
 
     def book(self, tenant: str, new: Sequence[Charge], hold: str, still_held: int = 0) -> None:
         """Record charges and shrink their hold, in one transaction that is safe to repeat."""
-        rows = [
-            dict(
-                zip(Charge._fields[:-1], charge, strict=False),
-                request_id=charge.once_for or charge.request_id,
-            )
-            for charge in new
-            if not (charge.once_for and charge.outcome in UNFINISHED)
-        ]
+        rows = _rows_of(new)
         if len(rows) == 1 and not still_held:
             statements = _LOCK_ONLY, _DEBIT_IF_NEW, _CHARGE_IF_NEW, _RELEASE_ONLY
             self._database.write_at_once(statements, rows[0] | {"hold": hold})
             return
         with self._database.write() as connection:
-            if amount := rows and sum(connection.scalars(self._charge, rows)):
-                earliest = min(charge.at for charge in new)
-                connection.execute(_DEBIT, {"tenant": tenant, "amount": amount, "earliest": earliest})
-            connection.execute(_SHRINK if still_held else _RELEASE, {"hold": hold, "amount": still_held})
+            self.book_within(connection, tenant, new, hold, still_held)
+
+    def book_within(
+        self, connection: sa.Connection, tenant: str, new: Sequence[Charge], hold: str, still_held: int
+    ) -> None:
+        """The same in the caller's transaction, so that work and its charge are stored together."""
+        rows = _rows_of(new)
+        amount = sum(connection.scalars(self._charge, rows)) if rows else 0
+        if amount:
+            earliest = min(charge.at for charge in new)
+            connection.execute(_DEBIT, {"tenant": tenant, "amount": amount, "earliest": earliest})
+        connection.execute(_SHRINK if still_held else _RELEASE, {"hold": hold, "amount": still_held})
+
+    def refund(self, tenant: str, request_ids: Sequence[str], now: float) -> None:
+        """A charge is never changed, so its money comes back as a grant. It is safe to repeat."""
+        query = sa.select(charges.c.request_id, charges.c.picodollars).filter_by(tenant=tenant)
+        for start in range(0, len(request_ids), _IDS_AT_ONCE):
+            some = request_ids[start : start + _IDS_AT_ONCE]
+            with self._database.read() as connection:
+                charged = connection.execute(query.where(charges.c.request_id.in_(some))).all()
+            for request_id, picodollars in charged:
+                if picodollars:
+                    self.grant(tenant, f"refund of {request_id}", picodollars, now, None)
 
     def renew(self, hold_ids: Collection[str], now: float) -> None:
         with self._database.write() as connection:
@@ -166,6 +191,23 @@ def in_dollars(picodollars: int | Decimal) -> Decimal:
     return Decimal(picodollars) / PICO
 
 
+def _rows_of(new: Sequence[Charge]) -> list[dict[str, object]]:
+    return [
+        dict(zip(Charge._fields[:-1], charge, strict=False), request_id=charge.once_for or charge.request_id)
+        for charge in new
+        if not (charge.once_for and charge.outcome in UNFINISHED)
+    ]
+
+
+def _standing(connection: sa.Connection, tenant: str, hold: str, now: float) -> tuple[int, int, float]:
+    """Locks the tenant's row. Gives its balance, its other holds, and until when that balance is good."""
+    balance, good_from, good_until = connection.execute(_LOCK, {"tenant": tenant}).one()
+    if not good_from <= now < good_until:
+        balance, good_until = _refresh_balance(connection, tenant, now)
+    held = connection.execute(_HELD, {"tenant": tenant, "hold": hold, "now": now}).scalar_one()
+    return balance, int(held), good_until
+
+
 class _Grant(NamedTuple):
     id: str
     picodollars: int
@@ -176,6 +218,16 @@ class _Grant(NamedTuple):
 def _grants_of(connection: sa.Connection, tenant: str) -> list[_Grant]:
     query = sa.select(*(grants.c[name] for name in _Grant._fields)).filter_by(tenant=tenant)
     return [_Grant(*row) for row in connection.execute(query)]
+
+
+def _check_is_repeat(earlier: _Grant, new: _Grant) -> None:
+    """A retry comes later, so it is held to the same length of life, and not to the same expiry."""
+    lives = [math.inf if one.expires is None else one.expires - one.at for one in (earlier, new)]
+    if earlier.picodollars != new.picodollars or not math.isclose(*lives, abs_tol=1):
+        raise InvalidInput(
+            f"The id {new.id!r} belongs to a grant of {dollars(in_dollars(earlier.picodollars))} with "
+            "another amount or length, so nothing was added. Give this grant an id of its own."
+        )
 
 
 def _boundaries(granted: list[_Grant]) -> list[float]:
@@ -203,9 +255,9 @@ def _refresh_balance(connection: sa.Connection, tenant: str, now: float) -> tupl
     return balance, end
 
 
-def _shortfall(needed: int, balance: int, held: int) -> str:
-    in_flight = f", of which {dollars(in_dollars(held))} is held for other requests" if held else ""
+def _shortfall(work: str, needed: int, balance: int, held: int) -> str:
+    in_flight = f", of which {dollars(in_dollars(held))} is held for other requests or jobs" if held else ""
     return (
-        f"Out of credit: this request may cost {dollars(in_dollars(needed))}, and the balance is "
+        f"Out of credit: this {work} may cost {dollars(in_dollars(needed))}, and the balance is "
         f"{dollars(in_dollars(balance))}{in_flight}. Add some with `workbench credits grant`."
     )

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from workbench.core.aliases import stored_as
 from workbench.core.trace import Outcome
-from workbench.gateway.editable import Table, read_editable
+from workbench.gateway.editable import Overlay, Table, Values, read_editable
 
 
 class Rule(Table):
@@ -28,9 +28,14 @@ class Probe(Table):
     model: Literal["auto", "small", "large"] = "auto"
 
 
-class Rules(Table):
+class Rules(Overlay):
     alerts: dict[str, Rule] = Field(default_factory=dict)
     probes: Annotated[dict[str, Probe], stored_as("probes", "canaries")] = Field(default_factory=dict)
+
+    @classmethod
+    def completed(cls, own: Values, shipped: Values) -> Values:
+        """A copy's own alerts replace the shipped ones. A copy that only adds probes must not end them."""
+        return {"alerts": shipped["alerts"]} | own
 
 
 def current_rules(home: Path) -> Rules:
