@@ -13,6 +13,7 @@ from workbench.api.openapi import takes
 from workbench.api.paging import Page
 from workbench.api.parameters import Metadata, Parameters
 from workbench.api.plan import Json
+from workbench.core.formatting import counted
 from workbench.jobs.queue import ENDED, Job
 from workbench.training.knobs import TuningKnobs
 from workbench.tuning.service import FineTuning
@@ -109,6 +110,12 @@ def list_events(exchange: Call, id: str, page: Page) -> Response:
         return known | {"level": "info", "type": "message", "message": message} | more
 
     events = [event("created", job.created_at, "The files were checked, and the job was queued.")]
+    if job.redacted:
+        message = (
+            f"The examples held {counted(job.redacted, 'value')} of personal data, which placeholders such "
+            "as [EMAIL] replaced. The knob redact_examples switches that off."
+        )
+        events.append(event("redacted", job.created_at, message, level="warn"))
     for step in job.steps:
         data = {"step": step.number, "total_steps": job.total_steps, "train_loss": step.loss}
         data |= {} if step.valid_loss is None else {"valid_loss": step.valid_loss}

@@ -9,7 +9,7 @@ import contextlib
 import threading
 import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from workbench.core.conversation import check_name
 from workbench.core.errors import InvalidInput, NotFound
 from workbench.store.database import Database
-from workbench.store.schema import checkpoints, job_rows, jobs
+from workbench.store.schema import checkpoints, holds, job_rows, jobs
 
 Status = Literal["queued", "running", "paused", "cancelling", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running", "cancelling")
@@ -38,6 +38,7 @@ class Job(NamedTuple):
 
 
 _COLUMNS = [jobs.c[name] for name in Job._fields]
+Admit = Callable[[sa.Connection, Job], None]  # refuses a job by raising, which undoes its queueing
 
 
 class LeaseLost(Exception):
@@ -61,19 +62,27 @@ class Lease:
                 raise LeaseLost
             self.cancelling |= status == "cancelling"
             yield connection
+            _release_credit_if_stopped(connection, self.job.id, status)
 
     def save(self, **changes: Any) -> None:
         with self.writing(**changes):
             pass
 
     def add_row(
-        self, number: int, record: dict[str, Any], checkpoint: bytes | None = None, **changes: Any
+        self,
+        number: int,
+        record: dict[str, Any],
+        checkpoint: bytes | None = None,
+        charge: Callable[[sa.Connection], None] | None = None,
+        **changes: Any,
     ) -> None:
-        """One step's or line's result. Work that is done again replaces its row."""
+        """One step's or line's result, stored with its charge. Work that is done again replaces its row."""
         key = {"job_id": self.job.id, "number": number}
         with self.writing(**changes) as connection:
             connection.execute(job_rows.delete().filter_by(**key))
             connection.execute(job_rows.insert(), key | {"tenant": self.job.tenant, "record": record})
+            if charge:
+                charge(connection)
             if checkpoint:
                 self.drop_checkpoint(connection)
                 connection.execute(
@@ -104,14 +113,23 @@ class JobQueue:
     def __init__(self, database: Database, lease_s: float) -> None:
         self._database, self._lease_s = database, lease_s
 
-    def add(self, tenant: str, kind: str, asked: dict[str, Any], **changes: Any) -> Job:
+    def add(
+        self, tenant: str, kind: str, asked: dict[str, Any], admit: Admit | None = None, **changes: Any
+    ) -> Job:
         job = Job(f"{kind}_{uuid.uuid4().hex}", tenant, kind, "queued", time.time(), None, "", asked, {})
-        active = sa.select(sa.func.count()).where(jobs.c.tenant == tenant, jobs.c.status.in_(ACTIVE))
+        active = sa.select(sa.func.count()).where(
+            jobs.c.tenant == tenant, jobs.c.kind == kind, jobs.c.status.in_(ACTIVE)
+        )
         with self._database.write() as connection:
             if connection.execute(active).scalar_one() >= _MOST_ACTIVE:
-                raise InvalidInput(f"A tenant may have {_MOST_ACTIVE} unfinished jobs. Wait, or cancel some.")
-            connection.execute(jobs.insert(), job._asdict() | {"leased_until": 0.0} | changes)
-        return self.get(tenant, kind, job.id)
+                raise InvalidInput(
+                    f"A tenant may have {_MOST_ACTIVE} unfinished jobs of a kind. Wait, or cancel some."
+                )
+            row = job._asdict() | {"leased_until": 0.0} | changes
+            job = Job(*connection.execute(jobs.insert().returning(*_COLUMNS), row).one())
+            if admit:
+                admit(connection, job)
+        return job
 
     def newest_first(self, tenant: str, kind: str, **matching: str) -> list[Job]:
         query = sa.select(*_COLUMNS).filter_by(tenant=tenant, kind=kind, **matching)
@@ -140,10 +158,16 @@ class JobQueue:
                 (id for id, asked in connection.execute(query).all() if file_id in asked.values()), None
             )
 
-    def change(self, job: Job, verb: str, only_if: Collection[Status], **changes: Any) -> Job:
+    def change(
+        self, job: Job, verb: str, only_if: Collection[Status], admit: Admit | None = None, **changes: Any
+    ) -> Job:
         update = jobs.update().where(jobs.c.id == job.id, jobs.c.status.in_(only_if)).values(changes)
         with self._database.write() as connection:
             row = connection.execute(update.returning(*_COLUMNS)).first()
+            if row is not None:
+                _release_credit_if_stopped(connection, job.id, row.status)
+                if admit:
+                    admit(connection, Job(*row))
         if row is None:
             status = self.get(job.tenant, job.kind, job.id).status
             raise InvalidInput(f"The job cannot be {verb}: its status is {status}.")
@@ -164,6 +188,12 @@ class JobQueue:
         with self._database.write() as connection:
             row = connection.execute(update.returning(*_COLUMNS)).first()
         return Lease(self._database, Job(*row), owner, self._lease_s) if row else None
+
+
+def _release_credit_if_stopped(connection: sa.Connection, id: str, status: Status) -> None:
+    """A job's hold is filed under its id. Here it goes however the job stops, and in the same transaction."""
+    if status not in ACTIVE:
+        connection.execute(holds.delete().filter_by(id=id))
 
 
 def _is_waiting(kind: str) -> sa.ColumnElement[bool]:

@@ -26,6 +26,9 @@ class TuningKnobs(KnobSet):
     seed: int = knob(
         0, "advanced", "Seed",
         "Fixes the first weights and the order of the examples.", ge=0, le=2**31 - 1)
+    redact_examples: bool = knob(
+        True, "advanced", "Redact the examples",
+        "Replaces email addresses, card numbers and the like, which a model could learn and repeat.")
     # fmt: on
 
 

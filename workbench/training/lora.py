@@ -65,7 +65,7 @@ def fine_tune(
         for what, lines in (("training", training), ("validation", validation))
     )
     steps = knobs.epochs * (per_epoch := math.ceil(len(rows) / knobs.batch_size))
-    yield Prepared(steps)
+    yield Prepared(steps, knobs.epochs * sum(len(row.tokens) for row in rows))
 
     transformers.logging.disable_progress_bar()
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)

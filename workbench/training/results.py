@@ -97,6 +97,7 @@ class Prepared:
     """A fine-tuning job's examples are tokenised, and all of them fit."""
 
     steps: int
+    tokens: int = 0  # that it trains on, over all its epochs
 
 
 @dataclass(frozen=True)

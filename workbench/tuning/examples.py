@@ -1,6 +1,7 @@
 """Read chat JSONL: on each line, `{"messages": [{"role": ..., "content": ...}, ...]}`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from workbench.core.conversation import MAX_MESSAGES, Message, read_message
@@ -8,6 +9,7 @@ from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.tables import Source, json_lines
 from workbench.jobs.files import MAX_FILE_BYTES
+from workbench.safety.pii import redact
 
 MOST_EXAMPLES = 100_000
 _USUAL_SYSTEM = Message("system", Knobs().system_prompt)
@@ -25,6 +27,20 @@ def read_examples(source: bytes | Source) -> list[Example]:
 
 def examples_in(source: bytes | Source) -> Iterator[Example]:
     return json_lines(source, _example, most_rows=MOST_EXAMPLES, most_bytes=MAX_FILE_BYTES)
+
+
+def redacted(examples: list[Example]) -> tuple[list[Example], int]:
+    """Without the personal data that has a pattern, and how many values were replaced."""
+    cleaned = []
+    replaced = 0
+    for example in examples:
+        messages = []
+        for message in example.messages:
+            redaction = redact(message.content)
+            messages.append(replace(message, content=redaction.text))
+            replaced += len(redaction.kinds)
+        cleaned.append(example._replace(messages=messages))
+    return cleaned, replaced
 
 
 def _example(line: int, record: dict[str, Any]) -> Example:

@@ -1,23 +1,24 @@
 """`bench.tuning`: a tenant's fine-tuning jobs, and the models that they made."""
 
+import contextlib
 import functools
 import os
 import re
 import time
-from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from workbench.core.conversation import check_name
-from workbench.core.errors import InvalidInput, WorkbenchError
+from workbench.core.conversation import check_name, estimate_tokens
+from workbench.core.errors import InvalidInput, NotAllowed, Refused, WorkbenchError
 from workbench.core.tables import Source, read_file
 from workbench.gateway.accounts import Accounts
 from workbench.jobs.files import MAX_FILE_BYTES, Files
 from workbench.jobs.queue import ACTIVE, Job, JobQueue, Status, ending
 from workbench.jobs.worker import JobWorker
 from workbench.training.knobs import TuningKnobs
+from workbench.tuning.billing import Billing
 from workbench.tuning.examples import examples_in
 from workbench.tuning.trainer import KIND, Trainer
 from workbench.tuning.versions import TunedModel, Versions
@@ -46,6 +47,7 @@ class TuningJob:
     finished_at: float | None
     total_steps: int | None
     steps: tuple[Step, ...] = field(repr=False)
+    redacted: int = 0  # the values of personal data that were replaced in its examples
 
 
 class FineTuning:
@@ -61,7 +63,8 @@ class FineTuning:
     ) -> None:
         self._accounts, self._files, self._queue, self._versions = accounts, files, queue, versions
         self._tenant = check_name(tenant, "The tenant's name")
-        job_worker.take_on(KIND, trainer)
+        self._billing = Billing(accounts)
+        job_worker.take_on(KIND, functools.partial(trainer.run, self._billing))
 
     def start(
         self,
@@ -71,15 +74,22 @@ class FineTuning:
         validation: Examples | None = None,
         suffix: str = "",
     ) -> TuningJob:
-        """Check every line, and queue the job. It runs for as long as this or another workbench is open."""
+        """Check every line, hold the cost, and queue the job. It runs while any workbench is open."""
         given = {"training": examples} | ({} if validation is None else {"validation": validation})
-        contents = {what: _checked(source, what) for what, source in given.items()}
+        contents = {what: _contents(source) for what, source in given.items()}
+        tokens = {what: _checked_tokens(data, what) for what, data in contents.items()}
         asked = self._asking(knobs, suffix)
         self._accounts.open(self._tenant)
         for what, data in contents.items():
             name = f"{what}.jsonl" if isinstance(source := given[what], bytes) else Path(source).name
             asked[f"{what}_file"] = self._files.add(self._tenant, name, "fine-tune", data).id
-        return self._view(self._queue.add(self._tenant, KIND, asked))
+        try:
+            return self._view(self._add(asked, tokens["training"]))
+        except Refused:
+            with contextlib.suppress(NotAllowed):  # a legal hold keeps them
+                for what in contents:
+                    self._files.delete(self._tenant, asked[f"{what}_file"])
+            raise
 
     def get(self, id: str) -> TuningJob:
         return self._view(self._job(id))
@@ -106,7 +116,9 @@ class FineTuning:
     def resume(self, id: str) -> TuningJob:
         """Go on from the last checkpoint, after a pause, a cancellation or a failure."""
         stopped: tuple[Status, ...] = ("paused", "cancelled", "failed")
-        return self._view(self._queue.change(self._job(id), "resumed", stopped, **ending("queued"), error=""))
+        job = self._job(id)
+        changes = ending("queued") | {"error": "", "progress": self._billing.priced(job.progress)}
+        return self._view(self._queue.change(job, "resumed", stopped, self._billing.admit, **changes))
 
     def models(self) -> list[TunedModel]:
         return self._versions.newest_first(self._tenant)
@@ -118,14 +130,18 @@ class FineTuning:
         self, files: Mapping[str, str], knobs: TuningKnobs, suffix: str, metadata: Mapping[str, str]
     ) -> Job:
         """For the API, whose caller has uploaded the training file and perhaps a validation file."""
+        tokens = {}
         for what, id in files.items():
-            _check(
-                functools.partial(self._files.open, self._tenant, self._files.get(self._tenant, id).id), what
-            )
+            file = self._files.get(self._tenant, id)
+            tokens[what] = _checked_tokens(functools.partial(self._files.open, self._tenant, file.id), what)
         asked = self._asking(knobs, suffix) | {f"{what}_file": id for what, id in files.items()}
-        return self._queue.add(self._tenant, KIND, asked | {"metadata": metadata})
+        return self._add(asked | {"metadata": metadata}, tokens["training"])
 
-    def _asking(self, knobs: TuningKnobs | None, suffix: str) -> dict[str, object]:
+    def _add(self, asked: dict[str, Any], tokens_per_epoch: int) -> Job:
+        progress = self._billing.priced({"total_tokens": tokens_per_epoch * asked["knobs"]["epochs"]})
+        return self._queue.add(self._tenant, KIND, asked, self._billing.admit, progress=progress)
+
+    def _asking(self, knobs: TuningKnobs | None, suffix: str) -> dict[str, Any]:
         if not isinstance(knobs, TuningKnobs | None):
             raise InvalidInput(f"knobs must be a TuningKnobs, not {type(knobs).__name__}.")
         if not re.fullmatch(r"[\w .-]{0,64}", str(suffix), re.ASCII):
@@ -153,16 +169,17 @@ class FineTuning:
             job.finished_at,
             job.progress.get("steps"),
             tuple(Step(number, **row) for number, row in rows.items() if number <= done),
+            job.progress.get("redacted", 0),
         )
 
 
-def _checked(source: Examples, what: str) -> bytes:
-    _check(data := source if isinstance(source, bytes) else read_file(source, MAX_FILE_BYTES), what)
-    return data
+def _contents(source: Examples) -> bytes:
+    return source if isinstance(source, bytes) else read_file(source, MAX_FILE_BYTES)
 
 
-def _check(source: bytes | Source, what: str) -> None:
+def _checked_tokens(source: bytes | Source, what: str) -> int:
+    """Checks every line, and estimates the file's tokens. Only the trainer has the tokenizer."""
     try:
-        deque(examples_in(source), maxlen=0)
+        return sum(estimate_tokens(example.messages) for example in examples_in(source))
     except InvalidInput as error:
         raise InvalidInput(f"The {what} file cannot be used. {error}") from None

@@ -10,7 +10,8 @@ from workbench.jobs.files import Files
 from workbench.jobs.queue import Lease, ending
 from workbench.training.knobs import TuningKnobs
 from workbench.training.results import Prepared, Stepped
-from workbench.tuning.examples import read_examples
+from workbench.tuning.billing import Billing
+from workbench.tuning.examples import Example, read_examples, redacted
 from workbench.tuning.versions import Versions, version_of
 from workbench.workers.lab import Lab
 
@@ -22,36 +23,52 @@ class Trainer:
     def __init__(self, files: Files, versions: Versions, worker: Lab) -> None:
         self._files, self._versions, self._worker = files, versions, worker
 
-    def __call__(self, lease: Lease) -> None:
+    def run(self, billing: Billing, lease: Lease) -> None:
         progress = dict(lease.job.progress)
+        if "price" not in progress:  # it was queued before tuning had a price
+            progress = billing.priced(progress)
         for _ in range(_RESTARTS):
             with contextlib.suppress(WorkerDied):
-                return self._train(lease, progress)
-        return self._train(lease, progress)
+                return self._train(billing, lease, progress)
+        return self._train(billing, lease, progress)
 
-    def _train(self, lease: Lease, progress: dict[str, Any]) -> None:
+    def _train(self, billing: Billing, lease: Lease, progress: dict[str, Any]) -> None:
         job, asked = lease.job, lease.job.asked
-        examples = [
-            read_examples(functools.partial(self._files.open, job.tenant, id)) if id else []
-            for id in (asked["training_file"], asked["validation_file"])
-        ]
+        knobs = TuningKnobs(**asked["knobs"])
+        training = self._examples(job.tenant, asked["training_file"])
+        validation = self._examples(job.tenant, asked["validation_file"])
+        if knobs.redact_examples:
+            training, in_training = redacted(training)
+            validation, in_validation = redacted(validation)
+            progress["redacted"] = in_training + in_validation
         progress |= progress.get("saved", {"step": 0, "tokens": 0})  # what came after the checkpoint is lost
-        arguments = asked["base"], *examples, TuningKnobs(**asked["knobs"]), lease.checkpoint()
+        arguments = asked["base"], training, validation, knobs, lease.checkpoint()
         updates = self._worker.run("workbench.training.lora:fine_tune", arguments, lease.stop)
         with contextlib.closing(updates):
             for update in updates:
                 if isinstance(update, Prepared):
-                    progress["steps"] = update.steps
+                    progress |= {"steps": update.steps, "total_tokens": update.tokens}
+                    # Saved first: if the exact cost is refused, a resume then asks for that much.
                     lease.save(progress=progress)
+                    with lease.writing() as connection:
+                        billing.hold(connection, job, progress)
                 elif isinstance(update, Stepped):
-                    self._store(lease, update, progress)
+                    self._store(billing, lease, update, progress)
 
-    def _store(self, lease: Lease, done: Stepped, progress: dict[str, Any]) -> None:
+    def _examples(self, tenant: str, file_id: str | None) -> list[Example]:
+        return read_examples(functools.partial(self._files.open, tenant, file_id)) if file_id else []
+
+    def _store(self, billing: Billing, lease: Lease, done: Stepped, progress: dict[str, Any]) -> None:
         job, step = lease.job, done.step
         progress |= {"step": step, "tokens": progress["tokens"] + done.tokens}
         progress |= {"saved": {"step": step, "tokens": progress["tokens"]}} if done.checkpoint else {}
         row = {"loss": done.loss, "valid_loss": done.valid_loss, "tokens": done.tokens, "at": time.time()}
-        lease.add_row(step, row | {"saved": bool(done.checkpoint)}, done.checkpoint, progress=progress)
+        row["saved"] = bool(done.checkpoint)
+        charge = None
+        if progress["tokens"] > progress["billed_tokens"]:  # or else this step is being run again
+            progress["billed_tokens"] = progress["tokens"]
+            charge = functools.partial(billing.charge, job=job, progress=progress, tokens=done.tokens)
+        lease.add_row(step, row, done.checkpoint, charge, progress=progress)
         if done.adapter:
             model = version_of(job.asked["base"], done.adapter, job.asked["suffix"], job.id)
             with lease.writing(**ending("succeeded"), progress=progress | {"model": model.id}) as connection:

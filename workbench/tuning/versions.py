@@ -12,6 +12,7 @@ from workbench.core.errors import InvalidInput, NotFound
 from workbench.engine.messages import AdapterWeights
 from workbench.settings import Settings
 from workbench.store.database import Database
+from workbench.store.legal_hold import deleting
 from workbench.store.schema import rollouts, tuned_models
 
 
@@ -54,7 +55,7 @@ class Versions:
 
     def delete(self, tenant: str, id: str) -> None:
         self.get(tenant, id)
-        with self._database.write() as connection:
+        with deleting(self._database, tenant) as connection:
             records = connection.scalars(sa.select(rollouts.c.record).filter_by(tenant=tenant)).all()
             for rollout in map(json.loads, records):
                 candidate = None if rollout["state"] == "rolled back" else rollout["candidate"]

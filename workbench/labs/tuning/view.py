@@ -57,6 +57,9 @@ def job_view(knobs: TaskKnobs) -> None:
         action_button("Resume", id, lambda: tuning.resume(id), icon=":material/resume:", disabled=not stopped)
     if not (locked or active or own) and knobs.training != (job.knobs if job else TuningKnobs()):
         st.html(callout("Press Train.", "The knobs have changed since this run.", "caution"))
+    if job and job.redacted:
+        why = f"Placeholders such as [EMAIL] replaced {counted(job.redacted, 'value')} before training."
+        st.html(callout("The examples held personal data.", why, "caution"))
 
     if job is None and own:
         st.code(
