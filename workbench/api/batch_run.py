@@ -121,8 +121,11 @@ class BatchRun:
         # In a scope of its own, a batch cannot use up its tenant's live limits.
         caller, events = Caller(self._job.tenant, KIND, account), list[Event]()
         request = Request(plan.prompt, plan.knobs, caller, events.append, plan.options)
-        as_line(request, f"{self._job.id}/{line.number}", keeps_its_place=keeps_its_place)
+        as_line(request, self._charge_id(line.number), keeps_its_place=keeps_its_place)
         return self._running.append(_Attempt(line, plan, request, events, self._runner.start(request)))
+
+    def _charge_id(self, number: int) -> str:
+        return f"{self._job.id}/{number}"
 
     def _collect(self) -> None:
         for attempt in [attempt for attempt in self._running if not attempt.thread.is_alive()]:
@@ -172,6 +175,9 @@ class BatchRun:
         unrun = [*self._waiting, *(attempt.line for attempt in self._running)]
         why = self._why_it_ends() if unrun or self._lease.cancelling else ""
         missing = {line.number: never_run(line, why) for line in itertools.chain(unrun, self._unread)}
+        # A gateway that died may have billed a line whose result it never stored.
+        charge_ids = [self._charge_id(number) for number in missing]
+        self._services.accounts.ledger.refund(self._job.tenant, charge_ids, time.time())
         progress: Json = {
             **self._progress,
             "failed": self._progress["failed"] + len(missing),

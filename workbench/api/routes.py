@@ -22,6 +22,7 @@ from workbench.api import (
     texts,
 )
 from workbench.api.auth import AuthMiddleware
+from workbench.api.background_state import Backgrounds
 from workbench.api.errors import ApiError, ErrorBody
 from workbench.api.openapi import completed
 from workbench.api.parameters import first_problem
@@ -61,6 +62,8 @@ class Api(FastAPI):
         ):
             self.include_router(module.routes)
         runner.services.job_worker.take_on(batch_run.KIND, lambda job: batch_run.BatchRun(runner, job).work())
+        self.state.backgrounds = Backgrounds(runner.services)
+        runner.services.upkeep.lanes["job leases"].insert(0, self.state.backgrounds.tick)
         bench.tuning()
 
     def openapi(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A stream that outlives its connection: its events are numbered, and a reader says where it left off.
 
-With Redis, any gateway can read a log or ask its writer to stop. Events are sealed with the tenant's key, and
-kept only until ten minutes after the last. A writer holds a lease, so that readers can tell if it has died.
+With Redis, any gateway can read a log. Events are sealed with the tenant's key, and kept only until ten
+minutes after the last. A writer holds a lease, so that readers can tell if it has died.
 """
 
 import base64
@@ -9,7 +9,6 @@ import hashlib
 import json
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -28,14 +27,12 @@ class Page(NamedTuple):
 
 
 class LogStore(Protocol):
-    def append(self, name: str, events: list[str], keep_s: float) -> bool:
-        """Also renews the lease, and says whether someone has asked the writer to stop."""
+    def append(self, name: str, events: list[str], keep_s: float) -> None:
+        """Also renews the lease."""
 
     def release(self, name: str) -> None: ...
 
     def read(self, name: str, start: int) -> Page | None: ...
-
-    def ask_to_stop(self, name: str) -> None: ...
 
     def delete(self, name: str) -> None: ...
 
@@ -47,18 +44,16 @@ class _Log:
     events: list[str] = field(default_factory=list)
     expires_at: float = 0
     has_writer: bool = True
-    is_unwanted: bool = False
 
 
 class LocalLogs:
     def __init__(self) -> None:
         self._logs: dict[str, _Log] = {}
 
-    def append(self, name: str, events: list[str], keep_s: float) -> bool:
+    def append(self, name: str, events: list[str], keep_s: float) -> None:
         log = self._logs.setdefault(name, _Log(expires_at=time.time() + keep_s))
         log.events += events
         log.expires_at = time.time() + keep_s
-        return log.is_unwanted
 
     def release(self, name: str) -> None:
         self._logs.get(name, _Log()).has_writer = False
@@ -68,9 +63,6 @@ class LocalLogs:
             return None
         has_writer = log.has_writer  # before the events, or the last of them could be missed
         return Page(log.events[start:], has_writer)
-
-    def ask_to_stop(self, name: str) -> None:
-        self._logs.get(name, _Log()).is_unwanted = True
 
     def delete(self, name: str) -> None:
         self._logs.pop(name, None)
@@ -86,19 +78,21 @@ class LocalLogs:
 
 
 class Writer:
-    def __init__(
-        self, store: LogStore, name: str, key: Key, keep_s: float, stop: Callable[[], object]
-    ) -> None:
-        self._store, self._name, self._key, self._keep_s, self._stop = store, name, key, keep_s, stop
-        self._lock, self.is_open = threading.Lock(), True
+    def __init__(self, store: LogStore, name: str, key: Key, keep_s: float) -> None:
+        self._store = store
+        self._name = name
+        self._key = key
+        self._keep_s = keep_s
+        self._lock = threading.Lock()
+        self.is_open = True
 
     def append(self, *events: Any) -> None:
         sealed = [
             base64.b64encode(self._key.seal(json.dumps(one).encode(), self._name)).decode() for one in events
         ]
         with self._lock:
-            if self.is_open and self._store.append(self._name, sealed, self._keep_s):
-                self._stop()
+            if self.is_open:
+                self._store.append(self._name, sealed, self._keep_s)
 
     def close(self) -> None:
         with self._lock:
@@ -118,9 +112,6 @@ class Reader:
             events=[json.loads(opened(self._key, base64.b64decode(one), self._name)) for one in page.events]
         )
 
-    def ask_to_stop(self) -> None:
-        self._store.ask_to_stop(self._name)
-
     def delete(self) -> None:
         self._store.delete(self._name)
 
@@ -130,11 +121,11 @@ class EventLogs:
         self._store, self._database, self._vault = store, database, vault
         self._writers: set[Writer] = set()
 
-    def writer(self, tenant: str, id: str, stop: Callable[[], object], keep_s: float = KEPT_S) -> Writer:
+    def writer(self, tenant: str, id: str, keep_s: float = KEPT_S) -> Writer:
         with self._database.write() as connection:
             if not (key := self._vault.keys_to_write_with(connection, [tenant]).get(tenant)):
                 raise NotFound(f"There is no tenant {tenant!r}.")
-        self._writers.add(writer := Writer(self._store, _name(tenant, id), key, keep_s, stop))
+        self._writers.add(writer := Writer(self._store, _name(tenant, id), key, keep_s))
         return writer
 
     def reader(self, tenant: str, id: str) -> Reader:
@@ -145,7 +136,7 @@ class EventLogs:
         self._store.delete_all(_name(tenant, ""))
 
     def tick(self, now: float) -> None:
-        """A writer with nothing to say yet must still keep its lease, and hear that it is to stop."""
+        """A writer with nothing to say yet must still keep its lease."""
         for writer in list(self._writers):
             writer.append()
             if not writer.is_open:

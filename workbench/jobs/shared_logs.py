@@ -1,8 +1,8 @@
-"""Event logs in Redis: a list of events, a lease, and a request to stop."""
+"""Event logs in Redis: a list of events, and their writer's lease."""
 
 from typing import Any
 
-from workbench.jobs.event_log import KEPT_S, Page
+from workbench.jobs.event_log import Page
 from workbench.store.redis import connect, reaching
 
 
@@ -11,27 +11,25 @@ class SharedLogs:
         self._redis: Any = connect(url)
         self._lease_ms = round(1000 * lease_s)
 
-    def append(self, name: str, events: list[str], keep_s: float) -> bool:
-        log, lease, stop = _keys(name)
+    def append(self, name: str, events: list[str], keep_s: float) -> None:
+        log, lease = _keys(name)
         with reaching(), self._redis.pipeline() as together:
             if events:
                 together.rpush(log, *events)
-            together.pexpire(log, max(1, round(1000 * keep_s))).set(lease, 1, px=self._lease_ms).exists(stop)
-            return bool(together.execute()[-1])
+            together.pexpire(log, max(1, round(1000 * keep_s)))
+            together.set(lease, 1, px=self._lease_ms)
+            together.execute()
 
     def release(self, name: str) -> None:
+        _, lease = _keys(name)
         with reaching():
-            self._redis.delete(*_keys(name)[1:])
+            self._redis.delete(lease)
 
     def read(self, name: str, start: int) -> Page | None:
-        log, lease, _ = _keys(name)
+        log, lease = _keys(name)
         with reaching(), self._redis.pipeline() as together:
             exists, events, has_writer = together.exists(log).lrange(log, start, -1).exists(lease).execute()
         return Page(events, bool(has_writer)) if exists else None
-
-    def ask_to_stop(self, name: str) -> None:
-        with reaching():
-            self._redis.set(_keys(name)[2], 1, ex=KEPT_S)
 
     def delete(self, name: str) -> None:
         with reaching():
@@ -44,4 +42,4 @@ class SharedLogs:
 
 
 def _keys(name: str) -> list[str]:
-    return [f"workbench:stream:{{{name}}}:{part}" for part in ("events", "lease", "stop")]
+    return [f"workbench:stream:{{{name}}}:{part}" for part in ("events", "lease")]

@@ -93,7 +93,7 @@ class DroppedStream(Experiment[list[Client]]):
                 log.close()
 
         request = Request(_PROMPT, self._asking, Caller("demo", f"dropped/{uuid.uuid4().hex}"), hear)
-        log = self._logs.writer(request.tenant, request.id, request.cancel)
+        log = self._logs.writer(request.tenant, request.id)
         log.append(["", 0])
         self._bench.internals.start(request)
         return request
