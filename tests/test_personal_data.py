@@ -3,6 +3,7 @@
 import json
 import re
 
+import jsonschema
 import openai
 import pytest
 from support import BARE, eventually, labels, on_disk
@@ -274,3 +275,24 @@ def test_a_strict_tools_call_that_breaks_its_schema_does_not_leave(client, serve
     server.script["small"].append(calls(("text", {"to": 7})))
     choice = chat(client, "Text them.", tools=[function("text", TO, strict=True)]).choices[0]
     assert (choice.finish_reason, choice.message.tool_calls) == ("content_filter", None)
+
+
+@pytest.mark.parametrize(
+    ("rule", "value"),
+    [({"type": "integer"}, 2125550187), ({"type": "string", "pattern": "^[0-9]{10}$"}, "2125550187")],
+)
+def test_a_field_with_no_room_for_a_stand_in_still_gets_the_real_value(front, server, rule, value):
+    schema = {"type": "object", "properties": {"to": rule}, "required": ["to"]}
+    server.script["small"] += [calls(("text", {"to": "[PHONE_1]"})), answers('{"to": "[PHONE_1]"}')]
+    called = front.ask(
+        "My phone is 2125550187.", SCREENED.replace(tools=[function("text", schema, strict=True)])
+    )
+    jsonschema.validate({"to": "[PHONE_1]"}, server.bodies[-1]["tools"][0]["function"]["parameters"])
+    answered = front.ask("My phone is 2125550187.", SCREENED.replace(json_schema=json.dumps(schema)))
+    jsonschema.validate({"to": "[PHONE_1]"}, server.bodies[-1]["response_format"]["json_schema"]["schema"])
+    assert json.loads(called.tool_calls[0].arguments) == json.loads(answered.text) == {"to": value}
+
+
+def test_dropped_turns_are_told_of(front):
+    turns = [{"role": role, "content": "word " * 60} for role in ("user", "assistant", "user")]
+    assert "1 of the oldest turns" in front.ask(turns, BARE.replace(context_tokens=128)).note

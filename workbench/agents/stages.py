@@ -13,6 +13,7 @@ from workbench.core.trace import CACHE_HITS, Decision, Quote
 from workbench.pipeline.request import Request, Tooling
 from workbench.pipeline.stage import Stage, Streaming
 from workbench.rag.follow_ups import standalone_query
+from workbench.safety.stand_in_schemas import restored
 from workbench.safety.stand_ins import StandIns, placeholder_in
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
@@ -113,7 +114,8 @@ class ReadCalls(Stage):
         *before, last = re.split(rf"{CALL_MARKER}(?=\[{{\"id\")", held)  # another server's calls come last
         yield CALL_MARKER.join(before)
         calls = read_calls(last.removeprefix(CALL_MARKER), keep_ids=request.outcome not in CACHE_HITS)
-        known = {tool.name for tool in read_tools(request.knobs.tools)}
+        tools = read_tools(with_strings(request.knobs.tools, StandIns(request.redacted).restore))
+        known = {tool.name for tool in tools}
         if request.output.finish_reason != "stop":
             # The engine closes a call's JSON when room runs out, so an amount of 1500 can end as 1.
             request.grounding = request.grounding._replace(note=_CUT_SHORT)
@@ -122,21 +124,23 @@ class ReadCalls(Stage):
             note = "The model began a call that cannot be read."
             request.grounding = request.grounding._replace(note=note)
             return Decision("unreadable", note)
-        stand_ins = StandIns(request.redacted)
-        real = tuple(
-            replace(call, arguments=with_strings(call.arguments, stand_ins.restore)) for call in calls
-        )
+        real = tuple(_with_real_values(call, tools, request) for call in calls)
         if unknown := _placeholder_in(real, request):
             reason = (
                 f"The model's call holds {unknown}, and the value that this replaced is not known here, so "
                 "no call leaves. Give the value again."
             )
             return Decision("withheld", reason, outcome="blocked")
-        if fault := _strict_fault_in(real, request):
+        if fault := _strict_fault_in(real, tools):
             return Decision("withheld", f"No call leaves, since {fault}.", outcome="blocked")
         request.tooling = request.tooling._replace(calls=real)
         evidence = {f"[{n}] {call.name}": Quote(call.arguments) for n, call in enumerate(calls, start=1)}
         return Decision(counted(len(calls), "call"), "The caller is to carry these out.", evidence)
+
+
+def _with_real_values(call: ToolCall, tools: Sequence[Tool], request: Request) -> ToolCall:
+    schema = next((tool.parameters for tool in tools if tool.name == call.name), {})
+    return replace(call, arguments=restored(call.arguments, schema, request.redacted))
 
 
 def _placeholder_in(calls: Sequence[ToolCall], request: Request) -> str | None:
@@ -154,9 +158,8 @@ def _placeholder_in(calls: Sequence[ToolCall], request: Request) -> str | None:
     return None
 
 
-def _strict_fault_in(calls: Sequence[ToolCall], request: Request) -> str:
+def _strict_fault_in(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> str:
     """A strict tool's caller does not check its arguments. A server or a grammar may not have either."""
-    tools = read_tools(with_strings(request.knobs.tools, StandIns(request.redacted).restore))
     schemas = {tool.name: tool.parameters for tool in tools if tool.strict}
     for call in calls:
         if call.name not in schemas:

@@ -113,6 +113,8 @@ class Assemble(Stage):
             request.grounding = Grounding(
                 "No source: no passage fitted the context window, so the model answered unaided."
             )
+        if turns and verb == "Dropped":
+            _add_note(request, f"The model did not read {turns} of the oldest turns, for lack of room.")
         request.context = request.context._replace(messages=fit.messages, tokens=reader.tokens(fit.messages))
         request.passages, tokens = fit.passages, reader.count(fit.messages)
         budget = f"{tokens:,} prompt + {max_tokens:,} kept for the answer, of {window:,} tokens"
@@ -204,3 +206,8 @@ class Assemble(Stage):
         if request.knobs.hierarchy:
             return fit_to_window(ranked(messages), request.passages, reader.count, room)
         return fit_to_window(messages, request.passages, reader.count, room, unranked)
+
+
+def _add_note(request: Request, note: str) -> None:
+    if note not in request.grounding.note:  # a fallback assembles the prompt again
+        request.grounding = request.grounding._replace(note=f"{request.grounding.note} {note}".strip())

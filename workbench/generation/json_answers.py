@@ -6,6 +6,7 @@ cannot enforce every keyword, and the output screen can put a placeholder where 
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import pydantic_core
 
@@ -15,7 +16,8 @@ from workbench.core.tools import with_strings
 from workbench.core.trace import CACHE_HITS, Decision
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Stage, Streaming
-from workbench.safety.stand_ins import PLACEHOLDER, StandIns
+from workbench.safety.stand_in_schemas import restored
+from workbench.safety.stand_ins import PLACEHOLDER, STAND_IN, StandIns
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 
@@ -52,15 +54,17 @@ class CheckJson(Stage):
         if request.ended or request.output.refused or _began_a_call(request) or not is_the_models:
             yield held
             return Decision("not checked", "This is not the model's answer in JSON.")
+        # The caller gets its own values back, as it does in a tool's call.
+        schema = json.loads(with_strings(request.knobs.json_schema, StandIns(request.redacted).restore))
+        held = restored(held, schema, request.redacted)
         text = released + held
-        if fault := _fault_in(text, request):
+        if fault := _fault_in(text, schema, request):
             return self._refuse(request, fault)
 
-        if PLACEHOLDER.search(text):
+        if PLACEHOLDER.search(text) or STAND_IN.search(text):
             note = "Personal data in this answer is redacted, so a placeholder stands where a value was."
             request.grounding = request.grounding._replace(note=note)
-        # The caller gets its own values back, as it does in a tool's call.
-        yield with_strings(held, StandIns(request.redacted).restore) if request.redacted else held
+        yield held
         if request.output.finish_reason != "stop":
             return Decision("cut short", "The answer ran out of room, and says so in its finish reason.")
         return Decision("valid", "The answer fits its schema.")
@@ -89,14 +93,14 @@ def _began_a_call(request: Request) -> bool:
     return reading is not None and reading.decision.label != "no call"
 
 
-def _fault_in(text: str, request: Request) -> str:
+def _fault_in(text: str, schema: dict[str, Any], request: Request) -> str:
     """An answer that ran out of room need only be the beginning of some JSON."""
     try:
         value = pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError:
         is_cut_short = request.output.finish_reason != "stop"
         return "" if is_cut_short and _begins_json(text) else _NOT_JSON
-    return violation(value, json.loads(request.knobs.json_schema), quoting=False)
+    return violation(value, schema, quoting=False)
 
 
 def _begins_json(text: str) -> bool:

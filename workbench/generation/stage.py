@@ -1,9 +1,10 @@
 """The generate stage: hand the prompt to a model, pass on what it writes, and cope when it fails."""
 
+import json
 import random
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,8 @@ from cachetools import LRUCache
 from workbench.core.conversation import digest_of, estimate_tokens
 from workbench.core.errors import InvalidInput, ModelUnavailable, Overloaded, Stalled, WorkerDied
 from workbench.core.formatting import counted
-from workbench.core.tools import CALL_MARKER, CHOICES
+from workbench.core.knobs import Knobs
+from workbench.core.tools import CALL_MARKER, CHOICES, Tool
 from workbench.core.trace import (
     BATCH_SIZES,
     TOKEN_GAPS,
@@ -33,6 +35,7 @@ from workbench.generation.thoughts import Thoughts
 from workbench.generation.tool_grammar import tool_grammar
 from workbench.pipeline.request import Cached, Output, Request
 from workbench.pipeline.stage import Cancelled, Stage, Streaming, cancelled
+from workbench.safety.stand_in_schemas import admitting
 from workbench.workers.models import ChatModel, Models
 from workbench.workers.remote import RemoteModel
 
@@ -156,7 +159,13 @@ class Generate(Stage):
             raise Cancelled
 
     def _prepare(self, request: Request) -> tuple[Submit, Evidence]:
-        knobs, model = request.knobs, self._models.chat[request.model]
+        knobs = request.knobs
+        model = self._models.chat[request.model]
+        tools = request.tooling.offered
+        if values := request.redacted:
+            tools = tuple(tool._replace(parameters=admitting(tool.parameters, values)) for tool in tools)
+        if values and knobs.json_schema:
+            knobs = knobs.replace(json_schema=json.dumps(admitting(json.loads(knobs.json_schema), values)))
         sampling = Sampling(
             request.max_tokens,
             knobs.temperature,
@@ -177,13 +186,14 @@ class Generate(Stage):
                 sampling,
                 messages=list(request.context.messages),
                 headers=request.trace_context.headers,
-                tools=_tools_for_a_server(request),
+                tools=_tools_for_a_server(tools, knobs),
                 raw=request.options.raw,
             )
             return submit, {"Model": model.source, "Runs on": model.address}
 
-        if request.tooling.offered:
-            grammar, penalty = tool_grammar(request.tooling.offered, knobs), request.tooling.penalty
+        if tools:
+            grammar = tool_grammar(tools, knobs)
+            penalty = request.tooling.penalty
             sampling = replace(sampling, grammar=grammar, discouraged=CALL_MARKER, discouragement=penalty)
         self.wait_for(model, request)
         small, speculation = self._models.chat["small"], knobs.speculation
@@ -217,10 +227,10 @@ class Generate(Stage):
         return submit, evidence
 
 
-def _tools_for_a_server(request: Request) -> dict[str, Any]:
-    choice, tools = request.knobs.tool_choice, request.tooling.offered
+def _tools_for_a_server(tools: Sequence[Tool], knobs: Knobs) -> dict[str, Any]:
+    choice = knobs.tool_choice
     named = choice if choice in CHOICES else {"type": "function", "function": {"name": choice}}
-    one_call = {} if request.knobs.parallel_tool_calls else {"parallel_tool_calls": False}
+    one_call = {} if knobs.parallel_tool_calls else {"parallel_tool_calls": False}
     return {"tools": [tool.to_dict() for tool in tools], "tool_choice": named, **one_call} if tools else {}
 
 

@@ -6,6 +6,7 @@ spelling, and the JSON must stay valid. A tool's result may be cut short, lie in
 within JSON, and an answer comes in pieces, so this scans the text and does not parse it.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -72,8 +73,11 @@ class Unescaper:
     def _read(self, mark: re.Match[str]) -> Iterator[Stretch]:
         spelt = mark[0]
         if spelt[-1] in "\"'":
-            self._follow_quote(spelt)
-            yield Stretch(spelt[-1], [spelt], "")
+            # A quote is 1, 2 or 4 characters long, by how deep it lies. The rest are the text's backslashes.
+            quote = spelt[-math.gcd(len(spelt), 16) :]
+            yield self._ordinary(spelt.removesuffix(quote))
+            self._follow_quote(quote)
+            yield Stretch(quote[-1], [quote], "")
         elif mark["byte"]:
             yield self._escaped(chr(int(mark["byte"], 16)), spelt)
         elif self._is_escape(len(mark["slashes"]), mark["code"]):
