@@ -4,6 +4,7 @@ That makes each beginning valid, but an answer cut off at its longest would stil
 grammar also keeps a short way to the end in hand, and takes it when only just enough room is left.
 """
 
+import json
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from llguidance import LLMatcher, LLTokenizer
 
 from workbench.core.errors import InvalidInput
-from workbench.engine.messages import JSON_LAYOUT
+from workbench.engine.schemas import LENIENT, enforceable
 
 _LONGEST_ENDING = 512
 
@@ -19,10 +20,12 @@ _LONGEST_ENDING = 512
 class JsonGrammar:
     def __init__(self, vocabulary: LLTokenizer, schema: str, lark: str = "") -> None:
         try:
-            grammar = lark or LLMatcher.grammar_from_json_schema(schema, overrides=JSON_LAYOUT)
+            grammar = lark or LLMatcher.grammar_from_json_schema(
+                enforceable(json.loads(schema)), overrides=LENIENT
+            )
             self._matcher = LLMatcher(vocabulary, grammar, log_level=0)
             fault = self._matcher.get_error()
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             fault = str(error)
         if fault:
             raise InvalidInput(

@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.tools import CALL_MARKER, CHOICES, Tool
-from workbench.engine.messages import JSON_LAYOUT
+from workbench.engine.schemas import LENIENT, compile_error, enforceable
 
 _MOST_CALLS = 16
 # Words may not begin as a call does, or a model that misspelt the marker would write its call as words.
@@ -24,15 +25,13 @@ def tool_grammar(tools: Sequence[Tool], knobs: Knobs) -> str:
         "minItems": 1,
         "maxItems": _MOST_CALLS if knobs.parallel_tool_calls and not is_named else 1,
         "items": {"anyOf": [_call_of(tool) for tool in allowed]},
-        "$defs": {tool.name: _rebased(_arguments_of(tool), f"#/$defs/{tool.name}") for tool in allowed},
-        # Without strict, a keyword that cannot be enforced is passed over. With it, the schema is refused.
-        "x-guidance": JSON_LAYOUT
-        | {"lenient": not any(tool.strict for tool in allowed), "coerce_one_of": True},
+        "$defs": {tool.name: _rebased(_decodable(tool), f"#/$defs/{tool.name}") for tool in allowed},
+        "x-guidance": LENIENT,
     }
     if knobs.tool_choice != "auto":
         start = f'start: "{CALL_MARKER}" calls'
     elif knobs.json_schema:
-        answer = json.loads(knobs.json_schema) | {"x-guidance": JSON_LAYOUT}
+        answer = enforceable(json.loads(knobs.json_schema)) | {"x-guidance": LENIENT}
         start = f'start: "{CALL_MARKER}" calls | answer\nanswer: %json {json.dumps(answer)}'
     else:
         start = _WORDS_OR_CALLS
@@ -42,6 +41,24 @@ def tool_grammar(tools: Sequence[Tool], knobs: Knobs) -> str:
 def _call_of(tool: Tool) -> dict[str, Any]:
     parts = {"name": {"const": tool.name}, "arguments": {"$ref": f"#/$defs/{tool.name}"}}
     return {"type": "object", "properties": parts, "required": list(parts), "additionalProperties": False}
+
+
+def _decodable(tool: Tool) -> dict[str, Any]:
+    """Each tool is compiled alone first, so that one odd schema does not fail the calls of all the others."""
+    schema = enforceable(_arguments_of(tool))
+    fault = compile_error(schema, lenient=not tool.strict)
+    if not fault:
+        return schema
+    if tool.strict:
+        reason = fault.splitlines()[0].rpartition("JSON schema: ")[2][:300]
+        raise InvalidInput(f"The schema of the strict tool {tool.name} cannot be enforced: {reason}")
+    # It is malformed, as with "type": "str". A parameter whose rule fails then takes any value.
+    rules = {
+        name: rule if isinstance(rule, dict) and not compile_error(rule) else True
+        for name, rule in schema["properties"].items()
+    }
+    required = [name for name in rules if name in schema.get("required", ())]
+    return {"type": "object", "properties": rules, "required": required, "additionalProperties": not rules}
 
 
 def _arguments_of(tool: Tool) -> dict[str, Any]:
