@@ -49,6 +49,8 @@ def test_arithmetic_as_people_write_it(expression, value):
         ("sqrt(2,25)", "one number"),
         ("max(1,500, 2)", "one number or several"),
         ("200 + 10%", "percentage is of"),
+        ("200 + -10%", "percentage is of"),
+        ("15%(200)", "remainder"),
         ("10 % -3", "remainder"),
         ("$5 + €3", "currencies"),
         ("5 # 3", "sign"),

@@ -110,6 +110,12 @@ def test_an_action_that_was_just_done_is_not_done_again(run, pay, paid):
     assert "Paid." in done.executions[1].result
 
 
+def test_a_call_that_ran_out_of_room_is_not_made_and_ends_the_run(run, pay, paid):
+    *deltas, _ = calls(ANN)
+    done = run([[*deltas, {"choices": [{"delta": {}, "finish_reason": "length"}]}]], [pay])
+    assert (done.ending, paid) == ("a call was cut short", [])
+
+
 def shapes_of(pay_now):
     async def coroutine(to: str) -> str:
         await asyncio.sleep(0)
@@ -128,6 +134,10 @@ def shapes_of(pay_now):
         """Pay somebody."""
         return pay_now(to) if password == "hunter2" else "Wrong password."
 
+    @functools.cache
+    def cached(to: str, **more) -> str:
+        return pay_now(to)
+
     class Payer:
         """Pay somebody."""
 
@@ -140,6 +150,7 @@ def shapes_of(pay_now):
         "generator": generator,
         "async_generator": async_generator,
         "from_account": functools.partial(from_account, None, password="hunter2"),
+        "cached": cached,
         "Payer": Payer(),
     }
 

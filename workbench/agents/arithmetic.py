@@ -102,7 +102,7 @@ def _is_in_a_list(before: str) -> bool:
 
 def _with_percentages(text: str) -> str:
     """With a number after it, % is the remainder, as in 10 % 3. Otherwise it means hundredths."""
-    if re.search(r"% *[-+][\d.(]|\d% +[\d.(]", text):
+    if re.search(r"% *[-+][\d.(]|\d%( +[\d.(]|\()", text):
         raise InvalidInput("That % could be a percentage or a remainder. Write 15% as 0.15, or 10 % (-3).")
     text = re.sub(r"% *of\b", "% *", text)
     return re.sub(rf"({_NUMBER}) *%(?! *[\w.(])", r"percent(\1)", text)
@@ -144,6 +144,8 @@ def _value(node: ast.expr, source: str) -> Number:
 
 
 def _is_percentage(node: ast.expr) -> bool:
+    if isinstance(node, ast.UnaryOp):
+        return _is_percentage(node.operand)
     return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "percent"
 
 

@@ -24,6 +24,8 @@ from workbench.core.trace import ENDS_REQUEST, Reply, Usage
 from workbench.pipeline.request import Caller, Request
 
 FINISHED = "finished"
+# A reply whose call was withheld has no calls, but is no answer either.
+_LOST_CALLS = {"cut short": "a call was cut short", "unreadable": "a call could not be read"}
 _COMPACTED = 80  # characters
 _LONGEST_NAME = 64
 _POLL_S = 0.1
@@ -100,11 +102,12 @@ class Agent:
             reply = step.reply
             if reply.outcome in ENDS_REQUEST:
                 return reply.outcome
+            reading = reply.trace.stages.get("read_calls")
+            if reading and reading.decision.label in _LOST_CALLS:
+                return _LOST_CALLS[reading.decision.label]
             if not reply.tool_calls:
                 self._messages.append(reply.message)
                 return FINISHED
-            if reply.finish_reason != "tool_calls":  # its arguments were closed early, and may mean anything
-                return "a call was cut short"
             made.update(map(action_of, reply.tool_calls))
             if max(made.values()) > 1 + self._limits.most_repeats:
                 return "repeated call"

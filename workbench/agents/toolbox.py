@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from pydantic import TypeAdapter, validate_call
@@ -41,12 +42,14 @@ def tool(function: Callable[..., object], *, acts: bool | None = None, untrusted
     """Its name, docstring and annotations are all that the model knows of it. `acts=False` is read-only."""
     plain = _as_function(function)
     schema = TypeAdapter(plain).json_schema()
+    if "properties" not in schema:
+        raise InvalidInput(f"A model passes arguments by name, which {plain.__name__} does not allow.")
     checked = validate_call(plain)
     takes_key = schema["properties"].pop(KEY, None) is not None
     schema["required"] = [name for name in schema.get("required", ()) if name != KEY]
     for parameter in schema["properties"].values():
         parameter.pop("title", None)  # it only repeats the name, and every token is paid for at every step
-    del schema["additionalProperties"]
+    schema.pop("additionalProperties", None)
 
     def run(arguments: dict[str, Any], key: str) -> object:
         if takes_key:
@@ -61,14 +64,15 @@ def _as_function(given: Any) -> Any:
     """A partial or a callable object, as a function with a name, a docstring and a signature."""
     if not callable(given):
         raise InvalidInput(f"A tool must be a function, not {type(given).__name__}.")
-    if inspect.isroutine(given) or inspect.isclass(given):
+    if isinstance(given, FunctionType | MethodType | BuiltinFunctionType | type):
         return given
     if isinstance(given, functools.partial):
         inner = _as_function(given.func)
         target = functools.partial(inner, *given.args, **given.keywords)
         name = inner.__name__
     else:
-        inner = given.__call__
+        # A decorator's object, such as functools.cache's, has the signature of what it wraps.
+        inner = given if hasattr(given, "__wrapped__") else given.__call__
         target = functools.partial(inner)
         name = type(given).__name__
 

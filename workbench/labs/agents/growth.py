@@ -91,9 +91,9 @@ class Growing(WithAgents[Growth]):
 
             self.report(_AT_WORK)
             price = current_price_book(settings.home).price(settings.model_for_tools(may_be_large=True))
-            agent = self._agent(tools, limits, _ASKING, self._approve)
-            self.latest = Growth(agent.run, price)
-            self._run_together([(agent, self._tasks)])
+            self._first = self._agent(tools, limits, _ASKING, self._approve)
+            self.latest = Growth(self._first.run, price)
+            self._run_together([(self._first, self._tasks)])
 
             self.report("Doing it again, with compaction")
             if own_servers:
@@ -110,6 +110,8 @@ class Growing(WithAgents[Growth]):
         self.doing = "Waiting for your answer"
         approved = self.approvals.ask(call, self._wanted)
         self.doing = _AT_WORK
+        if self.stopped_early:
+            self._first.stop.set()  # at once, or the calls that were approved beside this one would be made
         return approved
 
 

@@ -1,0 +1,49 @@
+"""The Agents page with a user's own MCP server, in a browser. The model is a scripted server."""
+
+import json
+import sys
+
+import mcp_shop
+from browser import APP, at_rest, click, expect, reload, serving
+from test_tools import calls
+
+from workbench.core.resources import ROOT
+
+
+def test_only_a_click_calls_a_users_tool_and_an_approved_action_happens_once(tab, upstream, tmp_path):
+    (log := tmp_path / "calls").touch()
+    server = {"command": [sys.executable, mcp_shop.__file__], "env": {"SHOP_LOG": str(log)}}
+    env = {f"WORKBENCH_{name.upper()}": value for name, value in upstream.settings.items()}
+    payments = calls(("pay", {"to": "ann"}), ("pay", {"to": "bob"}))
+    one_run = [calls(("stock", {})), payments, calls(text="Ann is paid.")]
+    upstream.script["large"] += [*one_run, *one_run, payments]
+
+    with serving(APP, ROOT, WORKBENCH_MCP_SERVERS=json.dumps([server]), **env) as (url, _):
+        tab.goto(f"{url}/agents?prompt=Pay+ann.&predict=false")
+        expect(tab.get_by_text("never starts by itself")).to_be_visible()
+        reload(tab, "never starts by itself")
+        assert upstream.bodies == []
+
+        click(tab, "Run")
+        expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "ann"')
+        tab.reload()
+        expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "ann"')
+        assert log.read_text() == "stock {}\n"
+        tab.get_by_role("button", name="Approve").dblclick()
+        expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "bob"')
+        click(tab, "Decline")
+        expect(tab.get_by_text("With compaction, the last context")).to_be_visible()
+        reload(tab, "With compaction, the last context")
+        assert log.read_text() == 'stock {}\npay {"to": "ann"}\n'
+        replayed = [one["content"] for one in upstream.bodies[5]["messages"] if one["role"] == "tool"]
+        assert replayed == ['{"nails": 93}', "Paid.", "The user did not allow this."]
+
+        click(tab, "Run")
+        expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "ann"')
+        click(tab, "Stop")
+        expect(tab.get_by_text("This run was stopped early")).to_be_visible()
+        tab.goto(f"{url}/agents?prompt=Pay+bob.&predict=false")
+        expect(tab.get_by_text("The input has changed")).to_be_visible()
+        at_rest(tab)
+        assert len(upstream.bodies) == 7
+        assert log.read_text() == 'stock {}\npay {"to": "ann"}\n'
