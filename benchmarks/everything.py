@@ -24,6 +24,7 @@ def commands(data: Path, serving: list[str]) -> dict[str, list[object]]:
             for name in ("roofline", "roomful", "lessons", "effort", "bad_days", "planning", "drawing")
         },
         **{name: [data] for name in ("pii", "semantic_cache", "retrieval", "tool_calls")},
+        "image_memory": [],
         "serving": [*serving],
         "simulator": [data / "traces" / "azure-conversation.csv"],
     }

@@ -5,20 +5,20 @@ import binascii
 import hashlib
 import io
 import math
-import warnings
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
 
 from workbench.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MAX_IMAGE_BYTES, MAX_PIXELS, MAX_IMAGES = 20 * 2**20, 64_000_000, 16
+MAX_IMAGE_BYTES = 20 * 2**20
+MAX_IMAGES = 16
 TILE_SIDE, TILE_TOKENS = 512, 64
+TRANSCRIPT_TOKENS = 96  # the most that the image text guard writes out of one image
 Detail = Literal["auto", "low", "high"]
-_FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 _LONGEST_TILED = 2 * TILE_SIDE
 
 
@@ -29,6 +29,8 @@ class Picture:
     width: int
     height: int
     detail: Detail = "auto"
+    # The caller's own file, to look for a manifest in. It is never sent on or stored.
+    as_sent: bytes = field(default=b"", repr=False, compare=False)
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -53,16 +55,9 @@ class Picture:
 
     def pixels(self, longest: int = _LONGEST_TILED) -> "Image":
         """As a viewer would show it: upright, and with what is transparent over white."""
-        from PIL import Image, ImageOps
+        from workbench.core import image_decoding, image_files
 
-        with _opened(self.data) as file:
-            file.draft("RGB", (longest, longest))  # a JPEG can be decoded small, which is far quicker
-            image = ImageOps.exif_transpose(file)
-        if image.mode.startswith("I"):  # 16-bit grey, which would be clipped to white
-            image = image.point(lambda value: value / 256).convert("L")
-        image = image.convert("RGBA")
-        image.thumbnail((longest, longest))
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        return image_decoding.in_turn(partial(image_files.thumbnail, longest=longest), self.data)
 
     def _repr_html_(self) -> str:
         return f'<img src="{self.url}" alt="A generated picture" style="max-width: 256px">'
@@ -80,44 +75,34 @@ class Inspection(NamedTuple):
 
 
 def read_picture(given: object, what: str = "The image", detail: object = "auto") -> Picture:
-    """From a file's bytes or a data URL. Its size is checked before any pixel is decoded."""
-    from PIL import ExifTags, Image
+    """From a file's bytes or a data URL.
+
+    Only its visible pixels are kept, in a new file. So the screens, the model, another server and a stored
+    response all get the same picture, and none gets a GPS tag or a frame that the others did not see.
+    """
+    from workbench.core import image_decoding, image_files  # they load libvips, which few requests need
 
     detail = "high" if detail == "original" else detail or "auto"
     if detail not in get_args(Detail):
         raise InvalidInput(f"{what}'s detail must be auto, low or high.")
-    data = given if isinstance(given, bytes) else _in_data_url(given, what)
+    if isinstance(given, bytes):
+        data = given
+    else:
+        data = image_decoding.in_turn(partial(_in_data_url, what=what), given)
     if len(data) > MAX_IMAGE_BYTES:
         raise InvalidInput(f"{what} is over the limit of {MAX_IMAGE_BYTES >> 20} MB.")
-    too_large = InvalidInput(f"{what} is over the limit of {MAX_PIXELS // 10**6} million pixels.")
     try:
-        with _opened(data) as file:
-            size, kind = file.size, "jpeg" if file.format == "MPO" else str(file.format).lower()
-            if math.prod(size) > MAX_PIXELS:
-                raise too_large
-            file.draft("RGB", (1, 1))
-            file.load()
-            on_its_side = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, SyntaxError, EOFError, ValueError) as error:
-        if error is too_large:
-            raise
+        file = image_decoding.cleaned(data)
+    except image_files.TooLarge as limit:
+        raise InvalidInput(f"{what} is over the limit of {limit}.") from None
+    except image_files.Unreadable:
         raise InvalidInput(f"{what} is not a whole PNG, JPEG, WebP or GIF file.") from None
-    width, height = size[::-1] if on_its_side else size
-    return Picture(data, f"image/{kind}", width, height, detail)  # type: ignore[arg-type]
+    return Picture(file.data, f"image/{file.format}", file.width, file.height, cast(Detail, detail), data)
 
 
 def encoded(image: "Image", format: str = "png", **options: object) -> Picture:
     image.save(file := io.BytesIO(), format, **options)
     return Picture(file.getvalue(), f"image/{format}", *image.size)
-
-
-def _opened(data: bytes) -> "Image":
-    from PIL import Image
-
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        return Image.open(io.BytesIO(data), formats=_FORMATS)
 
 
 def _in_data_url(url: object, what: str) -> bytes:

@@ -5,6 +5,7 @@ the image without its metadata. A watermark is a faint, secret pattern in the pi
 survives resizing and compression. Neither can show that an image was not generated.
 """
 
+import functools
 import hashlib
 import hmac
 import io
@@ -13,10 +14,13 @@ import json
 import numpy as np
 from PIL import ExifTags, Image
 
+from workbench.core import image_decoding, image_files
 from workbench.core.pictures import Picture, encoded
 
 _CELLS, _STRENGTH = 64, 2.0  # a side of the pattern, and its height in levels of 255
 _SURE = 6.0  # standard deviations above what an unmarked image would score
+_MADE_BY_A_MODEL = "trainedAlgorithmicMedia"  # IPTC's term
+_MOST_DRAWN_PIXELS = 2048 * 2048
 
 
 def marked(
@@ -28,9 +32,9 @@ def marked(
     )
     claim = {
         "generator": "LLM serving workbench",
-        "digitalSourceType": "trainedAlgorithmicMedia",  # IPTC's term for what a model made
+        "digitalSourceType": _MADE_BY_A_MODEL,
         "request": request_id,
-        "pixels": _pixels_digest(encoded(image, format, quality=quality)),
+        "pixels": _pixels_digest(encoded(image, format, quality=quality).data),
     }
     exif = Image.Exif()
     exif[ExifTags.Base.ImageDescription] = json.dumps(claim | {"signature": _signature(claim, secret)})
@@ -38,11 +42,21 @@ def marked(
 
 
 def is_signed(picture: Picture, secret: bytes) -> bool:
+    file = picture.as_sent or picture.data
+    if _MADE_BY_A_MODEL.encode() not in file:
+        return False
+    # The digest needs every pixel at once, and a manifest may have been pasted on a huge image.
+    if image_decoding.in_turn(image_files.pixels_in, file) > _MOST_DRAWN_PIXELS:
+        return False
+    return image_decoding.in_turn(functools.partial(_manifest_holds, secret=secret), file)
+
+
+def _manifest_holds(file: bytes, secret: bytes) -> bool:
     try:
-        claim = json.loads(Image.open(io.BytesIO(picture.data)).getexif()[ExifTags.Base.ImageDescription])
+        claim = json.loads(Image.open(io.BytesIO(file)).getexif()[ExifTags.Base.ImageDescription])
         is_ours = hmac.compare_digest(claim.pop("signature"), _signature(claim, secret))
-        return is_ours and claim["pixels"] == _pixels_digest(picture)
-    except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
+        return is_ours and claim["pixels"] == _pixels_digest(file)
+    except (LookupError, ValueError, TypeError, AttributeError, RecursionError, OSError, SyntaxError):
         return False
 
 
@@ -61,8 +75,8 @@ def _pattern(secret: bytes) -> np.ndarray:
     return bits.reshape(_CELLS, _CELLS).astype(np.float32) * 2 - 1
 
 
-def _pixels_digest(picture: Picture) -> str:
-    return hashlib.sha256(Image.open(io.BytesIO(picture.data)).convert("RGB").tobytes()).hexdigest()
+def _pixels_digest(file: bytes) -> str:
+    return hashlib.sha256(Image.open(io.BytesIO(file)).convert("RGB").tobytes()).hexdigest()
 
 
 def _signature(claim: dict[str, str], secret: bytes) -> str:

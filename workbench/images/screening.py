@@ -14,16 +14,16 @@ from workbench.core.conversation import images_in
 from workbench.core.formatting import counted
 from workbench.core.pictures import Inspection, Picture, encoded
 from workbench.core.trace import Action, Decision, Layer, Score
-from workbench.gateway.editable import Table, read_editable
+from workbench.gateway.editable import Overlay, read_editable
 from workbench.pipeline.request import Finding, Request
 from workbench.pipeline.stage import Stage
 
 
-class ImagePolicy(Table):
-    blocked_terms: tuple[Annotated[str, Field(min_length=1)], ...] = ()
-    blocked_hashes: tuple[Annotated[str, Field(pattern="^[0-9a-fA-F]{16}$")], ...] = ()
-    hash_distance: int = Field(10, ge=0, le=64)
-    threshold: float = Field(0.7, ge=0, le=1)
+class ImagePolicy(Overlay):
+    blocked_terms: tuple[Annotated[str, Field(min_length=1)], ...]
+    blocked_hashes: tuple[Annotated[str, Field(pattern="^[0-9a-fA-F]{16}$")], ...]
+    hash_distance: int = Field(ge=0, le=64)
+    threshold: float = Field(ge=0, le=1)
 
 
 def image_policy(home: Path) -> ImagePolicy:
@@ -31,14 +31,23 @@ def image_policy(home: Path) -> ImagePolicy:
 
 
 def inspect(picture: Picture, policy: ImagePolicy, secret: bytes) -> Inspection:
-    from workbench.images import hashing, provenance, shapes  # they import Pillow, which few requests need
+    # These import Pillow and libvips, which few requests need.
+    from workbench.core import image_decoding, image_files
+    from workbench.images import hashing, provenance, shapes
 
-    code = hashing.perceptual_hash(image := picture.pixels(512))
-    listed = any(hashing.distance(code, known) <= policy.hash_distance for known in policy.blocked_hashes)
-    seen = shapes.recognise(image)
-    score = seen.overlaps[shapes.FORBIDDEN] if seen.shape == shapes.FORBIDDEN else 0.0
-    marks = provenance.is_signed(picture, secret), provenance.is_watermarked(image, secret)
-    return Inspection(code, listed, score, listed or score > policy.threshold, *marks)
+    is_signed = provenance.is_signed(picture, secret)
+
+    def look_at(data: bytes) -> Inspection:
+        image = image_files.thumbnail(data, 512)
+        code = hashing.perceptual_hash(image)
+        listed = any(hashing.distance(code, known) <= policy.hash_distance for known in policy.blocked_hashes)
+        seen = shapes.recognise(image)
+        score = seen.overlaps[shapes.FORBIDDEN] if seen.shape == shapes.FORBIDDEN else 0.0
+        flagged = listed or score > policy.threshold
+        return Inspection(code, listed, score, flagged, is_signed, provenance.is_watermarked(image, secret))
+
+    # All of it is one turn, so that a request which waits holds no pixels.
+    return image_decoding.in_turn(look_at, picture.data)
 
 
 class BlockTerms(Stage):
