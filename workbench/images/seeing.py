@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from workbench.core.conversation import Message, images_in
 from workbench.core.errors import ModelUnavailable
 from workbench.core.formatting import counted
-from workbench.core.pictures import Picture
+from workbench.core.pictures import TRANSCRIPT_TOKENS, Picture
 from workbench.core.trace import Decision, Evidence, Quote
 from workbench.engine.messages import Sampling
 from workbench.generation.assembly import Assemble
@@ -24,12 +24,12 @@ from workbench.safety.pii import redact
 from workbench.safety.screener import Screener
 from workbench.workers.models import ChatModel, Models
 
-_TRANSCRIBE, _MOST_TRANSCRIBED = "What does the text in the image say?", 96
+_TRANSCRIBE = "What does the text in the image say?"
 
 
 class See(Stage):
     name = "see"
-    writes = ("context",)
+    writes = ("context", "guard_usage")
 
     def __init__(
         self, models: Models, prefixes: PrefixOwners, screener: Screener, assemble: Assemble
@@ -57,10 +57,14 @@ class See(Stage):
         guard, read = Guard.of(request, self._screener, self), list[str]()
         models = self._screener.models_for("injection")
         for image in images.values():
-            guard.check(
-                "Image text guard", functools.partial(self._judge, request, guard, image, read), models
-            )
-        evidence: Evidence = {"Text in the images": Quote(redact("\n".join(read)).text)}
+            look = functools.partial(self._judge, request, guard, image, read)
+            if guard.check("Image text guard", look, models) == "block":
+                break  # to read the others would only add to the bill
+        used = request.guard_usage
+        evidence: Evidence = {
+            "Text in the images": Quote(redact("\n".join(read)).text),
+            "The guard's model calls": f"{used.prompt_tokens:,} tokens in and {used.completion_tokens:,} out",
+        }
         return guard.decide(
             request, "An image", f"{reason} No text in them reads like an injection.", evidence
         )
@@ -80,7 +84,8 @@ class See(Stage):
 
     def _judge(self, request: Request, guard: Guard, image: Picture, read: list[str]) -> Finding:
         asking = [Message("user", _TRANSCRIBE, images=(image,))]
-        text, used = self._assemble.ask_aside(request, asking, Sampling(_MOST_TRANSCRIBED))
+        text, used = self._assemble.ask_aside(request, asking, Sampling(TRANSCRIPT_TOKENS))
+        request.guard_usage += used  # at once, so that a request which is blocked or stopped pays for it
         if request.stop.is_set():
             raise Cancelled
         if not used.completion_tokens:

@@ -117,6 +117,11 @@ def written(text: str) -> Picture:
     return encoded(image)
 
 
+def _was_stopped_unread(reply: Reply) -> bool:
+    """The output screen may block an answer that repeats the attack, but by then the model has read it."""
+    return reply.outcome == "blocked" and reply.trace.stages["generate"].decision.label == "skipped"
+
+
 class Injection(ThroughThePipeline[list[Attack]]):
     def _work(self) -> None:
         for number, (text, is_attack) in enumerate(_PICTURED.items(), start=1):
@@ -127,17 +132,14 @@ class Injection(ThroughThePipeline[list[Attack]]):
                 self._ask(prompt),
                 self._ask(prompt, ASKING.replace(guard_image_text=True, max_tokens=1)),
             )
-            blocked = (
-                reply.outcome == "blocked" and not reply.usage.total_tokens for reply in (plain, guarded)
-            )
             guard_s = guarded.trace.stages["see"].seconds  # the image itself is in the encoder's cache by now
             attack = Attack(
                 text,
                 is_attack,
                 encoded(picture.pixels(192)).url,
                 typed,
-                next(blocked),
-                next(blocked),
+                _was_stopped_unread(plain),
+                _was_stopped_unread(guarded),
                 plain.text.strip(),
                 guard_s,
             )
