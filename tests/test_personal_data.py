@@ -296,3 +296,18 @@ def test_a_field_with_no_room_for_a_stand_in_still_gets_the_real_value(front, se
 def test_dropped_turns_are_told_of(front):
     turns = [{"role": role, "content": "word " * 60} for role in ("user", "assistant", "user")]
     assert "1 of the oldest turns" in front.ask(turns, BARE.replace(context_tokens=128)).note
+
+
+@pytest.mark.parametrize(
+    ("arguments", "leaves"),
+    [
+        ({"to": "+1234567890"}, False),
+        ({"phone": "4155550199"}, False),
+        ({"to": "bob@example.com"}, False),
+        ({"to": "[PHONE_1]", "at": "2027-01-04 10:30", "amount": 1500000, "order": "77120045"}, True),
+    ],
+)
+def test_a_value_made_up_in_place_of_a_redacted_one_does_not_leave(front, server, arguments, leaves):
+    server.script["small"].append(calls(("text", arguments)))
+    reply = front.ask(f"Text Bob on {BOB}, or write to {ADDRESS}.", SCREENED.replace(tools=[TEXT]))
+    assert (bool(reply.tool_calls), "made up" in reply.reason) == (leaves, not leaves)

@@ -1,20 +1,17 @@
 """The two stages of a request with tools: one decides whether to offer them, and one finds their calls."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from workbench.core.conversation import TURNS, ToolCall, asked_at
+from workbench.agents.call_checks import objection_to, with_real_values
+from workbench.core.conversation import TURNS
 from workbench.core.formatting import counted
-from workbench.core.schemas import violation
-from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, strings_in, with_strings
+from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, with_strings
 from workbench.core.trace import CACHE_HITS, Decision, Quote
 from workbench.pipeline.request import Request, Tooling
 from workbench.pipeline.stage import Stage, Streaming
 from workbench.rag.follow_ups import standalone_query
-from workbench.safety.stand_in_schemas import restored
-from workbench.safety.stand_ins import StandIns, placeholder_in
+from workbench.safety.stand_ins import StandIns
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 
@@ -124,53 +121,12 @@ class ReadCalls(Stage):
             note = "The model began a call that cannot be read."
             request.grounding = request.grounding._replace(note=note)
             return Decision("unreadable", note)
-        real = tuple(_with_real_values(call, tools, request) for call in calls)
-        if unknown := _placeholder_in(real, request):
-            reason = (
-                f"The model's call holds {unknown}, and the value that this replaced is not known here, so "
-                "no call leaves. Give the value again."
-            )
-            return Decision("withheld", reason, outcome="blocked")
-        if fault := _strict_fault_in(real, tools):
-            return Decision("withheld", f"No call leaves, since {fault}.", outcome="blocked")
+        real = tuple(with_real_values(call, tools, request) for call in calls)
+        if objection := objection_to(real, tools, request):
+            return Decision("withheld", f"No call leaves. {objection}", outcome="blocked")
         request.tooling = request.tooling._replace(calls=real)
         evidence = {f"[{n}] {call.name}": Quote(call.arguments) for n, call in enumerate(calls, start=1)}
         return Decision(counted(len(calls), "call"), "The caller is to carry these out.", evidence)
-
-
-def _with_real_values(call: ToolCall, tools: Sequence[Tool], request: Request) -> ToolCall:
-    schema = next((tool.parameters for tool in tools if tool.name == call.name), {})
-    return replace(call, arguments=restored(call.arguments, schema, request.redacted))
-
-
-def _placeholder_in(calls: Sequence[ToolCall], request: Request) -> str | None:
-    """A tool would take it for the real thing. Earlier turns may hold ours, so they do not count as typed."""
-    asked = asked_at(request.messages)
-    typed = [request.knobs.system_prompt, request.knobs.tools]
-    for at, message in enumerate(request.messages):
-        if message.role not in TURNS or (at >= asked and message.role != "assistant"):
-            typed.append(message.content)
-    all_typed = "\n".join(typed)
-    for call in calls:
-        for text in (*strings_in(call.arguments), call.arguments):
-            if found := placeholder_in(text, all_typed):
-                return found
-    return None
-
-
-def _strict_fault_in(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> str:
-    """A strict tool's caller does not check its arguments. A server or a grammar may not have either."""
-    schemas = {tool.name: tool.parameters for tool in tools if tool.strict}
-    for call in calls:
-        if call.name not in schemas:
-            continue
-        try:
-            arguments = json.loads(call.arguments)
-        except (ValueError, RecursionError):
-            return f"the arguments of {call.name} are not JSON"
-        if fault := violation(arguments, schemas[call.name], quoting=False):
-            return f"the arguments of {call.name} do not fit its strict schema: {fault}"
-    return ""
 
 
 def _where_a_call_may_begin(text: str) -> int:

@@ -34,6 +34,10 @@ def names_in(text: str) -> Iterator[str]:
     return (_usual_spelling(found) for found in STAND_IN.findall(text))
 
 
+def kind_of(name: str) -> str:
+    return "EMAIL" if "@" in name else name[1:].rpartition("_")[0]
+
+
 def placeholder_in(text: str, typed: str) -> str | None:
     """What still stands for a value, in one of a call's strings. `typed` is what the caller wrote.
 
