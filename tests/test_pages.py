@@ -108,6 +108,11 @@ def test_the_credits_page_rewrites_the_past_reads_a_file_and_races(visit):
         file = {"name": "mine.csv", "mimeType": "text/csv", "buffer": f"ID;Kind;Amount;At\n{text}".encode()}
         page.locator("input[type=file]").set_input_files(file)
         expect(page.locator(".wb-table td, .wb-callout", has_text=shown).first).to_be_visible()
+
+    rows = "grant,g,9,2027-05-01\nspend,a,4,2027-05-01T08:00:00.7Z\nspend,z,7,2027-05-01T08:00:00.2Z"
+    file = {"name": "close.csv", "mimeType": "text/csv", "buffer": f"kind,id,amount,at\n{rows}".encode()}
+    page.locator("input[type=file]").set_input_files(file)
+    expect(page.get_by_text("there was too little credit: 4 in all")).to_be_visible()
     page.get_by_role("tab", name="Race").click()
     live(page, "a crash gave 51 away")
 
