@@ -39,11 +39,11 @@ def scripted(tmp_path_factory):
 def run(scripted):
     bench, upstream = scripted
 
-    def run(script, tools, task="Go.", approve=None, **limits):
+    def run(script, tools, task="Go.", approve=None, knobs=BARE, **limits):
         upstream.bodies.clear()
         upstream.script["small"].clear()
         upstream.script["small"] += [*script, WORDS]
-        return bench.run_agent(task, tools, BARE, AgentKnobs(**limits), approve=approve)
+        return bench.run_agent(task, tools, knobs, AgentKnobs(**limits), approve=approve)
 
     return run
 
@@ -248,6 +248,16 @@ def test_an_mcp_tool_that_may_act_needs_approval_and_valid_arguments(run, shop, 
         f'keyed {{"idempotency_key": "{key}"}}',
         'pay {"to": "bob"}',
     ]
+
+
+def test_the_injection_guard_lets_the_loops_own_messages_through(run, scripted, shop, hanging):
+    script = [calls(ANN), calls(ANN, ("keyed", {}))]
+    tools = [hanging, shop[-1]]
+    with pytest.warns(UserWarning, match="approve"):
+        done = run(script, tools, knobs=BARE.replace(screen_input=True), tool_timeout_s=0.5)
+    told = [one["content"] for one in scripted[1].bodies[-1]["messages"] if one["role"] == "tool"]
+    assert len(told) == 3
+    assert told == [one.result for one in done.executions]
 
 
 @pytest.mark.parametrize("name", ["pay_and_hang", "pay_and_crash"])

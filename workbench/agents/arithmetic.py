@@ -166,7 +166,7 @@ def _bits(number: Fraction) -> int:
 
 def _power(base: Number, exponent: Number) -> Number:
     is_whole = isinstance(exponent, Fraction) and exponent.denominator == 1
-    if is_whole and isinstance(base, Fraction) and (_bits(base) - 1) * abs(exponent) <= _MOST_BITS / 2:
+    if is_whole and isinstance(base, Fraction) and (_bits(base) - 1) * abs(int(exponent)) <= _MOST_BITS // 2:
         return base ** int(exponent)
     power = math.pow(base, exponent)
     if base and not power:
@@ -178,8 +178,8 @@ def _round(number: Number, places: Number = Fraction(0)) -> Number:
     """Halves go away from zero, as on paper. Python's own would round 2.5 to 2."""
     if places != int(places):
         raise ValueError("round takes a whole number of places")
-    scale = _power(Fraction(10), Fraction(places))
-    size = math.floor(abs(number) * scale + Fraction(1, 2)) / scale
+    scale = Fraction(_power(Fraction(10), Fraction(places)))
+    size = math.floor(abs(Fraction(number)) * scale + Fraction(1, 2)) / scale
     return -size if number < 0 else size
 
 

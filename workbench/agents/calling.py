@@ -23,7 +23,7 @@ from workbench.gateway.breaker import backoff_s
 Outcome = Literal["done", "timed out", "connection lost", "unavailable", "error"]
 _LONGEST_RESULT = 8_000  # characters
 _POLL_S = 0.1
-_UNKNOWN = "The outcome is unknown: the action may or may not have happened, and it will not be tried again."
+_TIMED_OUT = "Error: the tool did not answer in time."
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,17 @@ def execute(
             break
     if not done.succeeded and any(_may_have_acted(tool, attempt.outcome) for attempt in done.attempts):
         done.outcome_unknown = True
-        done.result = f"{_UNKNOWN} {done.result}"
+        done.result = _unknown_outcome(done.result)
     return done
+
+
+def _unknown_outcome(error: str) -> str:
+    """It states facts and gives no order, which the injection guard would remove from a tool's result."""
+    cause = "The tool did not answer in time" if error == _TIMED_OUT else f"The call broke off ({error})"
+    return (
+        f"Error: the outcome is unknown. {cause}, so nobody knows whether the action happened. "
+        "A second attempt could do it twice."
+    )
 
 
 def _may_have_acted(tool: AgentTool, outcome: Outcome) -> bool:
@@ -100,7 +109,7 @@ def _attempt(
     threading.Thread(target=work, daemon=True).start()  # a tool that hangs must not keep the process alive
     while not wait([result], _POLL_S).done:
         if stop.is_set() or time.perf_counter() > deadline:
-            return "timed out", "Error: the tool did not answer in time."
+            return "timed out", _TIMED_OUT
     if error := result.exception():
         return _outcome_of(error), f"Error: {str(error) or type(error).__name__}"
     return "done", result.result()

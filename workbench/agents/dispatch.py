@@ -97,7 +97,7 @@ class Dispatcher:
         action = action_of(call)
         # The whole tool waits for the next instruction, as other wording may well be the same action.
         if action in self._unknown_actions or call.name in self._tools_in_doubt:
-            return f"Not carried out: the outcome of an earlier call of {call.name} is unknown."
+            return "Error: the tool was not called. The outcome of an earlier call is unknown."
         if tool.acts and not tool.takes_key and action in self._just_done:
             return f"This was just done, so it was not done again. Its result was: {self._just_done[action]}"
         return self._objection(call, tool)
@@ -111,7 +111,7 @@ class Dispatcher:
                 "Pass run_agent an approve function to allow it.",
                 stacklevel=2,
             )
-            return "Not carried out: this needs the user's approval, and nobody could be asked."
+            return "Error: the tool was not called. Nobody has approved the call."
         answer = resolved(self._approve(call))
         if isinstance(answer, str | list):  # "no" would count as true
             raise InvalidInput(f"approve must return True or False, not {answer!r}.")
