@@ -2,10 +2,12 @@
 
 import base64
 import importlib.util
+from concurrent.futures import ThreadPoolExecutor, wait
 from decimal import Decimal
 
 import numpy as np
 import openai
+import psutil
 import pydantic
 import pytest
 from openai.types.realtime import RealtimeServerEvent
@@ -166,3 +168,25 @@ def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
     with pytest.raises(NotInstalled, match=r"run\.py --voice") as raised:
         audio.decode(b"")
     assert translated(raised.value).status == 501
+
+
+@pytest.mark.slow
+def test_long_recordings_in_small_files_take_turns_in_memory(tmp_path):
+    def silence(seconds):
+        return "silence.flac", audio.encode(np.zeros(24_000 * seconds, np.int16), "flac")
+
+    half_an_hour, decoded_bytes = silence(1_800), 2 * 24_000 * 1_800
+    with (
+        gateway(home=tmp_path, api_knobs=NO_MODEL_STAGES) as (url, process),
+        Workbench(home=tmp_path) as bench,
+    ):
+        transcribe = client_of(url, bench.create_key("archive", "enterprise")).audio.transcriptions.create
+        transcribe(model="whisper-1", file=silence(1))
+        memory = psutil.Process(process.pid).memory_info
+        before = peak = memory().rss
+        with ThreadPoolExecutor(6) as threads:
+            calls = [threads.submit(transcribe, model="whisper-1", file=half_an_hour) for _ in range(6)]
+            while wait(calls, timeout=0.01).not_done:
+                peak = max(peak, memory().rss)
+    assert [call.result().usage.seconds for call in calls] == [1_800] * 6
+    assert peak - before < 4 * decoded_bytes

@@ -1,6 +1,6 @@
 """Transcriptions and speech. Each has one model, which answers to any name."""
 
-from asyncio import to_thread
+from asyncio import Semaphore, to_thread
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -18,6 +18,10 @@ from workbench.voice import audio
 from workbench.voice.timestamps import as_released, in_sentences
 
 routes = APIRouter()
+
+# An hour of sound may be a tiny file, and is 173 MB once decoded. So long recordings take turns.
+_LONG_RECORDING_S = 300
+_long_recordings = Semaphore(2)
 
 
 class _Transcription(Parameters):
@@ -48,11 +52,20 @@ class _Speech(Parameters):
 
 @routes.post("/audio/transcriptions", openapi_extra=takes(_Transcription, with_file=True))
 async def transcriptions(exchange: Call) -> Response:
-    _, data, fields = await exchange.upload(audio.MAX_AUDIO_BYTES)
-    asked, samples = _Transcription.read(fields), await to_thread(audio.decode, data.read())
+    _, file, fields = await exchange.upload(audio.MAX_AUDIO_BYTES)
+    asked = _Transcription.read(fields)
     if asked.granularities and asked.response_format != "verbose_json":
         message = "timestamp_granularities needs the response_format verbose_json."
         raise ApiError(400, message, "invalid_value", "timestamp_granularities")
+    data = file.read()
+    if not await to_thread(audio.lasts_longer_than, data, _LONG_RECORDING_S):
+        return await _transcribe(exchange, asked, data)
+    async with _long_recordings:
+        return await _transcribe(exchange, asked, data)
+
+
+async def _transcribe(exchange: Call, asked: _Transcription, data: bytes) -> Response:
+    samples = await to_thread(audio.decode, data)
     sound = Sound(samples, asked.language or (asked.languages[0] if len(asked.languages) == 1 else ""))
     knobs = operators_knobs(exchange.settings)
     request = exchange.start(
