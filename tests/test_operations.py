@@ -149,6 +149,17 @@ def test_a_failed_request_is_found_replayed_and_forgotten(tiny_settings):
             monitor.find(logged.id)
 
 
+def test_a_failed_requests_text_is_not_kept_past_its_retention(upstream, tmp_path):
+    (tmp_path / "policies").mkdir()
+    (tmp_path / "policies" / "brief.toml").write_text('tenants = ["brief"]\nretention_days = 0')
+    upstream.script["small"] += ["error"] * 2
+    with Workbench(home=tmp_path, **upstream.settings) as bench:
+        monitor = bench.internals.services.monitor
+        ids = [bench.ask("Hi", BARE.replace(retries=0), tenant=tenant).id for tenant in ("brief", "demo")]
+        assert [monitor.find(id).outcome for id in ids] == ["failed", "failed"]
+        assert [monitor.copy_of_failed(id) is not None for id in ids] == [False, True]
+
+
 def test_probes_pass_on_real_models_and_catch_a_wrong_answer(bench):
     monitor, began = bench.internals.services.monitor, time.time()
     monitor.probes.every_s = 1_000

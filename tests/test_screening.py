@@ -14,7 +14,7 @@ class Recite(Stage):
     name = "generate"
 
     def run(self, request):
-        text = request.knobs.system_prompt
+        text = self.text
         for at in range(0, len(text), 4):
             yield text[at : at + 4]
         return Decision("recited", "")
@@ -22,10 +22,13 @@ class Recite(Stage):
 
 @pytest.fixture(scope="module")
 def recite():
-    with Workbench(stages=[Recite()]) as bench:
-        yield lambda text, **knobs: bench.ask(
-            "Go on.", SHORT.replace(system_prompt=text, cache=False, **knobs)
-        )
+    with Workbench(stages=[stage := Recite()]) as bench:
+
+        def recite(text, **knobs):
+            stage.text = text
+            return bench.ask("Go on.", SHORT.replace(cache=False, **knobs))
+
+        yield recite
 
 
 def test_screen_reports_scores_and_redacts(bench):

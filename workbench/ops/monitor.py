@@ -17,6 +17,7 @@ from workbench.ops.prometheus import PrometheusMetrics
 from workbench.ops.rules import Rule, current_rules
 from workbench.ops.signals import Signals
 from workbench.pipeline.request import Caller, Request
+from workbench.safety.policy import policy_for
 from workbench.settings import Settings
 from workbench.workers.models import Models
 
@@ -121,12 +122,19 @@ class Monitor:
             request, at = self._finished.popleft()
             assert request.reply
             self._recent.append(one := Observation.of(request, request.reply, at))
-            if request.outcome == "failed" and not request.no_log:
+            if request.outcome == "failed" and self._may_keep_text(request):
                 self._failed[request.id] = _as_sent(request)
             if request.caller.scope != PROBE_SCOPE:
                 self._prometheus.observe(one)
             if self._spans:
                 self._spans.observe(one, request)
+
+    def _may_keep_text(self, request: Request) -> bool:
+        try:
+            retention_days = policy_for(self._home, request.tenant, request.region).retention_days
+        except WorkbenchError:
+            return False  # the policy is broken, so nobody can tell
+        return not request.no_log and 86_400 * retention_days >= KEPT_S
 
 
 def _as_sent(request: Request) -> Request:
