@@ -91,6 +91,9 @@ def test_a_mocks_whiteboard_keeps_every_edit_of_a_slow_browser_and_of_a_second_t
     finally:
         devtools.send("Emulation.setCPUThrottlingRate", {"rate": 1})
     assert "Not done" not in page.content()
+    # Nor did a sidebar that lagged behind change any setting.
+    stored = page.evaluate("document.querySelector('.wb-board').board.data.drawing")
+    assert [box["settings"] for box in stored["boxes"]] == [{}] * 10
 
     add(other, 0)  # it still shows two boxes
     expect_saved(other, 11)

@@ -85,27 +85,32 @@ def set_knobs(values: Mapping[str, Any]) -> None:
 def knob_widget(
     spec: KnobSpec, key: str, value: Any, changed: Callable[[Any], object], titles: Titles = str
 ) -> None:
+    """The value is also the default, which a slow browser may report before it has shown the value."""
     label = spec.title if spec.unit in ("", *spec.title.lower().split()) else f"{spec.title} ({spec.unit})"
     common = showing(key, list(value) if isinstance(value, tuple) else value, changed)
     common["help"] = spec.help
     if isinstance(value, bool):
-        st.toggle(label, **common)
+        st.toggle(label, value, **common)
     elif spec.choices and isinstance(value, tuple):
-        st.pills(label, spec.choices, selection_mode="multi", **common)
+        picked = [one for one in value if one in spec.choices]
+        st.pills(label, spec.choices, selection_mode="multi", default=picked, **common)
     elif spec.choices and spec.max_length:  # a preset's name
-        st.selectbox(label, list(dict.fromkeys([*spec.choices, value])), format_func=titles, **common)
+        names = list(dict.fromkeys([*spec.choices, value]))
+        st.selectbox(label, names, names.index(value), format_func=titles, **common)
     elif spec.choices:
+        common["default"] = value if value in spec.choices else None
         st.pills(label, spec.choices, required=True, wrap=True, format_func=titles, **common)
     elif isinstance(value, tuple):
-        st.multiselect(label, value, accept_new_options=True, placeholder="Type one", **common)
+        st.multiselect(label, value, list(value), accept_new_options=True, placeholder="Type one", **common)
     elif isinstance(value, str):
-        (st.text_area if " " in spec.default else st.text_input)(label, **common)
+        (st.text_area if " " in spec.default else st.text_input)(label, value, **common)
     elif spec.default is None:
         st.number_input(label, value=None, step=1, placeholder="random", **common)
     else:
         number = type(spec.default)
         low, high, step = map(number, (spec.low, spec.high, spec.step or (0.01 if number is float else 1)))
         widget: Any = st.slider if (high - low) / step <= _WIDEST_SLIDER else st.number_input
+        common["value"] = number(min(max(value, low), high))
         widget(label, low, high, step=step, format="%.1f" if 0.1 <= step < 1 else None, **common)
 
 

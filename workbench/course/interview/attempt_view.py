@@ -95,6 +95,7 @@ def _contents(opened: OpenAttempt) -> None:
     st.radio(
         f"{len(attempt.answered_at)} of {counted(len(attempt.steps), 'step')} answered",
         list(by_title),
+        list(titles).index(attempt.at_step),
         **showing(opened.key("step"), titles[attempt.at_step], go_to),
     )
     if left_s:

@@ -122,6 +122,7 @@ def discuss(opened: OpenAttempt, step: str) -> None:
         tick = functools.partial(opened.do, Interview.tick, step, point)
         left.checkbox(
             escaped(f"**{opened.fill(point)}** {opened.fill(why)}"),
+            ticked,
             **showing(opened.key(step, point), ticked, tick),
             width="stretch",
             wrap=True,

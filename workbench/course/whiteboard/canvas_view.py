@@ -159,6 +159,7 @@ def _arrows_from(box: Box, key: str, diagram: Diagram, labels: Mapping[str, str]
     st.multiselect(
         "Its arrows lead to",
         [id for id in labels if id != box.id],
+        default=ends,
         format_func=labels.__getitem__,
         placeholder="None yet",
         **showing(widget, ends, save),
