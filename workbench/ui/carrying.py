@@ -21,9 +21,9 @@ def carry_button() -> None:
     )
     if popover.open:
         with popover.container(width=430):
+            _other_work()
             _own_code()
             _code_form()
-            _other_work()
     if code := st.session_state.get(_TO_OPEN):
         _change_cookie(code)
 

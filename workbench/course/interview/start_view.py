@@ -56,8 +56,8 @@ def start_view(progress: Progress, catalogue: Catalogue) -> None:
             )
         st.caption(
             "Guided shows a strong answer after each of your steps, and Read shows them all. A mock has a "
-            "clock and other numbers, and shows answers at the end. Your work is saved for this browser. No "
-            "language model grades it."
+            "clock and other numbers, and shows answers at the end. No language model grades your work. It "
+            "is saved for this browser, and *Use another browser*, in the sidebar, takes it elsewhere."
         )
         if not (history := progress.all()):
             st.markdown(

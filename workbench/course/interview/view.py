@@ -27,6 +27,5 @@ def show() -> None:
     else:
         start_view(progress, catalogue)
         if wanted:
-            st.html(
-                callout("That attempt is not here.", "It was deleted, or made in another browser.", "alarm")
-            )
+            why = "It was deleted, or made in another browser. The sidebar can bring your work here."
+            st.html(callout("That attempt is not here.", why, "alarm"))
