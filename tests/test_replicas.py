@@ -82,11 +82,11 @@ def test_limits_are_reported_in_headers_and_a_refused_call_uses_none(url, key_wi
 
 
 def test_a_limit_on_one_model_leaves_the_other(url, key_with):
-    client = client_of(url, key_with("[pro.large]\nrequests_per_day = 1"))
-    chat(client, model="large")
-    with pytest.raises(openai.RateLimitError, match="1 requests a day on the large model"):
-        chat(client, model="large")
-    assert chat(client).model == "small"
+    client = client_of(url, key_with("[pro.small]\nrequests_per_day = 1"))
+    chat(client, model="small")
+    with pytest.raises(openai.RateLimitError, match="1 requests a day on the small model"):
+        chat(client, model="small")
+    assert chat(client, model="large").model == "large"
 
 
 def test_spent_credit_is_not_retried_and_a_grant_cures_it(url, key_with, admin, tenant):

@@ -34,10 +34,10 @@ class Backgrounds:
         response: Json = self._responses.get(tenant, id)["response"]
         if response["status"] not in UNDER_WAY or self.work.goes_on(id):
             return response
-        response = self._responses.get(tenant, id)["response"]  # it may have ended since the first look
-        if response["status"] not in UNDER_WAY:
-            return response
-        return shapes.failed(response, ApiError(503, f"{GATEWAY_STOPPED} It costs nothing. Ask again."))
+        latest: Json = self._responses.get(tenant, id)["response"]  # it may have ended since the first look
+        if latest["status"] not in UNDER_WAY:
+            return latest
+        return shapes.failed(latest, ApiError(503, f"{GATEWAY_STOPPED} It costs nothing. Ask again."))
 
     async def stop(self, tenant: str, id: str) -> Json:
         """Waits until it is settled, wherever it runs. One that has already ended stays as it is."""

@@ -55,9 +55,8 @@ class _NewJob(Parameters):
     def tuning_knobs(self) -> TuningKnobs:
         given = self.method.supervised.hyperparameters or self.hyperparameters
         named = {_KNOB_OF[name]: value for name, value in given} | {"seed": self.seed}
-        return TuningKnobs(
-            **self.knobs | {n: value for n, value in named.items() if value not in (None, "auto")}
-        )
+        chosen: Json = {name: value for name, value in named.items() if value not in (None, "auto")}
+        return TuningKnobs(**self.knobs | chosen)
 
 
 @routes.post("/fine_tuning/jobs", openapi_extra=takes(_NewJob))

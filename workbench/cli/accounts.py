@@ -62,7 +62,7 @@ def grant(
     tenant: Tenant,
     amount: Annotated[str, typer.Option(help="US dollars.")],
     days: Annotated[float | None, typer.Option(help="How long it lasts. By default, for ever.")] = None,
-    id: Annotated[str, typer.Option(help="Makes the command safe to repeat: an id applies once.")] = "",
+    id: Annotated[str, typer.Option(help="Makes the command safe to repeat: an id names one grant.")] = "",
 ) -> None:
     """Add credit. Whatever expires soonest is spent first."""
     with open_workbench() as bench:
