@@ -15,6 +15,7 @@ from workbench.labs.credits.race import Lane
 from workbench.labs.credits.story import Story, fate, plain, shortfall, when
 
 _MOST_BLOCKS, _MOST_POINTS, _MOST_ROWS = 10, 600, 1_000
+_ROOM_FOR_LABELS = 1.15  # or the legend covers the label of a spend at the top
 
 
 def burn_down(story: Story, at: float) -> go.Figure:
@@ -50,6 +51,7 @@ def burn_down(story: Story, at: float) -> go.Figure:
     scale = 1000 if story.is_dated else 1  # an axis of dates counts in milliseconds
     figure.for_each_trace(lambda trace: trace.update(x=[scale * x for x in trace.x]))
     figure.add_vline(scale * at, line={"color": GREY, "width": 3})
+    highest = float(max(step.balance for step in story.steps))
     return styled(
         figure,
         height=300,
@@ -58,7 +60,7 @@ def burn_down(story: Story, at: float) -> go.Figure:
             "range": [scale * start, scale * end],
             "type": "date" if story.is_dated else "linear",
         },
-        yaxis_title="Credit",
+        yaxis={"title": "Credit", "autorangeoptions": {"include": [highest * _ROOM_FOR_LABELS]}},
         legend_traceorder="normal",
     )
 
