@@ -9,6 +9,14 @@ from test_tools import calls
 
 from workbench.core.resources import ROOT
 
+COUNT_PAUSES = """() => {
+    const old = document.querySelector("[class*=st-key-Approve-]").className;
+    window.paused = [];
+    addEventListener("animationstart", ({ animationName, target }) => {
+        if (animationName === "wb-unread" && target.className !== old) window.paused.push(target);
+    }, true);
+}"""
+
 
 def test_only_a_click_calls_a_users_tool_and_an_approved_action_happens_once(tab, upstream, tmp_path):
     (log := tmp_path / "calls").touch()
@@ -29,8 +37,11 @@ def test_only_a_click_calls_a_users_tool_and_an_approved_action_happens_once(tab
         tab.reload()
         expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "ann"')
         assert log.read_text() == "stock {}\n"
+        expect(tab.get_by_role("button", name="Run")).to_be_disabled()
+        tab.evaluate(COUNT_PAUSES)
         tab.get_by_role("button", name="Approve").dblclick()
         expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "bob"')
+        tab.wait_for_function("[...window.paused].length > 0")  # the new Approve takes no click at first
         click(tab, "Decline")
         expect(tab.get_by_text("With compaction, the last context")).to_be_visible()
         reload(tab, "With compaction, the last context")

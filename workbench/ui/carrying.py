@@ -42,7 +42,10 @@ def _own_code() -> None:
 def _code_form() -> None:
     st.markdown("**Bring your work here**")
     with st.form("code form", border=False):
-        st.text_input("The code from your other browser", key="typed code", autocomplete="off")
+        # As a password, it is neither shown nor kept as a draft.
+        st.text_input(
+            "The code from your other browser", type="password", key="typed code", autocomplete="off"
+        )
         st.form_submit_button("Open that work", on_click=lambda: _open(st.session_state["typed code"]))
     if problem := st.session_state.pop(_PROBLEM, None):
         st.html(callout("Not opened.", problem, "alarm"))

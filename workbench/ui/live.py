@@ -113,8 +113,12 @@ def experiment_view(
         return result
 
     with st.container(horizontal=True, vertical_alignment="center"):
-        again = st.button("Run", f"run {name}", type="primary", icon=":material/play_arrow:", disabled=locked)
-        if again:
+        # To start again in mid-run would hide the actions already taken, and invite them a second time.
+        is_acting = only_on_click and runs.slot(name).busy
+        again = st.button(
+            "Run", f"run {name}", type="primary", icon=":material/play_arrow:", disabled=locked or is_acting
+        )
+        if again and not is_acting:
             runs.start(name, begin, given)
         elif not (locked or only_on_click):
             runs.open(name, begin, given)
