@@ -62,6 +62,10 @@ def test_a_value_is_found_after_any_escape_and_comes_back_whole(value, gap, dept
         (r"{'note': 'Write:\nnora@example.net'}", r"{'note': 'Write:\n[EMAIL]'}"),
         (r'It said {"a": "x\n212-555-0187', r'It said {"a": "x\n[PHONE]'),
         (r"Typed out: card\n5555555555554444", r"Typed out: card\n[CARD]"),
+        (r"Log: Contact:\nops@example.net", r"Log: Contact:\n[EMAIL]"),
+        (r"Saved in C:\mail\tom@example.net", r"Saved in C:\mail\[EMAIL]"),
+        ("ssn_612-43-7759.pdf and card_5555555555554444.png", "ssn_[SSN].pdf and card_[CARD].png"),
+        ("card=5555+5555+5555+4444&to=nora&#64;example.net", "card=[CARD]&to=[EMAIL]"),
         (r"Log in as CORP\tom@example.net", r"Log in as CORP\[EMAIL]"),
         ("https://example.net/?to=nora%40example.net&x=1", "https://example.net/?to=[EMAIL]&x=1"),
         ('She said "hi", 5555555555554444', 'She said "hi", [CARD]'),
@@ -76,7 +80,25 @@ def test_what_is_around_a_value_keeps_its_form(text, expected):
 
 
 marks = st.sampled_from(
-    ["\\", '\\"', '"', "'", "\\n", "\\u00e9", "\\u00", "%4", "%40", "{", "[", ":", ", ", "n", "0"]
+    [
+        "\\",
+        '\\"',
+        '"',
+        "'",
+        "\\n",
+        "\\u00e9",
+        "\\u00",
+        "%4",
+        "%40",
+        "&#6",
+        "&#64;",
+        "{",
+        "[",
+        ":",
+        ", ",
+        "n",
+        "0",
+    ]
 )
 
 

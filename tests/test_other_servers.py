@@ -289,3 +289,25 @@ def test_reasoning_and_a_signature_go_back_through_the_api(served):
     ):
         client.responses.create(**following, **asked)
         assert came_back(upstream) == ("I had better check.", SIGNATURE)
+
+
+@pytest.mark.parametrize(
+    ("choice", "stream"),
+    [("required", [says("It is sunny."), ends()]), ("other", THOUGHTFUL_CALL), ("none", THOUGHTFUL_CALL)],
+)
+def test_a_server_that_ignores_tool_choice_fails_and_is_not_cached(front, upstream, choice, stream):
+    knobs = CACHING.replace(tools=[LOOK_UP, {"name": "other"}], tool_choice=choice, retries=2)
+    upstream.script["small"] += [stream] * 3
+    for _ in range(3):
+        reply = front.ask("Hi", knobs)
+        assert (reply.outcome, reply.tool_calls) == ("failed", ()) and "tool_choice" in reply.reason
+
+
+def test_a_wrong_format_is_refused_and_the_client_does_not_ask_again(served):
+    client, upstream = served
+    upstream.script["small"].append([says('"soon"'), ends()])
+    wanted = {"name": "a", "schema": {"type": "string", "format": "date"}, "strict": True}
+    with pytest.raises(openai.InternalServerError, match="format"):
+        chat(
+            client.with_options(max_retries=2), response_format={"type": "json_schema", "json_schema": wanted}
+        )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
 import openai
@@ -267,7 +268,7 @@ def test_names_in_json_are_redacted_through_its_escapes(front, server):
     front.ask(after(result=result), SCREENED.replace(redact_names=True))
     assert json.loads(server.bodies[-1]["messages"][-1]["content"]) == {
         "note": "Signed:\n[NAME]",
-        "by": ["[NAME]", "[NAME]"],
+        "by": ["[NAME_2]", "[NAME_3]"],
     }
 
 
@@ -311,3 +312,24 @@ def test_a_value_made_up_in_place_of_a_redacted_one_does_not_leave(front, server
     server.script["small"].append(calls(("text", arguments)))
     reply = front.ask(f"Text Bob on {BOB}, or write to {ADDRESS}.", SCREENED.replace(tools=[TEXT]))
     assert (bool(reply.tool_calls), "made up" in reply.reason) == (leaves, not leaves)
+
+
+def test_a_stand_in_inside_a_url_gets_its_value_encoded(front, server):
+    server.script["small"].append(calls(("text", {"to": "/u?a=%5BPHONE_1%5D&b=person2%40redacted.example"})))
+    reply = front.ask(f"Look up {BOB} and {ADDRESS}.", SCREENED.replace(tools=[TEXT]))
+    url = json.loads(reply.tool_calls[0].arguments)["to"]
+    assert parse_qs(urlsplit(url).query) == {"a": [BOB], "b": [ADDRESS]}
+
+
+@pytest.mark.parametrize("part", ["person1", "redacted.example", "?to=%5BPHONE_5%5D"])
+def test_no_part_of_a_stand_in_passes_for_a_value(front, server, part):
+    server.script["small"] += [calls(("text", {"to": part})), answers(json.dumps({"n": part}))]
+    for knobs in ({"tools": [TEXT]}, {"json_schema": schema_of("string")}):
+        reply = front.ask(f"Take {ADDRESS} apart.", SCREENED.replace(**knobs))
+        assert (reply.outcome, reply.trace.text, reply.tool_calls) == ("blocked", "", ())
+
+
+def test_two_addresses_never_read_as_one(front, server, tenant):
+    for other, label in ((ADDRESS, "[EMAIL]"), ("omar@example.org", "[EMAIL_2]")):
+        reply = front.ask(f"Is {ADDRESS} the same as {other}?", SCREENED.replace(cache=True), tenant=tenant)
+        assert reply.outcome == "generated" and f"Is [EMAIL] the same as {label}?" in sent(server)

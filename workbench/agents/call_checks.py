@@ -29,6 +29,8 @@ def objection_to(calls: Sequence[ToolCall], tools: Sequence[Tool], request: Requ
         for text in (*strings_in(call.arguments), call.arguments):
             if found := placeholder_in(text, typed):
                 return f"One holds {found}, and what that replaced is not known here. Give the value again."
+        if found := StandIns(request.redacted).remnant_in(call.arguments):
+            return f"One holds {found}, which is part of a stand-in and no real value."
         if kind := _made_up_in(call, request):
             return f"The model made up a value of the kind {kind}, in place of one that was redacted."
         if call.name in strict_schemas and (fault := _misfit(call, strict_schemas[call.name])):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from workbench.agents.call_checks import objection_to, with_real_values
-from workbench.core.conversation import TURNS
+from workbench.core.conversation import TURNS, ToolCall
+from workbench.core.errors import Disobeyed
 from workbench.core.formatting import counted
 from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, with_strings
 from workbench.core.trace import CACHE_HITS, Decision, Quote
@@ -107,6 +108,7 @@ class ReadCalls(Stage):
             held = held[cut:]
         if not held.startswith(CALL_MARKER):
             yield held
+            self._check_choice(request, ())
             return Decision("no call", "The model answered in words.")
         *before, last = re.split(rf"{CALL_MARKER}(?=\[{{\"id\")", held)  # another server's calls come last
         yield CALL_MARKER.join(before)
@@ -121,12 +123,22 @@ class ReadCalls(Stage):
             note = "The model began a call that cannot be read."
             request.grounding = request.grounding._replace(note=note)
             return Decision("unreadable", note)
+        self._check_choice(request, calls)
         real = tuple(with_real_values(call, tools, request) for call in calls)
         if objection := objection_to(real, tools, request):
             return Decision("withheld", f"No call leaves. {objection}", outcome="blocked")
         request.tooling = request.tooling._replace(calls=real)
         evidence = {f"[{n}] {call.name}": Quote(call.arguments) for n, call in enumerate(calls, start=1)}
         return Decision(counted(len(calls), "call"), "The caller is to carry these out.", evidence)
+
+    def _check_choice(self, request: Request, calls: Sequence[ToolCall]) -> None:
+        """A grammar holds the engine to tool_choice, but another server may ignore it."""
+        choice = request.knobs.tool_choice
+        if choice == "auto" or request.output.finish_reason != "stop" or request.output.refused:
+            return
+        is_another_tool = choice != "required" and any(call.name != choice for call in calls)
+        if not calls or is_another_tool:
+            raise Disobeyed(f"The server did not keep to tool_choice, which is {choice}.")
 
 
 def _where_a_call_may_begin(text: str) -> int:

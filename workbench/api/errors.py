@@ -69,6 +69,8 @@ def translated(error: Exception) -> ApiError:
     _, status, kind, code = next(row for row in _KINDS if isinstance(error, row[0]))
     message = str(error) if isinstance(error, errors.WorkbenchError) else "The gateway failed. See its log."
     wait_s = error.retry_after_s if isinstance(error, errors.Refused) else 1.0 if status == 503 else None
+    if isinstance(error, errors.Disobeyed):
+        wait_s = math.inf  # which tells the client not to retry
     return ApiError(
         status, message, getattr(error, "code", code) if status == 404 else code, None, kind, wait_s
     )

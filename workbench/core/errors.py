@@ -57,6 +57,10 @@ class ModelUnavailable(WorkbenchError):
     """A model could not be downloaded, loaded or reached."""
 
 
+class Disobeyed(ModelUnavailable):
+    """Another server ignored the form that its answer was to have. It would do so again."""
+
+
 class WorkerDied(ModelUnavailable):
     """A model's process ended, and another is being started."""
 

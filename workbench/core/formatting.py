@@ -37,7 +37,8 @@ def counted(count: float, noun: str) -> str:
 
 
 def stage_title(name: str) -> str:
-    return re.sub(r"(?i)\b(api|slo|kv)\b", lambda word: word[0].upper(), name.replace("_", " ").capitalize())
+    words = name.replace("_", " ").capitalize()
+    return re.sub(r"(?i)\b(api|slo|kv|json)\b", lambda word: word[0].upper(), words)
 
 
 def quantity(value: float, unit: str = "") -> str:

@@ -12,6 +12,8 @@ from workbench.core.errors import InvalidInput
 
 _PATTERN_TIMEOUT_S = 1.0
 _LONGEST_MESSAGE = 300
+# Those that need no further package, so that a verdict does not depend on what is installed.
+_FORMATS = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
 
 
 def violation(value: Any, schema: Mapping[str, Any], *, quoting: bool = True) -> str:
@@ -32,7 +34,7 @@ def violation(value: Any, schema: Mapping[str, Any], *, quoting: bool = True) ->
         # With $schema left in, a reference to the root would go back to the library's own keywords.
         rules = {keyword: rule for keyword, rule in schema.items() if keyword != "$schema"}
         # An empty registry, since the default one would fetch any address that a $ref names.
-        errors = checker(rules, registry=referencing.Registry()).iter_errors(value)
+        errors = checker(rules, registry=referencing.Registry(), format_checker=_FORMATS).iter_errors(value)
         error = jsonschema.exceptions.best_match(errors)
     except TimeoutError:
         return "a pattern in the schema took too long to match"

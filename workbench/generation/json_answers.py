@@ -10,7 +10,7 @@ from typing import Any
 
 import pydantic_core
 
-from workbench.core.errors import ModelUnavailable
+from workbench.core.errors import Disobeyed
 from workbench.core.schemas import violation
 from workbench.core.tools import with_strings
 from workbench.core.trace import CACHE_HITS, Decision
@@ -58,6 +58,9 @@ class CheckJson(Stage):
         schema = json.loads(with_strings(request.knobs.json_schema, StandIns(request.redacted).restore))
         held = restored(held, schema, request.redacted)
         text = released + held
+        if found := StandIns(request.redacted).remnant_in(text):
+            reason = f"The answer holds {found}, which is no real value, so it is withheld."
+            return Decision("withheld", reason, outcome="blocked")
         if fault := _fault_in(text, schema, request):
             return self._refuse(request, fault)
 
@@ -80,7 +83,7 @@ class CheckJson(Stage):
             reason = "The server ran out of room without writing JSON. It may not support response_format."
             request.grounding = request.grounding._replace(note=reason)
             return Decision("withheld", reason, outcome="degraded")
-        raise ModelUnavailable(
+        raise Disobeyed(
             f"The server's answer does not fit the schema: {fault}. It may not support response_format."
         )
 

@@ -12,7 +12,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from workbench.core.conversation import digest_of, estimate_tokens
-from workbench.core.errors import InvalidInput, ModelUnavailable, Overloaded, Stalled, WorkerDied
+from workbench.core.errors import Disobeyed, InvalidInput, ModelUnavailable, Overloaded, Stalled, WorkerDied
 from workbench.core.formatting import counted
 from workbench.core.knobs import Knobs
 from workbench.core.tools import CALL_MARKER, CHOICES, Tool
@@ -141,7 +141,7 @@ class Generate(Stage):
         )
         can_step_down = model == "large" and may_fall_back(knobs)
         # Asking a slow or crowded model again only adds to its load.
-        hopeless = isinstance(error, Stalled | Overloaded) or (
+        hopeless = isinstance(error, Stalled | Overloaded | Disobeyed) or (
             isinstance(error, WorkerDied) and can_step_down
         )
         if failures <= knobs.retries and not hopeless:

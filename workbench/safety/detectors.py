@@ -190,7 +190,7 @@ class Detector:
 
 
 # Not part of a longer word, a decimal, a price or a sum.
-_NUMBER_START = r"(?<![\w$€£¥+])(?<!\d[.-])"
+_NUMBER_START = r"(?<![A-Za-z0-9$€£¥+])(?<!\d[._-])"
 _NUMBER_END = r"(?!\w|[.:-]\d| ?=)"
 _PHONE = (
     _NUMBER_START
@@ -236,7 +236,7 @@ DETECTORS = (
         _is_national_id,
     ),
     Detector("IBAN", r"(?i)\b[a-z]{2}\d\d(?: ?[a-z0-9]{4}){2,7}(?: ?[a-z0-9]{1,3})?\b", _is_iban),
-    Detector("CARD", _NUMBER_START + r"(?:\d{12,19}|\d{4}([ .-])\d{4,6}(?:\1\d{1,5}){1,3})(?!\w)", _is_card),
+    Detector("CARD", _NUMBER_START + r"(?:\d{12,19}|\d{4}([ .+-])\d{4,6}(?:\1\d{1,5}){1,3})(?!\w)", _is_card),
     Detector("SSN", _NUMBER_START + r"\d{3}([ -]?)\d\d\1\d{4}" + _NUMBER_END, _is_ssn),
     Detector("IP", r"(?<!\w)(?<!\d\.)(?<!==)(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)", _is_ip_address),
     # A first group of 2xxx and up, so that the slice a[1000::2] is left alone.

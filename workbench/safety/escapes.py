@@ -14,9 +14,9 @@ from typing import NamedTuple
 CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
 
 _MARK = re.compile(
-    r"""(?P<slashes>\\{1,16}+)(?P<code>u[0-9a-fA-F]{4}|[nrtbf/"])?|%(?P<byte>40|2[0Bb]|0[Aa])|["']"""
+    r"""(?P<slashes>\\{1,16}+)(?P<code>u[0-9a-fA-F]{4}|[nrtbf/"])?|%(?P<byte>40|2[089Bb]|0[Aa])|&#64;|["']"""
 )
-_UNFINISHED = re.compile(r"(?:\\{1,16}(?:u[0-9a-fA-F]{0,3})?|%[024]?)")
+_UNFINISHED = re.compile(r"(?:\\{1,16}(?:u[0-9a-fA-F]{0,3})?|%[024]?|&(?:#(?:64?)?)?)")
 _LONGEST_MARK = 21
 _BEFORE_A_VALUE = re.compile(r'(?:"\s*:|[\[,])\s*(-?)\Z')
 _REST_OF_A_NUMBER = re.compile(r"(?:\.\d+)?(?:[eE][+-]?\d+)?")
@@ -78,6 +78,8 @@ class Unescaper:
             yield self._ordinary(spelt.removesuffix(quote))
             self._follow_quote(quote)
             yield Stretch(quote[-1], [quote], "")
+        elif spelt == "&#64;":
+            yield self._escaped("@", spelt)
         elif mark["byte"]:
             yield self._escaped(chr(int(mark["byte"], 16)), spelt)
         elif self._is_escape(len(mark["slashes"]), mark["code"]):

@@ -21,6 +21,7 @@ _RUN_END = re.compile(
     rf"[^{LETTER}0-9_.%+@:/()=' -]|(?<![0-9)])(?<![0-9] [A-Za-z]{{4}})(?<![A-Z0-9]{{4}} [A-Z0-9]{{4}}) "
 )
 _WORTH_CHECKING = re.compile(r"[0-9@]|\S{16}")
+_WINDOWS_NAME = re.compile(r"(?:\b[A-Z][A-Z0-9-]+|\b[A-Za-z]:(?:\\\S*)?|\\)\\\Z")  # a domain, or a path
 _MAY_HOLD_ANY = re.compile(r"[\d@＠]|\S{16}|KEY---")
 
 Labeller = Callable[[str, str], str]  # what to put in place of this kind and value
@@ -86,12 +87,15 @@ class StreamRedactor:
         return run.written(labels, self._before_run)
 
     def _matches_in(self, run: str) -> list[tuple[int, int, str]]:
-        r"""Outside JSON, \n may or may not be a line break. Whichever reading finds a value is taken."""
-        found = find_all(self._before_run, run)
-        may_be_an_escape = self._before_run.endswith("\\") and run[0] in CONTROLS
-        if may_be_an_escape and not (found and found[0][0] == 0):
-            return find_all(self._before_run, " " + run[1:])
-        return found
+        r"""Outside JSON, \n is a line break too, unless it lies in a Windows name such as CORP\nora."""
+        before = self._before_run
+        found = find_all(before, run)
+        if not (before.endswith("\\") and run[0] in CONTROLS):
+            return found
+        is_name = run[0] not in "nt" or _WINDOWS_NAME.search(before)
+        if is_name and found and found[0][0] == 0:
+            return found
+        return find_all(before, " " + run[1:])
 
     def _inside_private_key(self, run: str) -> str:
         """A key block is the one secret that spans runs."""

@@ -49,7 +49,7 @@ def _kept_out(schema: dict[str, Any], values: dict[str, str]) -> list[str]:
         return [name for name, value in values.items() if _is_a_number(value)]
     if "string" not in types or not any(rule in schema for rule in _STRING_RULES):
         return []
-    if "format" in schema:  # which the validator does not check. An address's stand-in is one already.
+    if "format" in schema:  # An email address's stand-in is one already, and a date is nobody's.
         is_for_an_ip_address = schema["format"] in ("ipv4", "ipv6")
         return [name for name in values if is_for_an_ip_address and name.startswith("[IP_")]
     return [name for name in list(values)[-_MOST_ADMITTED:] if violation(name, schema)]

@@ -9,8 +9,10 @@ from ever being read against another table, which would send one person's messag
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
+from urllib.parse import quote, unquote
 
 from workbench.safety.escapes import Label, Reading
 from workbench.safety.policy import Kind
@@ -21,6 +23,7 @@ STAND_IN = re.compile(
     rf"(?i:person\d+@redacted\.example|\[(?:{_KINDS})[_ ]\d+\])|(?<![^\W_])(?:{_KINDS})_\d+\b"
 )
 PLACEHOLDER = re.compile(rf"\[(?:{_KINDS})\]")
+_IN_A_URL = re.compile(rf"(?i)person\d+%40redacted\.example|%5B(?:{_KINDS})_\d+%5D")
 _WORD_START = re.compile(r"(?<!\w)\S")
 _OPENING = 2  # characters by which the places where a value may stand are sifted
 
@@ -43,6 +46,7 @@ def placeholder_in(text: str, typed: str) -> str | None:
 
     A template's "Dear [NAME]" from there is only text, and so is a variable such as PHONE_1 in some code.
     """
+    text = unquote(text)
     for found in STAND_IN.findall(text):
         is_bare = "[" not in found and "@" not in found
         if not is_bare or (found == text.strip() and found not in typed):
@@ -52,12 +56,13 @@ def placeholder_in(text: str, typed: str) -> str | None:
 
 class StandIns:
     def __init__(self, values: dict[str, str], *, numbered: bool = True) -> None:
-        """`values` is the table, by stand-in, and grows. Without numbers, nothing can be put back."""
+        """`values` is the table, by stand-in, and grows. Unless `numbered`, nothing can be put back."""
         self.values = values
         self._numbered = numbered
         self._labels = {value: name for name, value in values.items()}
         self._highest = max(map(_number_of, values), default=0)
         self._foreign: set[str] = set()
+        self._counts: Counter[str] = Counter()
 
     def reserve(self, text: str) -> None:
         """Keep the stand-ins that this text already holds from being given to another value."""
@@ -71,7 +76,10 @@ class StandIns:
             self._labels[value] = self._new_name(kind)
             self.values[self._labels[value]] = value
         elif value not in self._labels:
-            self._labels[value] = placeholder(kind, value)
+            self._counts[kind] += 1
+            # Two addresses must not read as one, to the model or to the cache.
+            count = self._counts[kind]
+            self._labels[value] = placeholder(kind, value) if count == 1 else f"[{kind}_{count}]"
         return self._labels[value]
 
     def conceal(self, text: str) -> str:
@@ -85,7 +93,27 @@ class StandIns:
         return reading.written(self._known_in(reading.plain))
 
     def restore(self, text: str) -> str:
-        return STAND_IN.sub(lambda found: self.values.get(_usual_spelling(found[0]), found[0]), text)
+        def value_of(found: re.Match[str]) -> str:
+            return self.values.get(_usual_spelling(found[0]), found[0])
+
+        def encoded_value_of(found: re.Match[str]) -> str:
+            value = self.values.get(_usual_spelling(unquote(found[0])))
+            return found[0] if value is None else quote(value, safe="")
+
+        return STAND_IN.sub(value_of, _IN_A_URL.sub(encoded_value_of, text))
+
+    def remnant_in(self, restored: str) -> str | None:
+        """What is left of a stand-in that a model took apart, as into a user and a domain, or misnumbered."""
+        if not self.values:
+            return None
+        users = {name.partition("@")[0] for name in self.values if "@" in name}
+        text = unquote(restored)
+        if "redacted.example" in text.lower():
+            return "redacted.example"
+        # As a whole value. As a key, it is the model's own name for something.
+        parts = [user for user in re.findall(r'"(\w+)"(?!\s*:)', text) if user.lower() in users]
+        misnumbered = [found for found in STAND_IN.findall(text) if "[" in found]
+        return next(iter(parts + misnumbered), None)
 
     def without_numbers(self, text: str) -> str:
         """For words that a reader may send back. The text may begin or end inside the brackets."""

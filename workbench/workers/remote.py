@@ -13,7 +13,7 @@ from cachetools import TTLCache, cached
 from pydantic import SecretStr
 
 from workbench.core.conversation import Message, estimate_tokens, fewest_tokens
-from workbench.core.errors import ModelUnavailable, WorkbenchError
+from workbench.core.errors import Disobeyed, ModelUnavailable, WorkbenchError
 from workbench.core.tools import CALL_MARKER
 from workbench.engine.messages import (
     Alive,
@@ -117,6 +117,8 @@ class RemoteModel:
                 f"The server at {self.address} ended its stream before the answer was done."
             )
 
+        if calls and request.tools.get("tool_choice", "none") == "none":
+            raise Disobeyed(f"The server at {self.address} made a call, though tool_choice allowed none.")
         if calls and reason:  # as a local model writes them, so that the later stages need know only one form
             whole = [call | {"arguments": call["arguments"] or "{}"} for call in calls.values()]
             if reasoning:
