@@ -80,8 +80,12 @@ class StoreUnavailable(WorkbenchError):
         logging.getLogger("workbench").warning("%s %s: %s", store, state, cause)
 
 
-def explain(error: ValidationError, prefix: str = "") -> str:
-    """Pydantic's findings on one line, each led by the name of its field."""
-    return "; ".join(
-        f"{prefix}{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()
-    )
+def explain(error: ValidationError, prefix: str = "", *, unknown: str = "") -> str:
+    """Pydantic's findings on one line, each led by its field. `unknown` is what to say of a stray one."""
+    findings = []
+    for problem in error.errors():
+        field = ".".join(map(str, problem["loc"]))
+        is_stray = problem["type"] == "extra_forbidden"
+        message = unknown if unknown and is_stray else problem["msg"]
+        findings.append(f"{prefix}{field}: {message}")
+    return "; ".join(findings)

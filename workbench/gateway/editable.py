@@ -8,10 +8,12 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, explain
 from workbench.core.resources import DATA
 
 Values = dict[str, Any]
+
+_UNKNOWN_KEY = "there is no such key, so check its spelling and its table"
 
 
 class Table(BaseModel):
@@ -39,7 +41,7 @@ def read_editable(kind: type[Kind], home: Path, name: str) -> Kind:
         text = path.read_text("utf-8-sig") if path.exists() else _shipped(name)
         return cast(Kind, _parse(kind, name, text))
     except ValidationError as error:
-        raise WorkbenchError(f"{path} needs fixing: {_problems(error)}.") from None
+        raise WorkbenchError(f"{path} needs fixing: {explain(error, unknown=_UNKNOWN_KEY)}.") from None
     except (OSError, ValueError) as error:
         raise WorkbenchError(f"{path} cannot be read as UTF-8 TOML: {error}.") from None
 
@@ -63,14 +65,3 @@ def _laid_over(own: Values, shipped: Values) -> Values:
         if isinstance(value, dict) and isinstance(shipped.get(key), dict):
             values[key] = _laid_over(value, shipped[key])
     return values
-
-
-def _problems(error: ValidationError) -> str:
-    problems = []
-    for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            problems.append(f"{key}: there is no such key, so check its spelling and its table")
-        else:
-            problems.append(f"{key}: {problem['msg']}")
-    return "; ".join(problems)

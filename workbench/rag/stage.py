@@ -70,13 +70,14 @@ class Retrieve(Stage):
             evidence[f"[{number}] Relevance"] = Score(float(relevance), knobs.min_relevance)
             evidence[f"[{number}] Rank"] = _ranks(candidate)
             evidence[f"[{number}] {candidate.passage.label}"] = Quote(candidate.passage.text)
-        unsafe, stale = len(chosen) - len(request.passages), int(index.stale(time.time()).sum())
+        unsafe = len(chosen) - len(request.passages)
         asides = f" Left out {unsafe} that read like an injection." if unsafe else ""
-        asides += f" Left out {counted(stale, 'stale document')}: re-index to use them." if stale else ""
-        if request.passages:
-            if stale:
-                note = f"Left out {counted(stale, 'stale document')}: re-index to use them."
+        if stale := int(index.stale(time.time()).sum()):
+            note = f"Left out {counted(stale, 'stale document')}: re-index to use them."
+            asides += f" {note}"
+            if request.passages:
                 request.grounding = Grounding(note)
+        if request.passages:
             # A reason is kept where operators read it, so it names no file or heading.
             reason = f"The best of {len(index.passages):,} in {what}.{asides}"
             return Decision(counted(len(request.passages), "passage"), reason, evidence)

@@ -90,9 +90,10 @@ def _with_renewals_numbered(events: list[Event]) -> list[Event]:
     for id, sharing in _sharing_an_id(events).items():
         starts = {event.at for event in sharing}
         expiries = {event.expires for event in sharing}
-        if all(event.kind == Kind.GRANT for event in sharing) and len(starts) == len(expiries) == len(
-            sharing
-        ):
+        are_grants = all(event.kind == Kind.GRANT for event in sharing)
+        starts_differ = len(starts) == len(sharing)
+        expiries_differ = len(expiries) == len(sharing)
+        if are_grants and starts_differ and expiries_differ:
             for number, grant in enumerate(sorted(sharing), start=1):
                 renamed[grant] = grant_event(f"{id} #{number}", grant.amount, grant.at, grant.expires)
     return [renamed.get(event, event) for event in events]
