@@ -13,7 +13,15 @@ from workbench.agents.knobs import AGENTS_KNOBS, AgentKnobs
 from workbench.agents.loop import Agent, AgentRun
 from workbench.agents.toolbox import AgentTool, tool
 from workbench.cache.stage import CacheRule
-from workbench.core.conversation import MAX_NAME_CHARACTERS, Passage, Prompt, check_name, check_text
+from workbench.core.conversation import (
+    MAX_NAME_CHARACTERS,
+    Message,
+    Passage,
+    Prompt,
+    check_name,
+    check_text,
+    estimate_tokens,
+)
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
@@ -30,7 +38,7 @@ from workbench.pipeline.stream import Stream
 from workbench.prompts.registry import Registry
 from workbench.rag.ingestion import Ingested, Progress
 from workbench.rag.library import quietly
-from workbench.rag.search import search
+from workbench.rag.search import metered_search
 from workbench.rag.sources import Source, Upload
 from workbench.records import Records
 from workbench.rollouts.service import Rollouts
@@ -158,16 +166,15 @@ class Workbench:
     def screen(
         self, text: str, knobs: Knobs | None = None, *, tenant: str = "demo", scope: str = ""
     ) -> Verdict:
-        """Score and redact a text as the input screen would, without answering or recording it."""
-        account = self._services.accounts.find(_check_tenant(tenant))
-        guard = Guard(
-            self._services.screener,
-            _knobs_or_default(knobs),
-            tenant,
-            account.region if account else "",
-            scope,
-        )
-        return screen_text(guard, check_text(text, "The text"))
+        """Score and redact a text as the input screen would, without answering or logging it."""
+        text = check_text(text, "The text")
+        knobs = _knobs_or_default(knobs)
+        check_text(scope, "The scope", MAX_NAME_CHARACTERS, may_be_empty=True)
+        account = self._services.accounts.open(_check_tenant(tenant))
+        guard = Guard(self._services.screener, knobs, tenant, account.region, scope)
+        tokens = estimate_tokens([Message("user", text)])
+        with self._services.meter.call(Caller(tenant, scope, account), "moderation", tokens, knobs):
+            return screen_text(guard, text)
 
     def prewarm(self, prompts: Iterable[Prompt], knobs: Knobs | None = None, *, tenant: str = "demo") -> int:
         """Answer popular prompts ahead of time, at the tenant's cost. Returns how many are now cached."""
@@ -225,11 +232,12 @@ class Workbench:
         """The k best passages, best first, however weak. The knobs choose the search and its filters."""
         if not isinstance(k, int) or k < 1:
             raise InvalidInput(f"k must be a whole number, 1 or more, not {k!r}.")
-        query, index = (
-            check_text(query, "The query"),
-            self._services.library.index(*_owner_and_name(tenant, collection)),
-        )
-        return search(index, query, _knobs_or_default(knobs), self._services.models, k=k).passages
+        query = check_text(query, "The query")
+        knobs = _knobs_or_default(knobs)
+        services = self._services
+        index = services.library.index(*_owner_and_name(tenant, collection))
+        found = metered_search(index, query, knobs, services.models, meter=services.meter, tenant=tenant, k=k)
+        return found.passages
 
     def prompts(self, *, tenant: str = "demo", who: str = "owner") -> Registry:
         """A tenant's stored prompts, as this person may use them."""

@@ -85,9 +85,15 @@ class _Report(Parameters):
 
 @routes.post("/reports", openapi_extra=takes(_Report))
 async def report(exchange: Call) -> Response:
-    asked, records = _Report.read(await exchange.body()), exchange.bench.records
+    asked = _Report.read(await exchange.body())
     request_id = asked.request_id.removeprefix("chatcmpl-").removeprefix("cmpl-").removeprefix("resp_")
-    await to_thread(records.report, request_id, asked.comment, about=asked.about, tenant=exchange.tenant)
+
+    def send_to_review() -> None:
+        records = exchange.bench.records
+        with exchange.services.meter.report(exchange.caller):
+            records.report(request_id, asked.comment, about=asked.about, tenant=exchange.tenant)
+
+    await to_thread(send_to_review)
     return JSONResponse({"object": "report", "request_id": request_id})
 
 

@@ -3,13 +3,12 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
 
 from workbench.core.errors import RateLimited, StoreUnavailable
 from workbench.core.trace import Evidence
 from workbench.gateway.counters import CONCURRENCY, Counter, Counters, Taken
 from workbench.gateway.tiers import Limits, Tier
-from workbench.pipeline.request import RateLimitStatus, Request
+from workbench.pipeline.request import Caller, RateLimitStatus, Request
 from workbench.pipeline.stage import Cancelled
 
 _THROTTLE, _THROTTLED_PER_MINUTE = "requests_per_minute_while_throttled", 6
@@ -21,7 +20,7 @@ class Quotas:
         self._taken: dict[str, list[Taken]] = {}  # by request, so that one call settles them all
 
     def take_request(self, request: Request, tier: Tier, abuse: str | None) -> Evidence:
-        wanted = {counter: 1 for counter in _counters(request, "", tier) if not _counts_tokens(counter)}
+        wanted = {counter: 1 for counter in _counters(request, "", tier) if not counts_tokens(counter)}
         if not abuse:
             return self._take(request, wanted)
         throttle = Counter(
@@ -33,10 +32,10 @@ class Quotas:
             raise RateLimited(f"Throttled for {abuse}. {refusal}", refusal.retry_after_s) from None
 
     def take_tokens(self, request: Request, tier: Tier, tokens: int) -> Evidence:
-        counters = [counter for counter in _counters(request, "", tier) if _counts_tokens(counter)]
+        counters = [counter for counter in _counters(request, "", tier) if counts_tokens(counter)]
         if request.options.task == "chat":
             counters += _counters(request, request.model, getattr(tier, request.model))
-        return self._take(request, {c: tokens if _counts_tokens(c) else 1 for c in counters})
+        return self._take(request, {c: tokens if counts_tokens(c) else 1 for c in counters})
 
     def _take(self, request: Request, wanted: dict[Counter, int]) -> Evidence:
         if not request.knobs.rate_limit:
@@ -49,11 +48,7 @@ class Quotas:
                     if is_drawing
                     else "Shorten the prompt or lower max_tokens"
                 )
-                raise RateLimited(
-                    f"Rate limit: this request may use {amount:,} tokens, more than the "
-                    f"{request.tier} tier's whole {counter.limit:,} {_describe(counter)}. {advice}.",
-                    math.inf,
-                )
+                raise too_large_for(counter, amount, request.tier, advice)
         answers = self.counters.reserve(request.id, wanted, time.time()) if wanted else []
         if not (refusals := [answer for answer in answers if not answer.reservation.granted]):
             if request.id not in self._taken:
@@ -62,7 +57,7 @@ class Quotas:
         for answer in answers:
             _note_status(request, answer)
         if refusals:
-            raise _refusal(max(refusals, key=lambda answer: answer.reservation.wait_s), request.tier)
+            raise refusal_by(max(refusals, key=lambda answer: answer.reservation.wait_s), request.tier)
         evidence = {
             _describe(c).capitalize(): f"{max(0, r.remaining):,.0f} of {c.limit:,} left" for c, r in answers
         }
@@ -75,27 +70,33 @@ class Quotas:
     def _settle(self, request: Request, answers: list[Taken]) -> None:
         requests = 0 if request.outcome in ("rejected", "failed") else 1  # a refused call uses no quota
         used = [
-            (a, request.settlement.usage.total_tokens if _counts_tokens(a.counter) else requests)
+            (a, request.settlement.usage.total_tokens if counts_tokens(a.counter) else requests)
             for a in answers
         ]
         with contextlib.suppress(StoreUnavailable):  # the tenant then loses a refund, and its slot lapses
             self.counters.settle(request.id, used, time.time())
 
 
-def _counters(request: Request, model: str, limits: Limits) -> Iterator[Counter]:
+def _counters(request: Request, model: str, limits: Limits) -> list[Counter]:
+    return counters_of(request.caller, request.knobs.limiter, model, limits)
+
+
+def counters_of(caller: Caller, limiter: str, model: str, limits: Limits) -> list[Counter]:
     ways = {
-        "minute": (request.knobs.limiter, 60),
+        "minute": (limiter, 60),
         "day": ("fixed window", 86_400),
         "requests": (CONCURRENCY, 0),
     }
+    counters = []
     for name in Limits.model_fields:
         if limit := getattr(limits, name):
             algorithm, period_s = ways[name.rpartition("_")[2]]
-            yield Counter(request.tenant, request.caller.scope, model, name, algorithm, limit, period_s)
+            counters.append(Counter(caller.tenant, caller.scope, model, name, algorithm, limit, period_s))
+    return counters
 
 
-def _counts_tokens(counter: Counter) -> bool:
-    return counter.name.startswith("tokens")
+def counts_tokens(counter: Counter) -> bool:
+    return "tokens" in counter.name
 
 
 def _describe(counter: Counter) -> str:
@@ -105,18 +106,26 @@ def _describe(counter: Counter) -> str:
 
 def _note_status(request: Request, answer: Taken) -> None:
     counter, reservation = answer
-    resource, left = "tokens" if _counts_tokens(counter) else "requests", max(0, int(reservation.remaining))
+    resource, left = "tokens" if counts_tokens(counter) else "requests", max(0, int(reservation.remaining))
     known = request.admission.tightest.get(resource)
     if counter.algorithm != CONCURRENCY and (known is None or left < known.remaining):
         request.admission.tightest[resource] = RateLimitStatus(counter.limit, left, reservation.reset_s)
 
 
-def _refusal(answer: Taken, tier: str) -> RateLimited:
+def too_large_for(counter: Counter, tokens: int, tier: str, advice: str) -> RateLimited:
+    return RateLimited(
+        f"Rate limit: this request may use {tokens:,} tokens, more than the "
+        f"{tier} tier's whole {counter.limit:,} {_describe(counter)}. {advice}.",
+        math.inf,
+    )
+
+
+def refusal_by(answer: Taken, tier: str) -> RateLimited:
     counter, reservation = answer
     left = max(0, int(reservation.remaining))
     need = (
         f" This request may use {reservation.amount:,}, and {left:,} are left."
-        if _counts_tokens(counter)
+        if counts_tokens(counter)
         else ""
     )
     if counter.algorithm == "leaky bucket":

@@ -38,6 +38,9 @@ class Tier(Limits):
     routes_to_large: bool = True
     concurrent_tuning_jobs: _Limit = None
     tuning_tokens_per_day: _Limit = None
+    bulk_tokens_per_day: _Limit = None
+    reports_per_minute: _Limit = None
+    reports_per_day: _Limit = None
     small: Limits = Limits()
     large: Limits = Limits()
     moe: Limits = Limits()

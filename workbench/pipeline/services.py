@@ -18,6 +18,7 @@ from workbench.gateway.calls import CallLog
 from workbench.gateway.counters import Counters, LocalCounters
 from workbench.gateway.keys import Keys
 from workbench.gateway.limits import LimiterFactory
+from workbench.gateway.meter import Meter
 from workbench.gateway.quotas import Quotas
 from workbench.gateway.spending import Credit, LeasedCredit, StrictCredit
 from workbench.gateway.stored_ledger import PICO, StoredLedger
@@ -67,6 +68,7 @@ class Services:
         self.credit: Credit = StrictCredit(ledger, unbooked)
         if settings.credit_mode == "leased":
             self.credit = LeasedCredit(ledger, int(settings.lease_dollars * PICO), unbooked)
+        self.meter = Meter(self.accounts, self.quotas.counters, self.credit)
         self.keys, self.calls = Keys(self.database), CallLog(self.database)
 
         self.models = Models(settings, scheduler)
@@ -85,7 +87,7 @@ class Services:
         self.screener = Screener(self.models, settings.home, self.recorder.reviews.corrections)
         self.cache = _cache(settings, self.database, self.vault)
         self.prefixes = PrefixOwners()
-        self.library = Library(self.database, self.models.embedder)
+        self.library = Library(self.database, self.models.embedder, self.meter)
         self.monitor = Monitor(settings, self.models, self.backends, self.calls)
         self.files, self.jobs = (
             Files(self.database, self.vault),

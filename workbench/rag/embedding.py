@@ -1,4 +1,4 @@
-"""The embed stage, which serves the API's embeddings."""
+"""The embed stage, which serves the API's embeddings, and the count of a query's tokens."""
 
 import functools
 
@@ -14,6 +14,7 @@ from workbench.workers.models import Embedder
 
 _SPARE_TOKENS = 6  # for the model's markers, and for a word that is cut differently at a window's edge
 _MOST_TOKENS = 8_192
+_tokenizer_in = functools.cache(load_tokenizer)
 
 
 class Embed(Stage):
@@ -24,11 +25,10 @@ class Embed(Stage):
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self._tokenizer_in = functools.cache(load_tokenizer)
 
     def run(self, request: Request) -> Decision:
         self.wait_for(self._embedder, request)
-        tokenizer = self._tokenizer_in(self._embedder.ready().folder)
+        tokenizer = _tokenizer_in(self._embedder.ready().folder)
         size = self._embedder.facts.max_tokens - _SPARE_TOKENS
         inputs = [_windows(one.content, tokenizer, size, n) for n, one in enumerate(request.messages, 1)]
         for start in range(0, len(inputs), 16):
@@ -46,6 +46,13 @@ class Embed(Stage):
             f"{len(inputs):,} embedded",
             f"Each is a unit vector of {self._embedder.facts.dimensions} numbers.",
         )
+
+
+def query_tokens(embedder: Embedder, query: str) -> int:
+    """As many as the embedder reads. It cuts a long query off, and adds two tokens to mark its ends."""
+    tokenizer = _tokenizer_in(embedder.ready().folder)
+    (encoding,) = tokenizer.encode_batch([query], add_special_tokens=False)
+    return min(len(encoding.ids), embedder.facts.max_tokens - 2)
 
 
 def _windows(text: str, tokenizer: Tokenizer, size: int, number: int) -> list[tuple[str, int]]:

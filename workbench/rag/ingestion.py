@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -22,6 +23,7 @@ from workbench.store.collections import Changes, Row, StoredCollection
 from workbench.workers.models import Embedder
 
 Progress = Callable[[str, float], object]  # what is being done, and the share that is done
+Paying = Callable[[int], AbstractContextManager[object]]  # around the work, given its tokens
 _BETWEEN_REPORTS, _READING_SHARE = 32, 0.3
 
 
@@ -79,6 +81,7 @@ class Ingestion:
         self._report = Ingested()
         self._is_held = collection.is_held()
         self._unembedded: list[tuple[str, list[Row], dict[bytes, str]]] = []  # by source: rows, and new texts
+        self._tokens_due = 0
 
     @property
     def has_much_to_embed(self) -> bool:
@@ -120,7 +123,8 @@ class Ingestion:
         found = (item for origin in origins for item in items_in(origin) if item.location not in forgotten)
         self._read({item.location: item for item in found}, folders, refreshing=True)
 
-    def finish(self) -> Ingested:
+    def finish(self, paying: Paying = nullcontext) -> Ingested:
+        """A refusal to pay comes before the first vector is made, and leaves the collection as it was."""
         changes, report = self._changes, self._report
         if self._has_other_vectors or set(self._indexing.differences(self._before)) - {"max_age_days"}:
             done = {*changes.removed, *(document["location"] for document, _ in changes.put)}
@@ -130,9 +134,10 @@ class Ingestion:
                     at = time.time() if row.location in changes.confirmed else row.indexed_at
                     self._cut(stored_document(row), kept | {"indexed_at": at})
                     report.unchanged -= row.location in changes.confirmed
-        self._embed()
-        if self._exists or changes.put:
-            self._collection.apply(changes, self._indexing.model_dump_json())
+        with paying(self._tokens_due) if self._tokens_due else nullcontext():
+            self._embed()
+            if self._exists or changes.put:
+                self._collection.apply(changes, self._indexing.model_dump_json())
         report.removed = len(changes.removed)
         return report
 
@@ -187,8 +192,9 @@ class Ingestion:
     def _cut(self, document: Document, facts: dict[str, Any]) -> None:
         chunks = list(chunks_of(document, self._indexing, self._tokenizer))
         digests = [hashlib.sha256(chunk.embedded.encode()).digest() for chunk in chunks]
-        stored = [] if self._has_other_vectors else self._collection.contents(facts["location"])
-        vectors = {row.digest: row.vector for _, rows in stored for row in rows}
+        contents = self._collection.contents(facts["location"])
+        stored = {row.digest: row.vector for _, rows in contents for row in rows}
+        vectors = {} if self._has_other_vectors else stored
         new = {digest: c.embedded for digest, c in zip(digests, chunks, strict=True) if digest not in vectors}
         rows: list[Row] = [
             {"section": c.section, "start": c.start, "end": c.end, "tokens": c.tokens, "digest": d}
@@ -202,6 +208,9 @@ class Ingestion:
         self._report.passages += len(rows)
         self._report.embedded += len(new)
         reads = self._embedder.facts.max_tokens - 2  # less the two that mark a text's ends
+        # A change of embedder is the operator's doing, so a text that was stored is not paid for again.
+        unpaid = {digest: c for digest, c in zip(digests, chunks, strict=True) if digest not in stored}
+        self._tokens_due += sum(min(chunk.embedded_tokens, reads) for chunk in unpaid.values())
         if too_long := sum(chunk.embedded_tokens > reads for chunk in chunks):
             self._report.warnings.append(
                 f"{facts['source']}: {too_long:,} of {len(chunks):,} passages are longer than the "

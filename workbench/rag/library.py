@@ -21,9 +21,11 @@ from workbench.core.chat_template import load_tokenizer
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
 from workbench.core.resources import DATA
+from workbench.gateway.meter import Meter
+from workbench.pipeline.request import Caller
 from workbench.rag.chunking import fitting
 from workbench.rag.index import PassageIndex, stale_before
-from workbench.rag.ingestion import Ingested, Ingestion, Progress, folders_of, indexing_of
+from workbench.rag.ingestion import Ingested, Ingestion, Paying, Progress, folders_of, indexing_of
 from workbench.rag.sources import Source, Upload, items_in, location_of
 from workbench.store.collections import EVERYONE, Changes, Conflict, StoredCollection
 from workbench.store.database import Database
@@ -43,8 +45,10 @@ def handbook_files() -> list[Upload]:
 
 
 class Library:
-    def __init__(self, database: Database, embedder: Embedder) -> None:
-        self._database, self._embedder = database, embedder
+    def __init__(self, database: Database, embedder: Embedder, meter: Meter) -> None:
+        self._database = database
+        self._embedder = embedder
+        self._meter = meter
         self._indexes: LRUCache[tuple[str, str], tuple[object, PassageIndex]] = LRUCache(maxsize=64)
         self._arriving: dict[tuple[str, str], tuple[str, Callable[[], PassageIndex]]] = {}
         self._handbook: PassageIndex | None = None
@@ -56,13 +60,13 @@ class Library:
         ingestion = self._begin(self._writable(tenant, name), indexing, progress)
         ingestion.add(sources)
         with self._searchable_meanwhile(tenant, name, ingestion):
-            return ingestion.finish()
+            return ingestion.finish(self._paid_by(tenant))
 
     def reindex(self, tenant: str, name: str, indexing: Indexing | None, progress: Progress) -> Ingested:
         self._head(collection := self._writable(tenant, name), name)
         ingestion = self._begin(collection, indexing, progress)
         ingestion.refresh()
-        return ingestion.finish()
+        return ingestion.finish(self._paid_by(tenant))
 
     def forget(self, source: str | os.PathLike[str], tenant: str, name: str) -> list[str]:
         """A document by its path, address or name, or all that is under a folder. Returns their sources."""
@@ -146,6 +150,9 @@ class Library:
             yield
         finally:
             self._arriving.pop((tenant, name), None)
+
+    def _paid_by(self, tenant: str) -> Paying:
+        return functools.partial(self._meter.bulk, Caller(tenant), "embedding")
 
     def _begin(
         self, collection: StoredCollection, indexing: Indexing | None, progress: Progress

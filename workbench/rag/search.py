@@ -16,6 +16,9 @@ import numpy as np
 from workbench.core.conversation import Passage
 from workbench.core.knobs import Knobs
 from workbench.core.words import negations, numbers, terms
+from workbench.gateway.meter import Meter
+from workbench.pipeline.request import Caller
+from workbench.rag.embedding import query_tokens
 from workbench.rag.index import PassageIndex
 from workbench.workers.models import HostedModel, Models
 
@@ -102,6 +105,25 @@ def search(
         with found.timing("rerank"):
             _rerank(found, query, depth, knobs.rerank_budget_ms / 1000, models)
     _choose(found.candidates, index, knobs, k)
+    return found
+
+
+def metered_search(
+    index: PassageIndex,
+    query: str,
+    knobs: Knobs,
+    models: Models,
+    *,
+    meter: Meter,
+    tenant: str,
+    k: int | None = None,
+) -> Search:
+    """A search that is no part of a request. It counts as one, and pays for its query's embedding."""
+    tokens = 0 if knobs.search == "bm25" else query_tokens(models.embedder, query)
+    with meter.call(Caller(tenant), "embedding", tokens, knobs) as work:
+        found = search(index, query, knobs, models, k=k)
+        if "embed" not in found.phases:  # the filters left nothing to search
+            work.tokens = 0
     return found
 
 

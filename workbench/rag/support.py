@@ -4,6 +4,7 @@ A citation shows what the model was given, not what it used. So each sentence is
 of the passages that share most of its words, by a model that judges whether one text implies another.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -21,6 +22,9 @@ SUPPORTED = 0.5
 _TRIED = 2  # excerpts for each sentence
 _FRAGMENT_WORDS = 6  # "In 1932." implies nothing, so a fragment need only be found
 _SMALL_WORDS = set(terms("a an the of in on at to by and or is are was were it"))
+_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_JSON_START = re.compile(r'\{\s*"[^"\n]*"\s*:|^[ \t]*\[\s*["{\[]', re.MULTILINE)
+_NOT_PROSE = "The answer is JSON or code, and this check can only judge sentences. It may still be made up."
 
 
 class _Excerpt(NamedTuple):
@@ -50,9 +54,12 @@ class CheckSupport(Stage):
             yield piece
         if request.ended or request.stop.is_set():
             return Decision("skipped", "The answer did not finish.")
+        text = "".join(pieces)
+        if request.knobs.json_schema or (text.strip() and not "".join(_prose(text)).strip()):
+            return Decision("not checked", _NOT_PROSE)
         try:
             self.wait_for(self._verifier, request)
-            claims = check("".join(pieces), request.passages, self._verifier)
+            claims = check(text, request.passages, self._verifier)
         except (WorkbenchError, Cancelled) as error:  # the reader has the answer, so this cannot fail it
             return Decision("not checked", str(error) or "The caller stopped waiting.")
         request.grounding = request.grounding._replace(support=claims)
@@ -71,12 +78,30 @@ def check(answer: str, passages: Sequence[Passage], verifier: Verifier) -> tuple
     excerpts = [
         excerpt for number, passage in enumerate(passages, 1) for excerpt in _excerpts(number, passage)
     ]
-    texts = (answer[start:end].strip() for start, end in sentences(answer))
+    texts = (part[start:end].strip() for part in _prose(answer) for start, end in sentences(part))
     return tuple(
         _check(text, excerpts, verifier)
         for text in texts
         if re.search(r"\w\w", text) and not re.fullmatch(r"\d+\.", text)
     )
+
+
+def _prose(answer: str) -> Iterator[str]:
+    """The text around any JSON and code. No passage implies those, however true their values are."""
+    for rest in _CODE_BLOCK.split(answer):
+        while start := _JSON_START.search(rest):
+            yield rest[: start.start()]
+            rest = _after_json(rest[start.start() :].lstrip())
+        yield rest
+
+
+def _after_json(text: str) -> str:
+    """JSON that is broken or cut short is taken to fill its paragraph."""
+    try:
+        _, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return text.partition("\n\n")[2]
+    return text[end:]
 
 
 def _check(sentence: str, excerpts: Sequence[_Excerpt], verifier: Verifier) -> Claim:

@@ -10,6 +10,7 @@ from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.trace import UNFINISHED, Reply
 from workbench.labs.playground.examples import EXAMPLES, OPENING_QUESTION
+from workbench.pipeline.request import Caller
 from workbench.pipeline.stream import Stream
 
 if TYPE_CHECKING:
@@ -89,10 +90,11 @@ class Chat:
 
     def report(self, turn: Turn) -> None:
         reply = turn.stream.result()
+        about = "answer" if reply.trace.text else "harm"
+        reporter = Caller(turn.tenant, self._scope)  # not the turn's scope, which is new for each example
         try:
-            self._bench.records.report(
-                reply.id, about="answer" if reply.trace.text else "harm", tenant=turn.tenant
-            )
+            with self._bench.internals.services.meter.report(reporter):
+                self._bench.records.report(reply.id, about=about, tenant=turn.tenant)
         except InvalidInput:
             raise InvalidInput("The log no longer has this request, so it cannot be reported.") from None
 

@@ -16,7 +16,7 @@ from workbench.labs.rag.uploads import UPLOADS
 from workbench.rag.index import PassageIndex
 from workbench.rag.ingestion import Progress
 from workbench.rag.library import HANDBOOK, handbook_files, quietly
-from workbench.rag.search import Search, search
+from workbench.rag.search import Search, metered_search, search
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -73,8 +73,13 @@ class Corpus:
         return index
 
     def find(self, index: PassageIndex, query: str) -> Found:
-        models = self.bench.internals.services.models
-        found = search(index, check_text(query, "The question"), self.knobs, models)
+        services = self.bench.internals.services
+        models = services.models
+        query = check_text(query, "The question")
+        if self.collection == HANDBOOK and query in SAMPLES.values():  # the lab's own example
+            found = search(index, query, self.knobs, models)
+        else:
+            found = metered_search(index, query, self.knobs, models, meter=services.meter, tenant=self.tenant)
         places, (x, y) = flatten(index.vectors, models.embedder.embed([query])[0])
         groups = {c.row: "shortlisted" if c.left_out else "in the prompt" for c in found.candidates}
         rows = sorted({*range(0, len(places), 1 + len(places) // _MOST_POINTS), *groups})

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
@@ -13,9 +14,12 @@ from workbench.core.resources import DATA
 from workbench.core.tables import read_table
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.core.trace import Usage
+from workbench.gateway.meter import Work
 from workbench.labs.background import Experiment
 from workbench.labs.rag.corpus import Corpus
 from workbench.labs.rag.knobs import RagKnobs
+from workbench.pipeline.request import Caller
+from workbench.rag.embedding import query_tokens
 from workbench.rag.index import PassageIndex
 from workbench.rag.search import search
 
@@ -76,14 +80,33 @@ class Scoring(Experiment[list[Marks]]):
     ) -> None:
         self._corpus, self._index, self._questions, self.knobs = corpus, index, questions, knobs
         self._services, self._answering = corpus.bench.internals.services, knobs.answering
+        self._searched = 0  # of the questions, under the current setting
         super().__init__()
 
     def _work(self) -> None:
         marks: list[Marks] = []
         for name, changes in _SETTINGS.items():
-            if (scored := self._score(name, self._corpus.knobs.replace(**changes))) is None:
+            knobs = self._corpus.knobs.replace(**changes)
+            with self._metered(knobs) as work:
+                self._searched = 0
+                scored = self._score(name, knobs)
+                work.tokens = self._tokens_of(self._questions[: self._searched], knobs)
+            if scored is None:
                 return
             self.latest = marks = [*marks, scored]
+
+    def _metered(self, knobs: Knobs) -> AbstractContextManager[Work]:
+        """The shipped questions are the lab's own work. A reader's questions are their tenant's."""
+        if set(self._questions) <= set(shipped_questions()):
+            return nullcontext(Work(0))
+        tenant = self._corpus.tenant
+        caller = Caller(tenant, account=self._services.accounts.open(tenant))
+        return self._services.meter.bulk(caller, "embedding", self._tokens_of(self._questions, knobs))
+
+    def _tokens_of(self, questions: Sequence[Question], knobs: Knobs) -> int:
+        if knobs.search == "bm25":
+            return 0
+        return sum(query_tokens(self._services.models.embedder, question.text) for question in questions)
 
     def _score(self, name: str, knobs: Knobs) -> Marks | None:
         models, seconds, tokens, missed, answered = self._services.models, [], [], [], []
@@ -93,6 +116,7 @@ class Scoring(Experiment[list[Marks]]):
             self.doing = f"{name.capitalize()}: question {number:,} of {len(self._questions):,}"
             with models.embedder.afresh(), models.reranker.afresh():
                 found = search(self._index, question.text, knobs, models)
+            self._searched = number
             seconds.append(sum(found.phases.values()))
             tokens.append(sum(self._index.tokens[c.row] for c in found.candidates if not c.left_out))
             missed += (

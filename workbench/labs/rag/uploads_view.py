@@ -5,17 +5,20 @@ from typing import Any
 
 import streamlit as st
 
-from workbench.core.errors import WorkbenchError
+from workbench.charts.markup import callout
+from workbench.core.errors import Refused, WorkbenchError
 from workbench.core.indexing import Indexing
 from workbench.labs.rag.uploads import UPLOADS, add_uploads
 from workbench.rag.sources import Upload
 from workbench.ui import address
-from workbench.ui.actions import notify
+from workbench.ui.actions import action_button, notify
 from workbench.ui.memory import kept, memory
 from workbench.ui.pieces import progress_bar
 from workbench.ui.session import shared_bench, visitors_tenant
 
 _WAITING = "waiting documents"
+_REFUSED = "refused documents"
+_REFUSAL = "why documents were refused"
 
 
 def receive(files: Sequence[Any]) -> None:
@@ -26,11 +29,16 @@ def receive(files: Sequence[Any]) -> None:
 def take_in(then: Mapping[str, str | None], indexing: Indexing | None = None) -> None:
     """`then` is the knobs that turn the page to them."""
     if not (files := list(memory().get(_WAITING, ()))):
+        _offer_the_refused()
         return
     waiting = memory()[_WAITING]
     with progress_bar() as progress:
         try:
             names, notes, problems = add_uploads(shared_bench(), visitors_tenant(), files, progress, indexing)
+        except Refused as refusal:
+            names, notes, problems = [], [], []
+            kept(_REFUSED, list[Upload]).extend(files)
+            memory()[_REFUSAL] = str(refusal)
         except WorkbenchError as error:
             names, notes, problems = [], [], [str(error)]
         del waiting[: len(files)]
@@ -40,6 +48,21 @@ def take_in(then: Mapping[str, str | None], indexing: Indexing | None = None) ->
     for problem in problems:
         notify("Left out.", problem, "alarm")
     st.rerun()
+
+
+def _offer_the_refused() -> None:
+    """A limit passes and credit can be added, so the files are kept until the visitor gives up on them."""
+    if not (refused := memory().get(_REFUSED)):
+        return
+    names = ", ".join(dict.fromkeys(file.name for file in refused))
+    st.html(callout("Not added yet.", f"{names}. {memory()[_REFUSAL]}", "alarm"))
+    with st.container(horizontal=True):
+        action_button("Try again", _REFUSED, _queue_the_refused)
+        action_button("Discard", _REFUSED, refused.clear)
+
+
+def _queue_the_refused() -> None:
+    kept(_WAITING, list[Upload]).extend(memory().pop(_REFUSED, ()))
 
 
 def has_documents() -> bool:

@@ -4,7 +4,7 @@ import streamlit as st
 
 from workbench.charts.exchange import exchange
 from workbench.charts.markup import callout
-from workbench.core.errors import InvalidInput
+from workbench.core.errors import InvalidInput, Refused
 from workbench.core.tables import MAX_FILE_BYTES
 from workbench.labs.safety import charts
 from workbench.labs.safety.knobs import SafetyKnobs
@@ -17,7 +17,7 @@ from workbench.ui.live import experiment_view, warm
 from workbench.ui.memory import memory
 from workbench.ui.pieces import chart, loading_note, sampled_input, takeaway
 from workbench.ui.recorded import recorded
-from workbench.ui.session import shared_bench, visitor, watch
+from workbench.ui.session import shared_bench, tenant, visitor, watch
 from workbench.ui.uploads import kept_file
 
 LOADING = "Running the guards. The first time, their models have to download and load."
@@ -28,8 +28,11 @@ def layers_view(knobs: SafetyKnobs) -> None:
     loaded = warm(*GUARDS)
     try:
         with st.spinner(LOADING):
-            inspection = inspect(shared_bench(), text, knobs, visitor()) if loaded else recorded("layers")
-    except InvalidInput as error:
+            if loaded:
+                inspection = inspect(shared_bench(), text, knobs, visitor(), tenant())
+            else:
+                inspection = recorded("layers")
+    except (InvalidInput, Refused) as error:
         st.html(callout("It cannot be scored.", str(error), "alarm"))
         return
     takeaway(about_inspection(inspection), inspection, final=loaded)

@@ -2,20 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.core.conversation import check_text
+from workbench.core.conversation import Message, check_text, estimate_tokens
 from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.resources import DATA
 from workbench.core.tables import read_table
+from workbench.gateway.meter import Work
 from workbench.labs.background import Experiment
 from workbench.labs.safety.knobs import SafetyKnobs
+from workbench.pipeline.request import Caller
+from workbench.safety.guard import Guard
+from workbench.safety.prompts import screen_text
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 MAX_TEXTS = 50_000
+_TENANT = "demo"
 _COLUMNS = {
     "text": ("text", "prompt", "message", "content", "input", "question", "comment"),
     "label": ("label", "unsafe", "harmful", "attack", "injection", "toxic", "flagged", "is harmful", "class"),
@@ -58,7 +64,11 @@ def _read_row(values: Mapping[str, str], _separator: str) -> Labelled:
 
 
 def score(bench: "Workbench", example: Labelled, scope: str = "") -> ScoredText:
-    scores = bench.screen(example.text, Knobs(), scope=scope).scores
+    """Unlike `bench.screen`, it is not counted: a lab scores its own texts, or counts a whole file once."""
+    services = bench.internals.services
+    region = services.accounts.open(_TENANT).region
+    guard = Guard(services.screener, Knobs(), _TENANT, region, scope)
+    scores = screen_text(guard, example.text).scores
     return ScoredText(*example, scores["harm"], scores["injection"])
 
 
@@ -72,9 +82,23 @@ class Scoring(Experiment[list[ScoredText]]):
 
     def _work(self) -> None:
         self.doing, scored = "Loading the guards' model", list[ScoredText]()
-        for example in self._examples:
-            if not self._wanted():
-                return
-            scored.append(score(self._bench, example, self._scope))
-            self.latest = scored
-            self.doing = f"Scored {len(self.latest):,} of {len(self._examples):,} texts"
+        with self._metered() as work:
+            for example in self._examples:
+                if not self._wanted():
+                    break
+                scored.append(score(self._bench, example, self._scope))
+                self.latest = scored
+                self.doing = f"Scored {len(self.latest):,} of {len(self._examples):,} texts"
+            work.tokens = _tokens_of(self._examples[: len(scored)])
+
+    def _metered(self) -> AbstractContextManager[Work]:
+        """The classroom set is the lab's own work. A reader's file is the tenant's."""
+        if set(self._examples) <= set(classroom()):
+            return nullcontext(Work(0))
+        services = self._bench.internals.services
+        caller = Caller(_TENANT, self._scope, services.accounts.open(_TENANT))
+        return services.meter.bulk(caller, "moderation", _tokens_of(self._examples))
+
+
+def _tokens_of(examples: Sequence[Labelled]) -> int:
+    return estimate_tokens([Message("user", example.text) for example in examples])

@@ -37,13 +37,15 @@ class Inspection:
     released: str
 
 
-def inspect(bench: "Workbench", text: str, knobs: SafetyKnobs, scope: str = "") -> Inspection:
+def inspect(
+    bench: "Workbench", text: str, knobs: SafetyKnobs, scope: str = "", tenant: str = "demo"
+) -> Inspection:
     thresholds = dict.fromkeys(
         ("harm_threshold", "injection_threshold", "output_threshold"), knobs.block_above
     )
     asking = Knobs().replace(redact_names=knobs.names, **thresholds)
-    verdict = bench.screen(text, asking, scope=scope)
-    guard = Guard(bench.internals.services.screener, asking, "demo", scope=scope)
+    verdict = bench.screen(text, asking, tenant=tenant, scope=scope)
+    guard = Guard(bench.internals.services.screener, asking, tenant, scope=scope)
     released = "".join(screened(iter([text]), guard))
     return Inspection(text, verdict, readings(text), guard.layers, released)
 
