@@ -86,6 +86,14 @@ def test_a_collection_is_embedded_again_for_another_model_and_never_mixes_two(pa
     assert stored(a, tenant)[0] == pytest.approx(by_a[0], abs=1e-4)
 
 
+def test_a_tenant_does_not_pay_again_for_a_change_of_model(pair, tmp_path, tenant):
+    a, b = pair
+    a.ingest(files(tmp_path, "otter"), tenant=tenant)
+    paid = a.bill(tenant).cost
+    assert b.reindex(tenant=tenant).embedded == 1
+    assert b.bill(tenant).cost == paid > 0
+
+
 def test_vectors_are_not_stored_if_another_model_took_the_collection_meanwhile(pair, tmp_path, tenant):
     (a, b), (otter, sloth, koala) = pair, files(tmp_path, "otter", "sloth", "koala")
     a.ingest(otter, tenant=tenant)
