@@ -152,6 +152,6 @@ def test_work_is_carried_to_a_second_browser_which_can_switch_back(visit, second
     expect_only_attempt(second, "guided")
 
     click(second, "Use another browser")
-    expect(second.get_by_text("1 interview attempt and 0 predictions")).to_be_visible()
+    expect(second.get_by_text(re.compile(r"kept apart. 1 interview attempt.*\(mock\)"))).to_be_visible()
     click(second, "Switch to it")
     expect_only_attempt(second, "mock")

@@ -4,9 +4,8 @@ import json
 
 import streamlit as st
 
-from workbench.charts.markup import callout
+from workbench.charts.markup import Html, callout, tag
 from workbench.core.errors import InvalidInput
-from workbench.core.formatting import counted
 from workbench.privacy.visitors import tenant_of
 from workbench.ui.session import shared_bench, visitor
 from workbench.ui.visitor import CODE_HEADER, visitors
@@ -30,6 +29,7 @@ def carry_button() -> None:
 
 def _own_code() -> None:
     st.markdown("**Take your work with you**")
+    st.html(_summary(visitor(), "is open"))
     st.caption(
         "Your work is kept for this browser. Your private code opens it in any other, or here after you "
         "clear your cookies. Whoever has the code can read and change your work."
@@ -59,19 +59,16 @@ def _other_work() -> None:
     st.markdown("**Other work in this browser**")
     for other in others:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(_summary(other))
+            st.html(_summary(other, "is kept apart"))
             st.button("Switch to it", f"switch {other}", on_click=_open, args=(visitors().code_of(other),))
 
 
-def _summary(who: str) -> str:
-    # These bring SQLAlchemy, which a first paint can do without.
-    from workbench.course.interview.progress import Progress
-    from workbench.course.predictions import Predictions
+def _summary(who: str, state: str) -> Html:
+    """The name is the same in every browser. It is from the visitor's id, which opens nothing."""
+    from workbench.course.overview import overview  # it brings SQLAlchemy, which a first paint can do without
 
-    database = shared_bench().internals.services.database
-    attempts = counted(len(Progress(database, tenant_of(who)).all()), "interview attempt")
-    predictions = counted(len(Predictions(database, tenant_of(who)).all()), "prediction")
-    return f"{attempts} and {predictions}, with any drills, documents and prompts"
+    held = overview(shared_bench().internals.services.database, tenant_of(who))
+    return tag("div", tag("b", f"Work {who[:4].upper()}"), f" {state}. {held}", class_="wb-quiet")
 
 
 def _open(code: str) -> None:
