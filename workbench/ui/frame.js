@@ -16,16 +16,38 @@
   // Streamlit hears of typed text only when its box is left. Until then the draft is kept here.
   const BOXES = ":is(.stTextInput, .stTextArea, .stNumberInput, .stChatInput) :is(input[type=text], input[type=number], textarea)";
   const nameOf = (box) => `draft ${location.pathname} ${box.closest("[class*=st-key-]")?.className.match(/st-key-\S+/)}`;
-  let saving;
+  const isAutosaved = (box) => box.closest("[class*=st-key-autosave]");
+  const PAUSE_MS = 1500, LONGEST_UNSAVED_MS = 5000;
+  let saving, unsavedSince;
+  // A mock interview's clock waits neither for the box to be left nor for a pause in the typing.
+  const saveSoon = (box) => {
+    unsavedSince ??= Date.now();
+    const isEnding = /^\s*0:0[0-5]/.test(document.querySelector(".st-key-clock")?.textContent ?? "");
+    const isDue = isEnding || Date.now() - unsavedSince > LONGEST_UNSAVED_MS;
+    saving = setTimeout(() => box.dispatchEvent(new FocusEvent("focusout", { bubbles: true })), isDue ? 0 : PAUSE_MS);
+  };
   addEventListener("input", ({ target: box }) => {
     if (!box.matches(BOXES)) return;
     sessionStorage.setItem(nameOf(box), box.value);
     clearTimeout(saving);
-    // A mock interview's clock does not wait for the box to be left.
-    if (box.closest("[class*=st-key-autosave]")) {
-      saving = setTimeout(() => box.dispatchEvent(new FocusEvent("focusout", { bubbles: true })), 1500);
-    }
+    if (isAutosaved(box)) saveSoon(box);
   }, true);
+
+  // The texts that a box began from or sent. If the server has any other after a reload, another tab wrote it.
+  const knownTo = (box) => JSON.parse(sessionStorage.getItem(`known ${nameOf(box)}`) ?? "[]");
+  const noteText = ({ target: box }) => {
+    if (!box.matches(BOXES) || !isAutosaved(box)) return;
+    unsavedSince = undefined;
+    const known = [...knownTo(box).filter((text) => text !== box.value), box.value];
+    sessionStorage.setItem(`known ${nameOf(box)}`, JSON.stringify(known.slice(-5)));
+  };
+  for (const name of ["focusin", "focusout", "change"]) addEventListener(name, noteText, true);
+  const withDraft = (box, draft) => {
+    if (!isAutosaved(box) || !box.value || draft.startsWith(box.value) || knownTo(box).includes(box.value)) return draft;
+    if (box.tagName === "INPUT") return `${box.value} (another tab) or ${draft} (this tab)`;
+    return `${box.value}\n\n[Another tab saved the text above. This tab had the text below.]\n${draft}`;
+  };
+
   const forget = (box) => sessionStorage.removeItem(nameOf(box));
   const isChat = (element) => element.closest(".stChatInput");
   addEventListener("focusout", ({ target }) => {
@@ -53,9 +75,10 @@
       setTimeout(() => {
         const draft = sessionStorage.getItem(nameOf(box));
         if (draft === null || draft === box.value) return;
+        const text = withDraft(box, draft);
         box.focus({ preventScroll: true });
         // React tracks the value's own setter, and would not notice an assignment.
-        Object.getOwnPropertyDescriptor(Object.getPrototypeOf(box), "value").set.call(box, draft);
+        Object.getOwnPropertyDescriptor(Object.getPrototypeOf(box), "value").set.call(box, text);
         box.dispatchEvent(new Event("input", { bubbles: true }));
       }, 100);
     }

@@ -38,6 +38,9 @@ class Attempt(BaseModel):
     guesses: dict[str, str] = {}
     designs: dict[str, Design] = {}
     notes: dict[str, str] = {}
+    # Versions that another tab's edit displaced, or that came after their step was closed
+    other_guesses: dict[str, list[str]] = {}
+    other_notes: dict[str, list[str]] = {}
     covered: dict[str, list[str]] = {}  # the rubric's points that the reader says they made
     committed: list[str] = []  # the requirements that they picked
     grades: dict[str, Grade] = {}  # that they give their own deep dives, by question

@@ -1,7 +1,7 @@
 """An interview's rules: act, then see the answer. Marks come from checks and from the reader's own ticks."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from statistics import fmean
 
@@ -24,6 +24,7 @@ from workbench.course.whiteboard.diagram import Diagram
 from workbench.course.whiteboard.layout import blank
 from workbench.course.whiteboard.parts import USERS
 from workbench.course.whiteboard.wiring import follow
+from workbench.ui.versions import Versions
 
 MAX_NOTE_CHARACTERS = 20_000
 DESIGN_STEPS = ("architecture", "twist")
@@ -145,19 +146,38 @@ class Interview:
         if self.is_open("clarify") and self.questions_left and question not in self.attempt.asked:
             self.attempt.asked.append(question)
 
-    def guess(self, line: str, text: str) -> None:
+    def guesses_at(self, line: str) -> Versions:
+        return Versions(self.attempt.guesses.get(line, ""), self.attempt.other_guesses.get(line, []))
+
+    def guess(self, line: str, text: str, replaces: Collection[str] | None = None) -> None:
+        edited = self._edited("estimate", self.guesses_at(line), text, replaces)
+        self.attempt.other_guesses[line] = list(edited.others)
         if self.is_open("estimate"):
-            self.attempt.guesses[line] = text
+            self.attempt.guesses[line] = edited.current
 
     def commit(self, requirement: str, picked: bool) -> None:
         if self.is_open("requirements"):
             others = [other for other in self.attempt.committed if other != requirement]
             self.attempt.committed = others + [requirement] * picked
 
-    def write(self, about: str, text: str) -> None:
+    def notes_on(self, about: str) -> Versions:
         """`about` is a step, or one of its questions as `note_key` names it."""
-        if self.is_open(about.partition(" ")[0]):
-            self.attempt.notes[about] = text[:MAX_NOTE_CHARACTERS]
+        return Versions(self.attempt.notes.get(about, ""), self.attempt.other_notes.get(about, []))
+
+    def write(self, about: str, text: str, replaces: Collection[str] | None = None) -> None:
+        step = about.partition(" ")[0]
+        edited = self._edited(step, self.notes_on(about), text[:MAX_NOTE_CHARACTERS], replaces)
+        self.attempt.other_notes[about] = list(edited.others)
+        if self.is_open(step):
+            self.attempt.notes[about] = edited.current
+
+    def _edited(self, step: str, stored: Versions, text: str, replaces: Collection[str] | None) -> Versions:
+        """A closed step's answer stands, but the words that came late are kept beside it."""
+        if replaces is None:
+            replaces = [stored.current]
+        if self.is_open(step):
+            return stored.with_current(text, replaces)
+        return stored.with_other(text, replaces)
 
     def redesign(self, step: str, change: Callable[[Diagram], Diagram]) -> None:
         """A run's results stand until the drawing would run otherwise, so moving a box keeps them."""

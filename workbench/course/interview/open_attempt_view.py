@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import streamlit as st
@@ -11,6 +11,9 @@ from workbench.core.errors import InvalidInput
 from workbench.course.interview.attempt import Attempt
 from workbench.course.interview.interview import Interview
 from workbench.course.interview.progress import Progress
+from workbench.course.interview.walkthrough import STEPS
+from workbench.ui.actions import notify
+from workbench.ui.text_box import Save
 
 
 class OpenAttempt:
@@ -28,6 +31,19 @@ class OpenAttempt:
     def key(self, *parts: str) -> str:
         return " ".join((self.attempt.id, *parts))
 
-    def saving(self, action: Callable[..., object], about: str, key: str) -> dict[str, Any]:
-        """The arguments that make a widget store its value whenever it changes."""
-        return {"key": key, "on_change": lambda: self.do(action, about, st.session_state[key])}
+    def saving(self, step: str, action: Callable[..., object], about: str) -> Save:
+        """What a text box calls with each edit. The step may have been closed since the box was drawn."""
+        came_late = False
+
+        def edit(stored: Interview, text: str, replaces: Collection[str]) -> None:
+            nonlocal came_late
+            action(stored, about, text, replaces)
+            came_late = not stored.is_open(step)
+
+        def save(text: str, replaces: Collection[str]) -> None:
+            self.do(edit, text, replaces)
+            if came_late:
+                kept = "They are kept beside your answer, on that step and in the report."
+                notify(f"{STEPS[step][0]} was closed before your last words arrived.", kept, "caution")
+
+        return save

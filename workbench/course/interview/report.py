@@ -11,6 +11,8 @@ from workbench.course.interview.progress import WEAK_BELOW
 from workbench.course.interview.walkthrough import STEPS, DeepDives, Discussion, Grade, Requirements
 from workbench.course.whiteboard.faces import labels_of
 
+OTHER_VERSION = "from a second tab or typed after the step closed"
+
 
 def report(interview: Interview) -> str:
     attempt, fill = interview.attempt, interview.truth.fill
@@ -31,6 +33,7 @@ def report(interview: Interview) -> str:
         lines += [f"## {STEPS[step][0]}", fill(part.prompt), "\n".join(_work(interview, step))]
         if notes := attempt.notes.get(step, "").strip():
             lines += ["Your notes:", _verbatim(notes)]
+        lines += _other_notes(interview, step)
         lessons = {
             "A strong answer": part.answer,
             "Trade-off": part.tradeoff,
@@ -81,6 +84,7 @@ def _work(interview: Interview, step: str) -> Iterator[str]:
                 attempt.grades.get(text, "not graded"),
             )
             yield f"### {fill(text)}\n\nYours ({grade}):\n\n{_verbatim(notes)}\n"
+            yield from _other_notes(interview, note_key(step, text))
             yield from (f"**{one.capitalize()}.** {fill(getattr(dive, one))}\n" for one in get_args(Grade))
     elif step == "clarify":
         for text, question in walkthrough.clarify.questions.items():
@@ -92,8 +96,16 @@ def _work(interview: Interview, step: str) -> Iterator[str]:
             yours = "none" if guess is None else f"{quantity(guess, line.unit)}, {estimate.verdict}"
             working = f"{line.formula} = {quantity(line.value, line.unit)}"
             yield _item(estimate.mark == 1, f"**{line.title}:** {working}. Yours: {yours}.")
+        for name, estimate in zip(walkthrough.estimate.ask, interview.estimates, strict=True):
+            for other in interview.guesses_at(name).others:
+                yield f"\n{estimate.line.title}: another guess, {OTHER_VERSION}:\n\n{_verbatim(other)}"
     else:
         yield from _design(interview, step)
+
+
+def _other_notes(interview: Interview, about: str) -> Iterator[str]:
+    for other in interview.notes_on(about).others:
+        yield f"Another version, {OTHER_VERSION}:\n\n{_verbatim(other)}\n"
 
 
 def _design(interview: Interview, step: str) -> Iterator[str]:

@@ -8,15 +8,19 @@ import streamlit as st
 from workbench.charts.markup import Html, callout, tag
 from workbench.course.interview import answers_view as answers
 from workbench.course.interview import charts
+from workbench.course.interview.estimates import Checked
 from workbench.course.interview.hints import hints
 from workbench.course.interview.interview import MAX_NOTE_CHARACTERS, Interview, note_key
 from workbench.course.interview.open_attempt_view import OpenAttempt
+from workbench.course.interview.report import OTHER_VERSION
 from workbench.course.interview.walkthrough import DeepDives, Discussion, Grade, Requirements
 from workbench.labs.warm_up import not_loaded
 from workbench.ui.live import warm
 from workbench.ui.memory import showing
 from workbench.ui.pieces import escaped, prose
 from workbench.ui.session import shared_bench
+from workbench.ui.text_box import text_box
+from workbench.ui.versions import Versions
 
 _EXAMPLES = {"B": "40 GB", "$": "$5k", "s": "25 ms", "days": "30", "FLOPs": "6e23"}
 
@@ -56,13 +60,15 @@ def requirements(opened: OpenAttempt, step: str) -> None:
         answers.requirements(part, opened.attempt.committed, opened.fill)
         return
     for text in interview.requirements:
+        picked = text in opened.attempt.committed
+        commit = functools.partial(opened.do, Interview.commit, text)
         st.checkbox(
             escaped(opened.fill(text)),
-            text in opened.attempt.committed,
+            picked,
             disabled=not interview.is_open(step),
             width="stretch",
             wrap=True,
-            **opened.saving(Interview.commit, text, opened.key(step, text)),
+            **showing(opened.key(step, text), picked, commit),
         )
     st.caption("Then say aloud what you would ask, to put a number on each non-functional one.")
 
@@ -71,6 +77,8 @@ def estimate(opened: OpenAttempt, step: str) -> None:
     interview, part = opened.interview, opened.walkthrough.estimate
     if interview.is_revealed(step):
         st.html(charts.estimates(interview.estimates))
+        for name, checked in zip(part.ask, interview.estimates, strict=True):
+            _show_others(interview.guesses_at(name), f"{checked.line.title}: another guess")
         if interview.known.knobs != interview.truth.knobs:
             st.caption(
                 "Checked against what you were told. The answer below also has the numbers that you did "
@@ -79,14 +87,8 @@ def estimate(opened: OpenAttempt, step: str) -> None:
         return
     left, right = st.columns([3, 2], gap="medium")
     for name, checked in zip(part.ask, interview.estimates, strict=True):
-        line = checked.line
-        left.container(key=f"autosave-{name}").text_input(
-            line.title if line.unit in ("", *_EXAMPLES) else f"{line.title} ({line.unit})",
-            opened.attempt.guesses.get(name, ""),
-            placeholder=f"such as {_EXAMPLES.get(line.unit, '1.2k or 3 million')}",
-            disabled=not interview.is_open(step),
-            **opened.saving(Interview.guess, name, opened.key(name)),
-        )
+        with left.container(key=f"autosave-{name}"):
+            _guess_box(opened, name, checked)
         if checked.problem:
             left.html(callout("Not read.", checked.problem, "alarm"))
         elif checked.guess is not None:
@@ -96,7 +98,8 @@ def estimate(opened: OpenAttempt, step: str) -> None:
 
 
 def discuss(opened: OpenAttempt, step: str) -> None:
-    interview, notes = opened.interview, opened.attempt.notes.get(step, "")
+    interview = opened.interview
+    notes = interview.notes_on(step)
     part = opened.walkthrough.step(step)
     assert isinstance(part, Discussion)
     if not interview.is_revealed(step):
@@ -105,8 +108,8 @@ def discuss(opened: OpenAttempt, step: str) -> None:
     answers.model_answer(part, opened.fill)
     left, right = st.columns([3, 2], gap="medium")
     with right:
-        st.html(_quoted(notes))
-        hinted = _hints(notes, {point: opened.fill(why) for point, why in part.points.items()})
+        _show_notes(notes)
+        hinted = _hints(notes.current, {point: opened.fill(why) for point, why in part.points.items()})
         if hinted:
             st.caption("A hint is only the sentence nearest in topic, and may say the opposite. You decide.")
             st.button(
@@ -140,7 +143,7 @@ def deep_dives(opened: OpenAttempt, step: str) -> None:
             _notes_box(opened, step, about, escaped(f"**{title}**"), 130)
             continue
         prose(f"##### {title}")
-        st.html(_quoted(opened.attempt.notes.get(about, "")))
+        _show_notes(opened.interview.notes_on(about))
         answers.dive(dive, opened.fill)
         grade = functools.partial(opened.do, Interview.grade, question)
         grading = showing(opened.key(about, "grade"), opened.attempt.grades.get(question), grade)
@@ -148,18 +151,42 @@ def deep_dives(opened: OpenAttempt, step: str) -> None:
 
 
 def _notes_box(opened: OpenAttempt, step: str, about: str, label: str, height: int) -> None:
-    st.container(key=f"autosave {about}").text_area(
-        label,
-        opened.attempt.notes.get(about, ""),
-        height=height,
-        max_chars=MAX_NOTE_CHARACTERS,
-        disabled=not opened.interview.is_open(step),
-        **opened.saving(Interview.write, about, opened.key(about, "notes")),
-    )
+    notes = opened.interview.notes_on(about)
+    widget = functools.partial(st.text_area, label, height=height, max_chars=MAX_NOTE_CHARACTERS)
+    with st.container(key=f"autosave {about}"):
+        if opened.interview.is_open(step):
+            save = opened.saving(step, Interview.write, about)
+            text_box(opened.key(about, "notes"), notes, save, widget, room=MAX_NOTE_CHARACTERS)
+        else:
+            widget(value=notes.current, key=opened.key(about, "closed"), disabled=True)
+            _show_others(notes, "Another version")
 
 
-def _quoted(notes: str) -> Html:
-    return tag("div", tag("b", "Your notes"), tag("div", notes or "None.", class_="wb-quote"))
+def _guess_box(opened: OpenAttempt, name: str, checked: Checked) -> None:
+    guesses = opened.interview.guesses_at(name)
+    line = checked.line
+    label = line.title if line.unit in ("", *_EXAMPLES) else f"{line.title} ({line.unit})"
+    example = _EXAMPLES.get(line.unit, "1.2k or 3 million")
+    widget = functools.partial(st.text_input, label, placeholder=f"such as {example}")
+    if opened.interview.is_open("estimate"):
+        text_box(opened.key(name), guesses, opened.saving("estimate", Interview.guess, name), widget)
+    else:
+        widget(value=guesses.current, key=opened.key(name, "closed"), disabled=True)
+        _show_others(guesses, "Another guess")
+
+
+def _show_notes(notes: Versions) -> None:
+    st.html(_quoted("Your notes", notes.current or "None."))
+    _show_others(notes, "Another version")
+
+
+def _show_others(versions: Versions, title: str) -> None:
+    for other in versions.others:
+        st.html(_quoted(f"{title}, {OTHER_VERSION}", other))
+
+
+def _quoted(title: str, text: str) -> Html:
+    return tag("div", tag("b", title), tag("div", text, class_="wb-quote"))
 
 
 def _tick(opened: OpenAttempt, step: str, changes: dict[str, bool]) -> None:

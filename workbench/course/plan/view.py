@@ -35,6 +35,10 @@ def _plan_view() -> None:
         if value:
             save_goal(database, tenant, Goal(**dict(read_goal(database, tenant) or goal) | {field: value}))
 
+    def accept_the_date() -> None:
+        if not read_goal(database, tenant):  # another tab may have set a date since this one was drawn
+            save("interview_on", goal.interview_on)
+
     def saving(field: str) -> dict[str, Any]:
         return showing(f"goal {field}", getattr(goal, field), lambda value: save(field, value))
 
@@ -49,7 +53,7 @@ def _plan_view() -> None:
                 "This plan assumes an interview in a week.", "Set your own date and level in the sidebar."
             )
         )
-        st.button("That is my date", on_click=save, args=("interview_on", goal.interview_on))
+        st.button("That is my date", on_click=accept_the_date)
     elif goal.interview_on < today:
         st.html(callout("That date has passed.", "Set your next interview's in the sidebar.", "caution"))
     titles = read_catalogue(bench.settings.home).titles

@@ -1,6 +1,9 @@
 """The Prompts page's other tabs. They leave every rule to the registry, and show its refusals."""
 
+import sys
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
@@ -17,30 +20,40 @@ from workbench.prompts.entry import Entry
 from workbench.prompts.registry import Registry
 from workbench.ui import address
 from workbench.ui.actions import action_button
-from workbench.ui.memory import keeping, memory
+from workbench.ui.memory import keeping, kept, memory
 from workbench.ui.pieces import takeaway
 from workbench.ui.screen import screen
 from workbench.ui.session import shared_bench
+from workbench.ui.text_box import text_box
+from workbench.ui.versions import Versions
 from workbench.ui.workspace import workspace_tenant
 
-_NEW = ("new name", "new template", "new use case", "new tags")
+_NEW = ("new name", "new use case", "new tags")
+_TEMPLATE = "new template"
 
 
 def new_prompt_view(who: str) -> None:
+    def edit(text: str, replaces: Collection[str]) -> None:
+        memory()[_TEMPLATE] = kept(_TEMPLATE, Versions).with_current(text, replaces)
+
     def create() -> None:
         if who not in ("owner", "editor"):
             raise InvalidInput(f"The {who} does not write prompts. Act as the editor or the owner.")
-        name, text, use_case, tags = (memory().get(key, "") for key in _NEW)
+        name, use_case, tags = (memory().get(key, "") for key in _NEW)
+        text = st.session_state[_TEMPLATE]  # what this tab shows, whichever tab typed last
         owner, tags = shared_bench().prompts(tenant=workspace_tenant()), tags.split(",")
         before = {entry.name for entry in owner.find()}
         owner.create(name, text, use_case=use_case, tags=[tag for tag in tags if tag.strip()])
         (created,) = {entry.name for entry in owner.find()} - before  # as the registry spells it
         share(shared_bench(), created, workspace_tenant())
         memory().update(dict.fromkeys(_NEW, ""))
+        edit("", [text])
         address.update({"lab": "Versions", "name": created, "version": None, "against": None})
 
-    for key, label in zip(_NEW, ("Name", "Template", "Use case", "Tags, with commas between"), strict=True):
-        (st.text_area if label == "Template" else st.text_input)(label, **keeping(key, ""))
+    st.text_input("Name", **keeping("new name", ""))
+    text_box(_TEMPLATE, kept(_TEMPLATE, Versions), edit, partial(st.text_area, "Template"), room=sys.maxsize)
+    st.text_input("Use case", **keeping("new use case", ""))
+    st.text_input("Tags, with commas between", **keeping("new tags", ""))
     action_button(
         "Create",
         "prompt",

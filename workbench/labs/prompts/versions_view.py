@@ -1,5 +1,7 @@
 """The Versions tab. A version is shown from the registry alone, and an edit is a draft until it is saved."""
 
+import sys
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,8 +14,10 @@ from workbench.prompts.entry import LABELS, EditConflict, Entry, Version
 from workbench.prompts.registry import Registry
 from workbench.ui import address
 from workbench.ui.actions import action_button, notify
-from workbench.ui.memory import keeping, kept, memory, showing
+from workbench.ui.memory import keeping, kept, memory
 from workbench.ui.screen import screen
+from workbench.ui.text_box import text_box
+from workbench.ui.versions import Versions
 from workbench.ui.workspace import workspace_tenant
 
 _TEMPLATE_HELP = (
@@ -26,6 +30,7 @@ class Draft:
     text: str
     # The branches as the editor saw them on beginning. Only one that has moved since then is a conflict.
     heads: dict[str, int] = field(default_factory=dict)
+    others: Sequence[str] = ()  # what other tabs made of the same version
 
 
 def versions_view(registry: Registry, entry: Entry, who: str) -> None:
@@ -58,22 +63,35 @@ def versions_view(registry: Registry, entry: Entry, who: str) -> None:
 
 
 def _editor(registry: Registry, entry: Entry, base: Version, drafts: dict[int, Draft]) -> None:
+    key = f"draft {workspace_tenant()} {entry.name} {base.number}"
+
     def current() -> Draft:
         return drafts.get(base.number, Draft(base.text, entry.branches))
 
-    def edit(text: str) -> None:
-        if text == base.text:
-            drafts.pop(base.number, None)
+    def versions() -> Versions:
+        return Versions(current().text, current().others)
+
+    def keep(texts: Sequence[str]) -> None:
+        if texts:
+            drafts[base.number] = Draft(texts[0], current().heads, texts[1:])
         else:
-            drafts[base.number] = Draft(text, current().heads)
+            drafts.pop(base.number, None)
+
+    def edit(text: str, replaces: Collection[str]) -> None:
+        others = versions().besides(text, base.text, *replaces)
+        keep(others if text == base.text else [text, *others])
+        if text != base.text:
             address.update({"version": str(base.number)})  # or a newer version would take the draft's place
 
     def save() -> None:
-        _save(registry, entry, base, current())
-        drafts.pop(base.number, None)
+        text = st.session_state[key]  # what this tab shows, whichever tab typed last
+        _save(registry, entry, base, Draft(text, current().heads))
+        keep(versions().besides(text, base.text))
 
-    box = showing(f"draft {workspace_tenant()} {entry.name} {base.number}", current().text, edit)
-    st.text_area(f"Your draft, from v{base.number}", height=110, help=_TEMPLATE_HELP, **box)
+    # With no draft left, as when another tab has saved it, the version's own text is no rival to this tab's.
+    stored = versions() if base.number in drafts or key not in st.session_state else Versions()
+    widget = partial(st.text_area, f"Your draft, from v{base.number}", height=110, help=_TEMPLATE_HELP)
+    text_box(key, stored, edit, widget, room=sys.maxsize)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.text_input("Branch", **keeping("branch", "main"))
         st.text_input("Note", **keeping("note", ""))
