@@ -37,11 +37,15 @@ def test_only_a_click_calls_a_users_tool_and_an_approved_action_happens_once(tab
         tab.reload()
         expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "ann"')
         assert log.read_text() == "stock {}\n"
+        expect(tab.get_by_text("Call 1 of 2")).to_be_visible()
+        expect(tab.get_by_text("waits for your approval", exact=True)).to_have_count(2)
         expect(tab.get_by_role("button", name="Run")).to_be_disabled()
         tab.evaluate(COUNT_PAUSES)
         tab.get_by_role("button", name="Approve").dblclick()
         expect(tab.get_by_test_id("stCode")).to_contain_text('"to": "bob"')
         tab.wait_for_function("[...window.paused].length > 0")  # the new Approve takes no click at first
+        expect(tab.get_by_text("Call 2 of 2")).to_be_visible()
+        expect(tab.get_by_text("approved, and waits")).to_be_visible()
         click(tab, "Decline")
         expect(tab.get_by_text("With compaction, the last context")).to_be_visible()
         reload(tab, "With compaction, the last context")

@@ -1,6 +1,7 @@
 """The Agents lab's pictures."""
 
 import json
+from collections.abc import Callable
 
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
@@ -15,6 +16,7 @@ from workbench.core.formatting import dollars, duration
 from workbench.labs.agents.faults import Faults
 from workbench.labs.agents.growth import Growth
 from workbench.labs.agents.hijack import Defended, Trial
+from workbench.labs.agents.own_tools import AWAITING_APPROVAL, Question
 
 _LONGEST_SHOWN = 240
 
@@ -38,21 +40,34 @@ def context_and_bill(growth: Growth) -> go.Figure:
     figure.update_xaxes(title="Step", dtick=1)
     return styled(
         figure,
-        290,
+        330,
         barmode="stack",
         yaxis_title="Tokens",
         yaxis2={"title": "Bill so far (cents, assumed)", "rangemode": "tozero"},
-        legend2={"x": 0.57, "y": 1.12, "bgcolor": "rgba(0,0,0,0)"},
+        legend=_legend_at(figure.layout.xaxis.domain[0]),
+        legend2=_legend_at(figure.layout.xaxis2.domain[0]),
+        margin={"l": 10, "r": 10, "t": 75, "b": 10},
     )
 
 
-def transcript(run: AgentRun, *, with_stages: bool = False) -> Html:
+def _legend_at(x: float) -> dict[str, object]:
+    """A column above its own plot. Rows would run into each other on a narrow screen."""
+    return {"orientation": "v", "x": x, "xanchor": "left", "y": 1.02, "yanchor": "bottom"}
+
+
+def transcript(
+    run: AgentRun, *, with_stages: bool = False, state_of: Callable[[ToolCall], str] | None = None
+) -> Html:
+    """While the run goes on, `state_of` says what holds up each call of its last step."""
     rows = []
     for number, step in enumerate(run.steps, start=1):
         reply = step.reply
         rows += [row("", tag("b", f"User: {step.asked}"), "", "", "")] if step.asked else []
         said = [tag("div", _brief(reply.text))] if reply.text else []
-        calls = map(_execution, step.executions or map(Execution, reply.tool_calls))
+        if state_of and number == len(run.steps) and not (step.executions or run.ending):
+            calls = [_pending(call, state_of(call)) for call in reply.tool_calls]
+        else:
+            calls = [_execution(done) for done in step.executions or map(Execution, reply.tool_calls)]
         stages = (
             tag("details", tag("summary", "Its stages", class_="wb-quiet"), diagram(reply.trace))
             if with_stages
@@ -71,9 +86,12 @@ def transcript(run: AgentRun, *, with_stages: bool = False) -> Html:
     return table(["Step", "What happened", "Tokens", "Time", "Cost"], rows)
 
 
-def approval_request(call: ToolCall) -> Html:
+def approval_request(question: Question) -> Html:
     text = "Its server does not mark it read-only, so it may change something. These are its arguments."
-    return callout(f"The agent asks to call {call.name}.", text, "caution")
+    title = f"The agent asks to call {question.call.name}."
+    if len(question.of_step) > 1:
+        title = f"Call {question.number} of {len(question.of_step)}. {title}"
+    return callout(title, text, "caution")
 
 
 def arguments_in_full(call: ToolCall) -> str:
@@ -126,14 +144,21 @@ def defence_table(results: list[Defended]) -> Html:
     return table(headings, rows)
 
 
+def _pending(call: ToolCall, state: str) -> Html:
+    return tag("div", _written(call), " ", chip(state, "caution" if state == AWAITING_APPROVAL else ""))
+
+
+def _written(call: ToolCall) -> Html:
+    return tag("code", f"{call.name}({_brief(call.arguments)})")
+
+
 def _execution(done: Execution) -> Html:
     attempts = [chip(one.outcome, "good" if one.outcome == "done" else "caution") for one in done.attempts]
     if done.outcome_unknown:
         attempts.append(chip("outcome unknown", "alarm"))
-    call = tag("code", f"{done.call.name}({_brief(done.call.arguments)})")
     return tag(
         "div",
-        call,
+        _written(done.call),
         " ",
         *(attempts or [chip("not carried out")]),
         tag("div", _brief(done.result), class_="wb-quiet"),

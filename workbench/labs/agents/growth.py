@@ -18,7 +18,7 @@ from workbench.core.trace import Usage
 from workbench.gateway.prices import Price, current_price_book
 from workbench.labs import h100
 from workbench.labs.agents.knobs import AgentLabKnobs
-from workbench.labs.agents.own_tools import Approvals, named_apart, replaying
+from workbench.labs.agents.own_tools import Approvals, calls_to_approve, named_apart, replaying
 from workbench.labs.agents.running import ASKING, WithAgents
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ class Growing(WithAgents[Growth]):
             for server in own_servers or [McpServer(command=SHIPPED_SERVER)]:
                 tools += connections.enter_context(connected(server))
             tools = named_apart(tools)
+            self._tools = tools
             self._load_models()
             self.report("Indexing the handbook")
             self._bench.search("prefill")
@@ -108,7 +109,8 @@ class Growing(WithAgents[Growth]):
         if self.approvals is None:
             return False
         self.doing = "Waiting for your answer"
-        approved = self.approvals.ask(call, self._wanted)
+        of_step = calls_to_approve(self._first.run.steps[-1].reply.tool_calls, self._tools)
+        approved = self.approvals.ask(call, self._wanted, of_step)
         self.doing = _AT_WORK
         if self.stopped_early:
             self._first.stop.set()  # at once, or the calls that were approved beside this one would be made

@@ -1,10 +1,11 @@
 """What stands between the Loop tab and a user's own tools: their approval, and a replay for comparisons."""
 
 import json
+import re
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,14 +15,37 @@ from workbench.agents.toolbox import AgentTool
 from workbench.core.conversation import ToolCall
 from workbench.core.errors import WorkbenchError
 
+UNDER_WAY = "under way"
+AWAITING_APPROVAL = "waits for your approval"
 _POLL_S = 0.1
 
 
 @dataclass
 class Question:
     call: ToolCall
+    of_step: Sequence[ToolCall]  # the step's calls that need approval, this one among them
     id: str = field(default_factory=lambda: uuid.uuid4().hex)  # a server may reuse its calls' ids
     approved: bool | None = None
+
+    @property
+    def number(self) -> int:
+        return 1 + [_identity(call) for call in self.of_step].index(_identity(self.call))
+
+
+def calls_to_approve(calls: Sequence[ToolCall], tools: Sequence[AgentTool]) -> list[ToolCall]:
+    """A call that repeats another is one action, and is asked about once."""
+    read_only = {_spelling(tool.definition.name) for tool in tools if tool.read_only}
+    distinct = {_identity(call): call for call in calls if _spelling(call.name) not in read_only}
+    return list(distinct.values())
+
+
+def _identity(call: ToolCall) -> str:
+    return action_of(replace(call, name=_spelling(call.name)))
+
+
+def _spelling(name: str) -> str:
+    """The model knows calendar.today as calendar_today."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
 class Approvals:
@@ -40,9 +64,23 @@ class Approvals:
     def approved(self) -> list[ToolCall]:
         return [question.call for question in self._questions if question.approved]
 
-    def ask(self, call: ToolCall, is_wanted: Callable[[], bool]) -> bool:
+    def state_of(self, call: ToolCall) -> str:
+        """Of a call in the step that is under way. None is made until every question has its answer."""
+        waiting = self._waiting
+        if waiting is None:
+            return UNDER_WAY
+        identities = [_identity(one) for one in waiting.of_step]
+        if _identity(call) not in identities:
+            return "waits for the other calls"
+        if identities.index(_identity(call)) + 1 >= waiting.number:
+            return AWAITING_APPROVAL
+        answers = {_identity(question.call): question.approved for question in self._questions}
+        return "approved, and waits for the other calls" if answers.get(_identity(call)) else "not allowed"
+
+    def ask(self, call: ToolCall, is_wanted: Callable[[], bool], of_step: Sequence[ToolCall] = ()) -> bool:
         """A run that is stopped, or left alone, has been told no."""
-        question = Question(call)
+        is_listed = _identity(call) in map(_identity, of_step)
+        question = Question(call, of_step if is_listed else [call])
         with self._changed:
             self._questions.append(question)
             self._waiting = question

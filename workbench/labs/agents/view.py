@@ -22,7 +22,9 @@ _LOOP = "agent-loop"
 def draw_growth(growth: Growth) -> None:
     _ask_for_approval()
     chart(charts.context_and_bill(growth), "growth")
-    st.html(charts.transcript(growth.whole, with_stages=True))
+    approvals = _approvals() or Approvals()  # with nobody to ask, a call is simply under way
+    state_of = approvals.state_of if _slot().busy else None
+    st.html(charts.transcript(growth.whole, with_stages=True, state_of=state_of))
     st.caption(
         "The tools are document search, a calculator, sandboxed Python and an MCP server. Each step is a "
         f"request through the pipeline, and all of them share the trace `{growth.whole.trace_id}`."
@@ -71,9 +73,9 @@ def _ask_for_approval() -> None:
     if not (approvals and question):
         return
     with place.container(border=True):
-        st.html(charts.approval_request(question.call))
+        st.html(charts.approval_request(question))
         st.code(charts.arguments_in_full(question.call), "json", wrap_lines=True)
-        with st.container(horizontal=True):
+        with st.container(horizontal=True, key="tool-approval"):
             for label, approved in (("Approve", True), ("Decline", False)):
                 # The key names the question, so a late click cannot answer the next one.
                 st.button(
