@@ -2,7 +2,8 @@
 
 A file's size says nothing of its cost: 8000 x 8000 pixels of one colour are 300 kB as a PNG, and 256 MB once
 decoded. libvips shrinks an image while it reads it, a strip at a time, so most are never held whole. A few
-kinds must be, such as a progressive JPEG. `image_decoding` sees to it that only one is at a time.
+kinds must be, such as a progressive JPEG. Those are limited by the bytes that their decoder would hold, and
+`image_decoding` sees to it that only one is decoded at a time.
 """
 
 import contextlib
@@ -16,11 +17,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyvips
-from PIL import Image
+from PIL import Image, JpegImagePlugin
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 65_500  # the most that a JPEG can have
 
+_MOST_DECODER_BYTES = 200_000_000  # enough for the usual progressive JPEG at the most pixels
 _MOST_KEPT_PIXELS = 4096 * 3072  # a phone's usual photograph
 _LONGEST_KEPT_SIDE = 16_384
 _MOST_PNG_BYTES = 16 * 2**20  # within the limit on a file, since a stored conversation is read again
@@ -51,6 +53,13 @@ class ImageFile(NamedTuple):
     height: int
 
 
+class _HeldWhole(NamedTuple):
+    """A kind of file whose decoder holds the whole image."""
+
+    kind: str
+    bytes_per_pixel: float
+
+
 @contextlib.contextmanager
 def _refusing_damage() -> Iterator[None]:
     try:
@@ -66,9 +75,13 @@ def pixels_in(data: bytes) -> int:
         return _checked_pixels(*_size_of_gif(data))
     header = _header(_decodable(data))
     pixels = _checked_pixels(header.width, header.height)
-    kind = _costly_kind(header)
-    if kind and pixels > MAX_PIXELS // 2:
-        raise TooLarge(f"{MAX_PIXELS // 2 // 10**6} million pixels for {kind}")
+    if held := _held_whole(data, header):
+        most_pixels = _MOST_DECODER_BYTES / held.bytes_per_pixel
+        if pixels > most_pixels:
+            raise TooLarge(
+                f"{most_pixels // 10**6:.0f} million pixels for {held.kind}. "
+                f"A baseline JPEG or a plain PNG may have {MAX_PIXELS // 10**6} million"
+            )
     return pixels
 
 
@@ -109,17 +122,18 @@ def _decodable(data: bytes) -> bytes:
 
 def _without_extra_chunks(png: bytes) -> bytes:
     """A PNG's text and colour profile are compressed too, and could unpack to gigabytes."""
-    kept = bytearray(_PNG)
+    whole = memoryview(png)  # whose slices are not copies
+    kept = [whole[: len(_PNG)]]
     start = len(_PNG)
     while start + 8 <= len(png):
         length, kind = struct.unpack_from(">I4s", png, start)
         end = start + length + 12  # with its length, kind and checksum
         if kind in _PNG_CHUNKS_THAT_SHOW:
-            kept += png[start:end]
+            kept.append(whole[start:end])
         if kind == b"IEND" or not kind.isalpha():
             break
         start = end
-    return bytes(kept)
+    return b"".join(kept)
 
 
 def _first_frame_as_png(gif: bytes) -> bytes:
@@ -153,16 +167,42 @@ def _checked_pixels(width: int, height: int) -> int:
     return width * height
 
 
-def _costly_kind(header: pyvips.Image) -> str | None:
-    """Their decoders hold the whole image, in as much as eight bytes a pixel."""
+def _held_whole(data: bytes, header: pyvips.Image) -> _HeldWhole | None:
     fields = header.get_fields()
-    if "interlaced" in fields and header.interpretation == "cmyk":
-        return "a progressive CMYK JPEG"
-    if "interlaced" in fields and header.interpretation == "rgb16":
-        return "an interlaced PNG of 16-bit colour"
-    if "delay" in fields:
-        return "an animated WebP"
+    if _WEBP.match(data):
+        return _held_of_webp(data, header)
+    if "interlaced" not in fields:
+        return None
+    if data.startswith(_JPEG):
+        # Each scan refines every block, so all the coefficients are kept, in two bytes each.
+        return _HeldWhole("a progressive JPEG with this much colour detail", 2 * _samples_per_pixel(data))
+    sample_bytes = 2 if header.format == "ushort" else 1
+    return _HeldWhole("an interlaced PNG of this colour depth", header.bands * sample_bytes)
+
+
+def _held_of_webp(webp: bytes, header: pyvips.Image) -> _HeldWhole | None:
+    if "delay" in header.get_fields():
+        return _HeldWhole("an animated WebP", 8)  # the canvas and a frame
+    if _is_lossless(webp):
+        return _HeldWhole("a lossless WebP", 4)  # a pixel may be a copy of any earlier one
+    if header.hasalpha():
+        return _HeldWhole("a WebP with transparency", 5)  # which is a lossless image, and a plane for it
     return None
+
+
+def _is_lossless(webp: bytes) -> bool:
+    start = 12  # past the file's own header
+    while (kind := webp[start : start + 4]) not in (b"VP8 ", b"VP8L"):
+        (length,) = struct.unpack_from("<I", webp, start + 4)
+        start += 8 + length + length % 2
+    return kind == b"VP8L"
+
+
+def _samples_per_pixel(jpeg: bytes) -> float:
+    """3 if colour is as fine as brightness (4:4:4), and 1.5 if it has half the resolution (4:2:0)."""
+    components = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg)).layer
+    samples = [across * down for _, across, down, _ in components]
+    return sum(samples) / max(samples)
 
 
 def _as_shown(data: bytes) -> pyvips.Image:

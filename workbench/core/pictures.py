@@ -20,6 +20,7 @@ TILE_SIDE, TILE_TOKENS = 512, 64
 TRANSCRIPT_TOKENS = 96  # the most that the image text guard writes out of one image
 Detail = Literal["auto", "low", "high"]
 _LONGEST_TILED = 2 * TILE_SIDE
+_SIGN_OF_A_MANIFEST = b"digitalSourceType"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Picture:
     width: int
     height: int
     detail: Detail = "auto"
-    # The caller's own file, to look for a manifest in. It is never sent on or stored.
+    # The caller's own file, if it may hold a manifest. It is never sent on or stored.
     as_sent: bytes = field(default=b"", repr=False, compare=False)
 
     @property
@@ -97,7 +98,8 @@ def read_picture(given: object, what: str = "The image", detail: object = "auto"
         raise InvalidInput(f"{what} is over the limit of {limit}.") from None
     except image_files.Unreadable:
         raise InvalidInput(f"{what} is not a whole PNG, JPEG, WebP or GIF file.") from None
-    return Picture(file.data, f"image/{file.format}", file.width, file.height, cast(Detail, detail), data)
+    as_sent = data if _SIGN_OF_A_MANIFEST in data else b""  # or every image would be held twice
+    return Picture(file.data, f"image/{file.format}", file.width, file.height, cast(Detail, detail), as_sent)
 
 
 def encoded(image: "Image", format: str = "png", **options: object) -> Picture:
@@ -112,7 +114,10 @@ def _in_data_url(url: object, what: str) -> bytes:
             f"{what} must be a data URL, such as data:image/png;base64,..., or an uploaded file. This server "
             "fetches no address."
         )
+    body = "".join(body.split())
+    body = body.replace("-", "+").replace("_", "/")  # the alphabet for URLs
+    body += "=="  # padding may have been left out
     try:
-        return base64.b64decode("".join(body.split()) + "==", altchars=b"-_")
+        return binascii.a2b_base64(body)  # which reads text in place, where b64decode makes two copies
     except (binascii.Error, ValueError):
         raise InvalidInput(f"{what}'s data is not base64.") from None
