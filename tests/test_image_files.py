@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 import pyvips
 from PIL import ExifTags, Image, PngImagePlugin
-from upstream import NO_MODEL_STAGES, PROMPT_TOKENS, client_of
+from upstream import NO_MODEL_STAGES, PROMPT_TOKENS, client_of, with_pro_tier
 
 from workbench import InvalidInput, Knobs, Workbench
-from workbench.core.pictures import MAX_IMAGE_BYTES, TRANSCRIPT_TOKENS, encoded, read_picture
+from workbench.core.image_files import pixels_in
+from workbench.core.pictures import MAX_IMAGE_BYTES, TRANSCRIPT_TOKENS, Picture, encoded, read_picture
 from workbench.images import provenance
 from workbench.images.hashing import known_picture
 from workbench.images.screening import image_policy
@@ -152,10 +153,54 @@ def test_what_cannot_be_decoded_in_the_memory_is_refused_by_its_header():
         small = saved(RED, "png")
         return small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
 
-    with pytest.raises(InvalidInput, match="32 million pixels for an interlaced PNG"):
+    with pytest.raises(InvalidInput, match="25 million pixels for an interlaced PNG"):
         read_picture(claiming(6_000, 6_000, 16, True))
+    with pytest.raises(InvalidInput, match="50 million pixels for an interlaced PNG"):
+        read_picture(claiming(8_000, 8_000, 8, True))
     with pytest.raises(InvalidInput, match="pixels a side"):
         read_picture(claiming(500_000, 100, 8, False))
+
+
+@pytest.mark.parametrize(
+    ("mode", "subsampling", "most_millions"),
+    [("RGB", "4:4:4", 33), ("RGB", "4:2:2", 50), ("RGB", "4:2:0", 64), ("L", -1, 64), ("CMYK", -1, 25)],
+)
+def test_a_progressive_jpeg_is_limited_by_the_coefficients_that_it_has(mode, subsampling, most_millions):
+    def claiming(millions, progressive=True):
+        small = saved(RED.convert(mode), "jpeg", progressive=progressive, subsampling=subsampling)
+        size = struct.pack(">BHH", 8, RED.height, RED.width)
+        return small.replace(size, struct.pack(">BHH", 8, 10_000, 100 * millions), 1)
+
+    assert pixels_in(claiming(most_millions)) == most_millions * 10**6
+    assert pixels_in(claiming(64, progressive=False)) == 64 * 10**6
+    with pytest.raises(InvalidInput, match=f"{most_millions} million pixels"):
+        read_picture(claiming(most_millions + 1))
+
+
+@pytest.mark.parametrize(
+    ("alpha", "options", "kind"),
+    [
+        (255, {"lossless": True}, "a lossless WebP"),
+        (255, {"lossless": True, "icc_profile": b"odd"}, "a lossless WebP"),
+        (128, {}, "a WebP with transparency"),
+        (255, {"save_all": True, "append_images": [BLUE]}, "an animated WebP"),
+    ],
+)
+def test_a_webp_is_limited_if_its_decoder_holds_it_whole(monkeypatch, alpha, options, kind):
+    monkeypatch.setattr("workbench.core.image_files._MOST_DECODER_BYTES", 3 * RED.width * RED.height)
+    assert read_picture(saved(RED, "webp")).width == RED.width
+    with pytest.raises(InvalidInput, match=kind):
+        read_picture(saved(Image.new("RGBA", RED.size, (255, 0, 0, alpha)), "webp", **options))
+
+
+def test_a_caller_over_the_request_limit_is_refused_before_any_image_is_decoded(elsewhere):
+    with_pro_tier(elsewhere.settings.home, "requests_per_day = 1")
+    pro = PLAIN.replace(tier="pro", max_tokens=1)
+    damaged = about(Picture(b"not an image", "image/png", 1, 1), "Hi")
+
+    assert "not a whole" in elsewhere.ask(damaged, pro).reason
+    assert elsewhere.ask(about(encoded(RED), "Hi"), pro).outcome == "generated"  # a refusal uses no quota
+    assert "Rate limit" in elsewhere.ask(damaged, pro).reason
 
 
 @pytest.mark.parametrize("format", ["png", "jpeg", "webp"])

@@ -31,7 +31,7 @@ from workbench.gateway.routing import Conditions, choose_model, may_fall_back
 from workbench.gateway.spending import Credit
 from workbench.gateway.stored_ledger import PICO, Charge
 from workbench.gateway.tiers import Tier
-from workbench.pipeline.request import Admission, Request, Routing, Settlement
+from workbench.pipeline.request import Request, Routing, Settlement
 from workbench.pipeline.stage import Stage
 from workbench.settings import Settings
 
@@ -57,27 +57,14 @@ class Admit(Stage):
         self._throttled, self._trim = throttled, trim
 
     def run(self, request: Request) -> Decision:
-        knobs = request.knobs
-        read = read_messages if request.options.task == "chat" else read_inputs
-        messages = [] if request.options.sound else read(request.prompt)
-        if knobs.normalise:
-            messages = [replace(message, content=_normalise(message.content)) for message in messages]
-        _check_schema(knobs)
-        check_choice(knobs.tool_choice, read_tools(knobs.tools))
-        request.messages, dropped_turns = messages, 0
-        if self._trim and request.options.task == "chat":
-            request.messages, dropped_turns = self._trim(messages, knobs)
-        account = request.caller.account or self._accounts.open(request.tenant)
-        tier = self._accounts.terms(name := account.tier if knobs.tier == "account" else knobs.tier)
-        request.admission = Admission(
-            account, name, tier.priority, tier.requests_per_minute, dropped_turns=dropped_turns
-        )
-        self._enter(request)
-        abuse = (
-            self._throttled((request.tenant, request.caller.scope), time.time())
-            if knobs.monitor_abuse
-            else None
-        )
+        if request.has_images:
+            # To read an image is to decode it, which a caller who is over a limit must not cost us.
+            limits = self._check_limits(request)
+            messages = self._read(request)
+        else:
+            # Text is cheap to read, and the log can then show what was refused.
+            messages = self._read(request)
+            limits = self._check_limits(request)
         return Decision(
             "admitted",
             f"Well formed and within the limits of the {request.tier} tier.",
@@ -85,9 +72,42 @@ class Admit(Stage):
                 "Tenant": request.tenant,
                 "Messages": len(messages),
                 "Characters": sum(len(message.content) for message in messages),
-                **self._quotas.take_request(request, tier, abuse),
+                **limits,
             },
         )
+
+    def _read(self, request: Request) -> list[Message]:
+        """Returns every message, though the request keeps only those that may fit the window."""
+        knobs = request.knobs
+        read = read_messages if request.options.task == "chat" else read_inputs
+        messages = [] if request.options.sound else read(request.prompt)
+        if knobs.normalise:
+            messages = [replace(message, content=_normalise(message.content)) for message in messages]
+        _check_schema(knobs)
+        check_choice(knobs.tool_choice, read_tools(knobs.tools))
+        request.messages = messages
+        if self._trim and request.options.task == "chat":
+            request.messages, dropped_turns = self._trim(messages, knobs)
+            request.admission = replace(request.admission, dropped_turns=dropped_turns)
+        return messages
+
+    def _check_limits(self, request: Request) -> Evidence:
+        knobs = request.knobs
+        account = request.caller.account or self._accounts.open(request.tenant)
+        name = account.tier if knobs.tier == "account" else knobs.tier
+        tier = self._accounts.terms(name)
+        request.admission = replace(
+            request.admission,
+            account=account,
+            tier=name,
+            priority=tier.priority,
+            requests_per_minute=tier.requests_per_minute,
+        )
+        self._enter(request)
+        abuse = None
+        if knobs.monitor_abuse:
+            abuse = self._throttled((request.tenant, request.caller.scope), time.time())
+        return self._quotas.take_request(request, tier, abuse)
 
     def _enter(self, request: Request) -> None:
         """Load is counted from here, so that those who wait for an encoder count too."""
