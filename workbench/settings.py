@@ -59,6 +59,7 @@ class Settings(BaseSettings):
     stream_lifetime_s: float = Field(default=60, gt=0, le=86_400)
     background_lifetime_s: float = Field(default=600, gt=0, le=86_400)
     max_body_bytes: int = Field(default=4 * 2**20, ge=1024)
+    body_room_bytes: int = Field(default=40 * 2**20, ge=2**20)  # of large bodies, held at once
     log_key: SecretStr | None = Field(default=None, min_length=32)  # in place of the home's log.key
     harm_model: str | None = None  # any text classifier, in place of ours
     harm_labels: str = ""  # those that mean harm, separated by commas

@@ -51,11 +51,16 @@ class BackgroundRun:
         self._decided = threading.Event()
         self._lifetime = threading.Timer(exchange.settings.background_lifetime_s, self._expire)
         self._lifetime.daemon = True
+        self._share = exchange.share.hand_over()  # its body stays in memory after the call has ended
 
     def start(self) -> Json:
         """Returns once it is admitted, so that a bad request or a rate limit is still a proper error."""
-        self._retention_s = 86_400 * self._services.recorder.retention_days(self._request)
-        self._runner.start(self._request)
+        try:
+            self._retention_s = 86_400 * self._services.recorder.retention_days(self._request)
+            self._runner.start(self._request)
+        except Exception:
+            self._share.release_from_a_thread()
+            raise
         self._decided.wait()
         if not self._is_accepted:
             raise self._why_not_accepted or failure(self._request)
@@ -69,8 +74,11 @@ class BackgroundRun:
             self._accept()
         elif isinstance(event, Done):
             self._decided.set()
-            if self._is_accepted:
-                self._finish(event)
+            try:
+                if self._is_accepted:
+                    self._finish(event)
+            finally:
+                self._share.release_from_a_thread()
 
     def _accept(self) -> None:
         """Before any model runs, so that a response which cannot be stored costs nothing."""

@@ -1,7 +1,6 @@
 """Chat completions, whole or as server-sent events."""
 
 import time
-from asyncio import to_thread
 from collections.abc import AsyncIterator
 from dataclasses import asdict, replace
 
@@ -9,7 +8,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from workbench.api.chat_request import ChatRequest
-from workbench.api.content import with_uploads
+from workbench.api.content import fetch_uploads, with_uploads
 from workbench.api.errors import ApiError, failure
 from workbench.api.exchange import Call, Exchange, event_stream
 from workbench.api.openapi import takes
@@ -27,11 +26,16 @@ _ANSWERS_STAGES = ("generate", "read_calls", "screen_output", "check_json")
 
 
 def plan_chat(body: Json, services: Services, tenant: str) -> Plan:
+    plan = _plan(body, services)
+    return plan._replace(prompt=with_uploads(plan.prompt, services.files, tenant))
+
+
+def _plan(body: Json, services: Services) -> Plan:
     asked = ChatRequest.read(body)
     knobs = asked.resolve_knobs(operators_knobs(services.settings), services.settings)
     options = Options(choices=asked.n, top_logprobs=asked.alternatives(), strict_schema=asked.is_strict)
     return Plan(
-        with_uploads(asked.conversation(), services.files, tenant),
+        asked.conversation(),
         knobs,
         options,
         lambda request, tokens: Completion(request).whole(tokens),
@@ -40,9 +44,9 @@ def plan_chat(body: Json, services: Services, tenant: str) -> Plan:
 
 @routes.post("/chat/completions", openapi_extra=takes(ChatRequest))
 async def chat_completions(exchange: Call) -> Response:
-    arguments = (body := await exchange.body(with_images=True)), exchange.services, exchange.tenant
-    # A thread costs a tenth of a millisecond, so only a call that reads the database takes one.
-    plan = await to_thread(plan_chat, *arguments) if exchange.names_a_file else plan_chat(*arguments)
+    body = await exchange.body(with_images=True)
+    plan = _plan(body, exchange.services)
+    await fetch_uploads(exchange, plan.prompt)
     if not body.get("stream"):
         return await answer_whole(exchange, plan)
 

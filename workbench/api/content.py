@@ -1,8 +1,10 @@
 """A message's content: text, or parts that may hold images. Chat and Responses spell those differently."""
 
+from asyncio import to_thread
 from typing import Any
 
 from workbench.api.errors import ApiError
+from workbench.api.exchange import Exchange
 from workbench.api.parameters import text_of
 from workbench.api.plan import Json
 from workbench.core.pictures import MAX_IMAGE_BYTES, MAX_IMAGES
@@ -30,17 +32,38 @@ def content_of(content: Any, param: str) -> str | list[Json]:
 
 
 def with_uploads(messages: list[Json], files: Files, tenant: str) -> list[Json]:
+    for image in _named_by_id(messages):
+        _checked_size(image, files, tenant)
+        image["url"] = b"".join(files.chunks(tenant, image["file_id"]))
+    return messages
+
+
+async def fetch_uploads(exchange: Exchange, messages: list[Json]) -> None:
+    """For a live call. An uploaded image takes as much memory as one in the body, so it needs room too."""
+    images = _named_by_id(messages)
+    if not images:
+        return  # a thread costs a tenth of a millisecond, so only a call that reads the database takes one
+    files = exchange.services.files
+    tenant = exchange.tenant
+    file_bytes = await to_thread(sum, (_checked_size(image, files, tenant) for image in images))
+    as_base64 = file_bytes * 4 // 3
+    await exchange.share.grow_to(exchange.share.size + as_base64, tenant)
+    await to_thread(with_uploads, messages, files, tenant)
+
+
+def _named_by_id(messages: list[Json]) -> list[Json]:
     parts = (
         part for message in messages if isinstance(message["content"], list) for part in message["content"]
     )
     by_id = [image for part in parts if (image := part.get("image_url")) and image.get("file_id")]
-    for image in by_id[:MAX_IMAGES]:  # the pipeline refuses more
-        if files.get(tenant, image["file_id"]).size > MAX_IMAGE_BYTES:
-            raise ApiError(
-                400, f"The image {image['file_id']} is over the limit of {MAX_IMAGE_BYTES >> 20} MB."
-            )
-        image["url"] = b"".join(files.chunks(tenant, image["file_id"]))
-    return messages
+    return by_id[:MAX_IMAGES]  # the pipeline refuses more
+
+
+def _checked_size(image: Json, files: Files, tenant: str) -> int:
+    size = files.get(tenant, image["file_id"]).size
+    if size > MAX_IMAGE_BYTES:
+        raise ApiError(400, f"The image {image['file_id']} is over the limit of {MAX_IMAGE_BYTES >> 20} MB.")
+    return size
 
 
 def _image(part: Any) -> Json | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import IO, Annotated, Any
@@ -14,6 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from workbench.api.body_room import SMALL_BYTES, BodyRoom, Share
 from workbench.api.errors import ApiError
 from workbench.bench import Workbench
 from workbench.core.knobs import Knobs
@@ -24,20 +26,23 @@ _CLIENT_LEFT = 499  # what nginx logs when the client leaves before an answer
 _BODY_WITH_IMAGES = 50 * 2**20
 _FORM_BYTES = 8_192  # room for what a form has besides its file
 _CLIENT_TIMEOUT_S = 30  # to send its body, or to take what it is sent
+_PACE_BYTES_PER_S = 2**20  # asked of a client that holds room which others are waiting for
+_MOST_BEHIND_S = 10  # how far it may fall behind that pace
 
 
 class Exchange:
     caller: Caller
 
-    def __init__(self, bench: Workbench, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, bench: Workbench, room: BodyRoom, scope: Scope, receive: Receive, send: Send) -> None:
         self.bench, self.services, self.settings = bench, bench.internals.services, bench.settings
         self.http, self._send = starlette.requests.Request(scope, receive), send
         self.id = f"req_{uuid.uuid4().hex}"
         self._request: Request | None = None
         self._uploads = contextlib.ExitStack()
+        self._room = room
+        self.share = Share(room)
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
-        self.names_a_file = False
         self.status: int | None = None  # until the response begins
 
     @property
@@ -48,10 +53,9 @@ class Exchange:
         """A body that holds images may be larger, unless the operator has chosen the limit."""
         usual = self.settings.max_body_bytes
         is_widened = with_images and "max_body_bytes" not in self.settings.model_fields_set
-        data = b"".join([block async for block in self._blocks(_BODY_WITH_IMAGES if is_widened else usual)])
+        data = await self._read_whole(_BODY_WITH_IMAGES if is_widened else usual)
         if len(data) > usual and b"data:image" not in data:
             raise ApiError(413, f"The body is over the limit of {usual:,} bytes.", "request_too_large")
-        self.names_a_file = b'"file_id"' in data
         try:
             body = pydantic_core.from_json(data, allow_inf_nan=False)
         except ValueError as error:
@@ -111,6 +115,14 @@ class Exchange:
         await self._send(message)
 
     async def close(self) -> None:
+        try:
+            await self._end_call()
+        finally:
+            # A connection that is kept alive holds its last scope, and through it would hold the prompt.
+            del self.http.scope["exchange"]
+            self.share.release()
+
+    async def _end_call(self) -> None:
         self._uploads.close()
         if request := self._request:
             self._lifetime.cancel()
@@ -125,20 +137,58 @@ class Exchange:
             tenant = self.tenant if hasattr(self, "caller") else ""
             self.services.calls.add_refusal(self.id, tenant, self.http.scope["path"], self.status)
 
+    async def _read_whole(self, most_bytes: int) -> bytearray:
+        """A large body waits for room first. One of unknown length waits once it proves to be large."""
+        if self._declared_bytes <= most_bytes:  # or it is refused, with no wait
+            await self.share.grow_to(self._declared_bytes, self.tenant)
+        data = bytearray()
+        async for block in self._blocks(most_bytes):
+            data += block
+            if len(data) > max(SMALL_BYTES, self.share.size):
+                # All at once, since bodies that each held a part could wait for one another for ever.
+                await self.share.grow_to(most_bytes, self.tenant)
+        self.share.shrink_to(len(data))
+        return data
+
+    @property
+    def _declared_bytes(self) -> int:
+        return int(self.http.headers.get("content-length", 0))
+
     async def _blocks(self, most_bytes: int) -> AsyncGenerator[bytes, None]:
         """The client gets longer for each megabyte that it has sent."""
-        size, began, blocks = 0, self._loop.time(), self.http.stream()
-        while max(size, int(self.http.headers.get("content-length", 0))) <= most_bytes:
-            try:
-                async with asyncio.timeout_at(began + _CLIENT_TIMEOUT_S + 5 * size / 2**20):
-                    block = await anext(blocks, None)
-            except (TimeoutError, starlette.requests.ClientDisconnect):
-                raise ApiError(408, "The body did not arrive in time.") from None
-            if block is None:
+        size = 0
+        deadline = self._loop.time() + _CLIENT_TIMEOUT_S
+        paced_deadline = math.inf
+        has_more = True
+        while max(size, self._declared_bytes) <= most_bytes:
+            if not has_more:
                 return
+            if self.share.size:  # so that a fast start cannot pay for a long stall
+                paced_deadline = min(paced_deadline, self._loop.time() + _MOST_BEHIND_S)
+            message = await self._receive_by(deadline, paced_deadline)
+            block = message.get("body", b"")
+            has_more = message.get("more_body", False)
             size += len(block)
-            yield block
+            paused_at = self._loop.time()
+            if size <= most_bytes:
+                yield block
+            deadline += self._loop.time() - paused_at  # a wait for room is not the client's doing
+            deadline += 5 * len(block) / 2**20
+            paced_deadline += len(block) / _PACE_BYTES_PER_S
         raise ApiError(413, f"The body is over the limit of {most_bytes:,} bytes.", "request_too_large")
+
+    async def _receive_by(self, deadline: float, paced_deadline: float) -> Message:
+        """The second deadline holds only while others wait for room, so a slow link is otherwise served."""
+        while (now := self._loop.time()) < deadline:
+            if now > paced_deadline and self._room.is_wanted:
+                raise ApiError(408, "The body arrived too slowly, while others were waiting for its room.")
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1):  # and then look again
+                    message = await self.http.receive()
+                if message["type"] == "http.disconnect":
+                    break
+                return message
+        raise ApiError(408, "The body did not arrive in time.")
 
     def _hear(self, event: Event) -> None:
         """Called on the request's thread."""

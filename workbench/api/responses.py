@@ -12,7 +12,7 @@ from workbench.api import background
 from workbench.api import response_shapes as shapes
 from workbench.api.background_state import answered_record, backgrounds_of
 from workbench.api.chat import finish_reason
-from workbench.api.content import with_uploads
+from workbench.api.content import fetch_uploads, with_uploads
 from workbench.api.errors import ApiError
 from workbench.api.exchange import Call, Exchange, event_stream
 from workbench.api.openapi import takes
@@ -33,7 +33,8 @@ routes = APIRouter()
 def plan_response(body: Json, services: Services, tenant: str) -> Plan:
     if (asked := ResponseRequest.read(body)).background:
         raise unsupported("background", "background, in a batch,")
-    return _plan(asked, services, tenant)
+    plan = _plan(asked, services, tenant)
+    return plan._replace(prompt=with_uploads(plan.prompt, services.files, tenant))
 
 
 def _plan(asked: ResponseRequest, services: Services, tenant: str) -> Plan:
@@ -45,7 +46,7 @@ def _plan(asked: ResponseRequest, services: Services, tenant: str) -> Plan:
     is_strict = asked.text.format.model_dump().get("strict") is True
     options = Options(strict_schema=is_strict, stand_ins=history.stand_ins)
     return Plan(
-        with_uploads(messages, services.files, tenant),
+        messages,
         knobs,
         options,
         functools.partial(conclude, asked, services),
@@ -56,6 +57,7 @@ def _plan(asked: ResponseRequest, services: Services, tenant: str) -> Plan:
 async def create_response(exchange: Call) -> Response:
     asked = ResponseRequest.read(await exchange.body(with_images=True))
     plan = await to_thread(_plan, asked, exchange.services, exchange.tenant)
+    await fetch_uploads(exchange, plan.prompt)
     if asked.background:
         queued = await to_thread(background.BackgroundRun(exchange, asked, plan).start)
         return (

@@ -122,7 +122,8 @@ class Monitor:
             request, at = self._finished.popleft()
             assert request.reply
             self._recent.append(one := Observation.of(request, request.reply, at))
-            if request.outcome == "failed" and self._may_keep_text(request):
+            # Images are not kept for a replay, since a hundred requests with them could be gigabytes.
+            if request.outcome == "failed" and not request.has_images and self._may_keep_text(request):
                 self._failed[request.id] = _as_sent(request)
             if request.caller.scope != PROBE_SCOPE:
                 self._prometheus.observe(one)
