@@ -90,7 +90,8 @@ def _contents(opened: OpenAttempt) -> None:
     by_title = {title: step for step, title in titles.items()}
 
     def go_to(title: str) -> None:
-        opened.do(Interview.go_to, by_title[title])
+        if title in by_title:  # a browser that is behind reports a title from before the step had its mark
+            opened.do(Interview.go_to, by_title[title])
 
     st.radio(
         f"{len(attempt.answered_at)} of {counted(len(attempt.steps), 'step')} answered",
