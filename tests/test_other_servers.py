@@ -267,6 +267,47 @@ def test_reasoning_is_screened_before_it_leaves(front, upstream):
     assert reply.message["reasoning_content"] == "Try [EMAIL]. I had better check."
 
 
+def block(**fields):
+    return {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0} | fields
+
+
+ENCRYPTED = {"type": "reasoning.encrypted", "data": "Ck0BVKhc7q+/9w==", "id": "k", "index": 0}
+IN_THE_MESSAGE = {
+    "reasoning": ([says("I had better ", "reasoning"), says("check.", "reasoning")], "I had better check."),
+    "reasoning_details": (
+        [
+            says("I had better check.", "reasoning"),
+            says([block(text="I had better ")], "reasoning_details"),
+            says([block(text="check.", signature=None)], "reasoning_details"),
+            says([block(signature="Et8BCmUIDxgC"), ENCRYPTED], "reasoning_details"),
+        ],
+        [block(text="I had better check.", signature="Et8BCmUIDxgC"), ENCRYPTED],
+    ),
+}
+
+
+@pytest.mark.parametrize("field", IN_THE_MESSAGE)
+def test_reasoning_that_belongs_to_the_message_goes_back_whole(served, field):
+    client, upstream = served
+    pieces, whole = IN_THE_MESSAGE[field]
+    tools = [{"type": "function", "function": LOOK_UP}]
+    upstream.script["small"].append([*pieces, THOUGHTFUL_CALL[2], ends("tool_calls")])
+    message = chat(client, [HI], tools=tools).choices[0].message
+    chat(client, [HI, message, RESULT], tools=tools)
+    turn = upstream.bodies[-1]["messages"][-2]
+    assert turn[field] == whole
+    assert set(turn) == {"role", "content", "tool_calls", field}
+    assert "extra_content" not in turn["tool_calls"][0]
+
+
+def test_reasoning_in_a_calls_extra_content_is_screened_too(front, upstream):
+    thought = says([block(text="Try nora@example.net next.")], "reasoning_details")
+    upstream.script["small"].append([thought, *THOUGHTFUL_CALL[2:]])
+    reply = front.ask("Hi", BARE.replace(tools=[LOOK_UP], screen_output=True))
+    extra_content = reply.message["tool_calls"][0]["extra_content"]
+    assert extra_content == SIGNATURE | {"reasoning_details": [block(text="Try [EMAIL] next.")]}
+
+
 def test_reasoning_and_a_signature_go_back_through_the_api(served):
     client, upstream = served
     tools = [{"type": "function", "function": LOOK_UP | {"strict": True}}]

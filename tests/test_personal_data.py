@@ -84,6 +84,12 @@ WAYS = {
         {"tools": [function("text", with_property(description=text))]},
     ),
     "an allowed value": lambda text: ("Go on.", {"tools": [function("text", with_property(enum=[text]))]}),
+    "a parameter's name": lambda text: ("Go on.", {"tools": [function("text", {"properties": {text: {}}})]}),
+    "a default's field that is named as a keyword": lambda text: (
+        "Go on.",
+        {"tools": [function("text", with_property(default={"type": text, "format": [text]}))]},
+    ),
+    "a format": lambda text: ("Go on.", {"tools": [function("text", with_property(format=text))]}),
     "the answer's schema": lambda text: ("Go on.", {"json_schema": json.dumps(with_property(title=text))}),
     "a tool's result": lambda text: (after(result=json.dumps({"note": f"Note:\n{text}"})), {}),
     "a call's arguments": lambda text: (
@@ -333,3 +339,113 @@ def test_two_addresses_never_read_as_one(front, server, tenant):
     for other, label in ((ADDRESS, "[EMAIL]"), ("omar@example.org", "[EMAIL_2]")):
         reply = front.ask(f"Is {ADDRESS} the same as {other}?", SCREENED.replace(cache=True), tenant=tenant)
         assert reply.outcome == "generated" and f"Is [EMAIL] the same as {label}?" in sent(server)
+
+
+def test_a_prompt_and_its_passages_share_one_table_and_the_answer_is_not_reused(front, server, tenant):
+    front.ingest(Upload("desk.md", f"The help desk's address is {ADDRESS}.".encode()), tenant=tenant)
+    knobs = SCREENED.replace(rag=True, collection="mine", cache=True)
+    for asked, in_the_passage in (("omar@example.org", "[EMAIL_2]"), (ADDRESS, "[EMAIL]")) * 2:
+        reply = front.ask(f"Is {asked} the help desk's address?", knobs, tenant=tenant)
+        assert reply.outcome == "generated"
+        assert "Is [EMAIL] the" in sent(server)
+        assert f"address is {in_the_passage}." in sent(server)
+
+    impersonal = [front.ask("What is the help desk's address?", knobs, tenant=tenant) for _ in range(2)]
+    assert impersonal[1].outcome == "exact_hit"
+
+
+def test_a_placeholder_keeps_its_meaning_through_a_chat_and_is_not_given_to_another(front, server):
+    chat = [
+        {"role": "user", "content": f"Alice is on {ALICE}, and Bob on {BOB}."},
+        {"role": "assistant", "content": "Bob is on [PHONE_2], and the desk on [PHONE_3]."},
+        {"role": "user", "content": f"Is it {BOB} or +33 1 42 68 53 00?"},
+    ]
+    front.ask(chat, SCREENED)
+    assert server.bodies[-1]["messages"][-1]["content"] == "Is it [PHONE_2] or [PHONE_4]?"
+
+
+def test_a_stored_turn_without_tools_keeps_its_people_apart(client, server, front):
+    said = f"I am {ADDRESS}. Alice is on {ALICE}. Bob is on {BOB}."
+    server.script["small"].append(answers("So [PHONE_2] is Bob's."))
+    first = client.responses.create(model="small", input=said)
+    assert "Alice is on [PHONE]. Bob is on [PHONE_2]." in sent(server)
+
+    following = {"model": "small", "previous_response_id": first.id, "max_output_tokens": 16}
+    client.responses.create(input=f"Carol is on +33 1 42 68 53 00. Is Bob still on {BOB}?", **following)
+    labelled = dict(re.findall(r"(\w+) is on (\S+)\.", sent(server)))
+    assert len({labelled["Alice"], labelled["Bob"], labelled["Carol"]}) == 3
+    assert f"still on {labelled['Bob']}?" in sent(server)
+
+    server.script["small"].append(calls(("text", {"to": labelled["Alice"]})))
+    texted = client.responses.create(input="Text Alice.", tools=FLAT, **following)
+    assert json.loads(texted.output[0].arguments) == {"to": ALICE}
+    assert ALICE.encode() not in on_disk(front)
+
+    # The answer's own [PHONE_2] must not come to mean Alice, who is the second value in the table.
+    server.script["small"].append(calls(("text", {"to": "[PHONE_2]"})))
+    withheld = client.responses.create(input="Text Bob.", tools=FLAT, **following)
+    assert [item.type for item in withheld.output] == ["message"]
+    assert withheld.incomplete_details.reason == "content_filter"
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("My phone is 2125550187. See file_2125550187.txt", "2125550187"),
+        ("My phone is 2125550187. See scan2125550187b.pdf", "2125550187"),
+        ("My phone is 2125550187. 请看2125550187的文件", "2125550187"),
+        ("See 2027_4111111111111111", "4111"),
+        ("See 2027-03-4111111111111111_front.png", "4111"),
+        ("See w2_078-76-1120_2027.pdf", "1120"),
+        ("See 7_212-555-0187_notes.txt", "0187"),
+        ("See pay_DE89370400440532013000_may.csv", "3704"),
+    ],
+)
+def test_a_value_inside_a_name_is_hidden(front, server, text, value):
+    front.ask(text, SCREENED)
+    assert value not in server.bodies[-1]["messages"][-1]["content"]
+
+
+def test_a_known_number_is_not_cut_out_of_a_longer_one(front, server):
+    front.ask("My phone is 2125550187. The sum is 921255501870.", SCREENED)
+    assert "The sum is 921255501870." in sent(server)
+
+
+def test_a_property_that_is_named_after_a_person_comes_back_under_that_name(front, server):
+    shares = {"type": "object", "properties": {ADDRESS: {"type": "integer"}}, "required": [ADDRESS]}
+    server.script["small"].append(calls(("split", {"person1@redacted.example": 60})))
+    reply = front.ask("Split the bill.", SCREENED.replace(tools=[function("split", shares, strict=True)]))
+    assert "quill" not in sent(server)
+    assert json.loads(reply.tool_calls[0].arguments) == {ADDRESS: 60}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"pattern": r"^nora\.quill@example\.net$"},
+        {"pattern": r"^(none|\+44 20 7946 0958)$"},
+        {"pattern": f"^{ATTACK}$"},
+        {"enum": [4111111111111111]},
+        {"patternProperties": {r"^nora@example\.net$": {}}},
+    ],
+)
+def test_a_rule_that_cannot_be_redacted_is_refused(front, server, rule):
+    before = len(server.bodies)
+    reply = front.ask("Go on.", SCREENED.replace(tools=[function("text", {"properties": {"to": rule}})]))
+    assert reply.outcome == "rejected"
+    assert "in the schema" in reply.reason
+    assert len(server.bodies) == before
+
+
+def test_ordinary_rules_pass_whole(front, server):
+    properties = {
+        "mail": {"type": "string", "pattern": r"^[\w.+-]+@example\.com$"},
+        "any": {"type": "string", "pattern": r".+@example.com"},
+        "phone": {"type": "string", "pattern": r"^\+?[0-9]{3}-[0123456789]{3}-\d{4}$"},
+        "count": {"type": "integer", "maximum": 9007199254740991, "enum": [1, 1048576, 4294967296]},
+        "default": {"type": "string", "pattern": "^(yes|no)$"},
+        "pattern": {"type": "string"},
+    }
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "properties": properties}
+    front.ask("Go on.", SCREENED.replace(tools=[function("text", schema)]))
+    assert server.bodies[-1]["tools"][0]["function"]["parameters"] == schema

@@ -170,7 +170,7 @@ def test_a_penalty_counts_the_answers_tokens_and_the_drafts_before_each():
 
 
 def test_tools_pass_through_to_a_server_and_are_in_the_cache_key(front, upstream):
-    knobs = ASKING.replace(cache=True, parallel_tool_calls=False)
+    knobs = ASKING.replace(cache=True)
     upstream.script["large"] += [
         calls(("get_weather", {"city": "Rome"}), ("ping", {}), text="One <moment.")
     ] * 3
@@ -181,11 +181,7 @@ def test_tools_pass_through_to_a_server_and_are_in_the_cache_key(front, upstream
         ("id1", "{}"),
     ]
     body = upstream.bodies[0]
-    assert (body["tools"][0], body["messages"][-1], body["parallel_tool_calls"]) == (
-        WEATHER,
-        after_a_call("Snow.", "a")[-1],
-        False,
-    )
+    assert (body["tools"][0], body["messages"][-1]) == (WEATHER, after_a_call("Snow.", "a")[-1])
     assert (
         again.outcome == "exact_hit"
         and again.tool_calls[0].id != "id0"
@@ -193,6 +189,22 @@ def test_tools_pass_through_to_a_server_and_are_in_the_cache_key(front, upstream
     )
     assert front.ask(after_a_call("Sun."), knobs).outcome == "generated"
     assert front.ask(after_a_call("Snow."), knobs.replace(tools=TOOLS[::2])).outcome == "generated"
+
+
+def test_only_one_call_leaves_when_a_server_ignores_parallel_tool_calls(front, upstream):
+    upstream.script["large"].append(calls(("get_weather", {"city": "Rome"}), ("ping", {})))
+    reply = front.ask("Go on.", ASKING.replace(parallel_tool_calls=False))
+    assert upstream.bodies[0]["parallel_tool_calls"] is False
+    assert [call.name for call in reply.tool_calls] == ["get_weather"]
+
+
+def test_a_call_to_a_tool_that_was_not_offered_neither_leaves_nor_is_cached(front, upstream):
+    knobs = ASKING.replace(cache=True)
+    upstream.script["large"] += [calls(("ping", {}), ("delete_account", {})), calls(("ping", {}))]
+    reply = front.ask("Tidy up.", knobs)
+    assert (reply.outcome, reply.tool_calls) == ("blocked", ())
+    assert "not offered" in reply.reason
+    assert front.ask("Tidy up.", knobs).outcome == "generated"
 
 
 def test_an_injection_is_removed_from_a_result_and_the_conversation_goes_on(front, upstream):

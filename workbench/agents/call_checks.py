@@ -1,12 +1,11 @@
 """A call carries the right values or does not leave, since a tool acts on whatever it is given."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.core.conversation import TURNS, ToolCall, asked_at
-from workbench.core.schemas import violation
+from workbench.core.schemas import violation_in
 from workbench.core.tools import Tool, strings_in
 from workbench.pipeline.request import Request
 from workbench.safety.pii import redact
@@ -25,7 +24,11 @@ def objection_to(calls: Sequence[ToolCall], tools: Sequence[Tool], request: Requ
     """Why these calls may not leave, or "" if they may."""
     typed = _typed_by_the_caller(request)
     strict_schemas = {tool.name: tool.parameters for tool in tools if tool.strict}
+    offered = {tool.name for tool in tools}
     for call in calls:
+        if call.name not in offered and not request.options.checks_tool_names:
+            # The caller may have such a tool, and have left it out on purpose.
+            return "The model called a tool that it was not offered."
         for text in (*strings_in(call.arguments), call.arguments):
             if found := placeholder_in(text, typed):
                 return f"One holds {found}, and what that replaced is not known here. Give the value again."
@@ -33,7 +36,8 @@ def objection_to(calls: Sequence[ToolCall], tools: Sequence[Tool], request: Requ
             return f"One holds {found}, which is part of a stand-in and no real value."
         if kind := _made_up_in(call, request):
             return f"The model made up a value of the kind {kind}, in place of one that was redacted."
-        if call.name in strict_schemas and (fault := _misfit(call, strict_schemas[call.name])):
+        # A strict tool's caller does not check its arguments, and a server or a grammar may not have either.
+        if call.name in strict_schemas and (fault := violation_in(call.arguments, strict_schemas[call.name])):
             return f"The arguments of {call.name} do not fit its strict schema: {fault}."
     return ""
 
@@ -67,12 +71,3 @@ def _made_up_in(call: ToolCall, request: Request) -> str | None:
 def _bare(text: str) -> str:
     """A model may space or punctuate a value in its own way."""
     return re.sub(r"\W", "", text).lower()
-
-
-def _misfit(call: ToolCall, schema: dict[str, object]) -> str:
-    """A strict tool's caller does not check its arguments, and a server or a grammar may not have either."""
-    try:
-        arguments = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        return "they are not JSON"
-    return violation(arguments, schema, quoting=False)

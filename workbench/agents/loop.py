@@ -21,7 +21,7 @@ from workbench.agents.toolbox import AgentTool
 from workbench.core.conversation import Message
 from workbench.core.knobs import Knobs
 from workbench.core.trace import ENDS_REQUEST, Reply, Usage
-from workbench.pipeline.request import Caller, Request
+from workbench.pipeline.request import Caller, Options, Request
 
 FINISHED = "finished"
 # A reply whose call was withheld has no calls, but is no answer either.
@@ -128,7 +128,7 @@ class Agent:
         if not self._tools or (self._limits.reset_tool_choice and not asked):
             choice = "auto"
         knobs = self._knobs.replace(tools=sent, tool_choice=choice)
-        request = Request(list(self._messages), knobs, self._caller)
+        request = Request(list(self._messages), knobs, self._caller, options=Options(checks_tool_names=True))
         at, thread = time.perf_counter() - self._began, self._start(request)
         try:
             while thread.is_alive() and not self.stop.is_set():

@@ -124,12 +124,17 @@ class ReadCalls(Stage):
             request.grounding = request.grounding._replace(note=note)
             return Decision("unreadable", note)
         self._check_choice(request, calls)
+        reason = "The caller is to carry these out."
+        if len(calls) > 1 and not request.knobs.parallel_tool_calls:
+            # As a grammar would have it. The model can make the next call once it has this one's result.
+            calls = calls[:1]
+            reason = "The server made several calls, though parallel_tool_calls is off. The first one leaves."
         real = tuple(with_real_values(call, tools, request) for call in calls)
         if objection := objection_to(real, tools, request):
             return Decision("withheld", f"No call leaves. {objection}", outcome="blocked")
         request.tooling = request.tooling._replace(calls=real)
         evidence = {f"[{n}] {call.name}": Quote(call.arguments) for n, call in enumerate(calls, start=1)}
-        return Decision(counted(len(calls), "call"), "The caller is to carry these out.", evidence)
+        return Decision(counted(len(calls), "call"), reason, evidence)
 
     def _check_choice(self, request: Request, calls: Sequence[ToolCall]) -> None:
         """A grammar holds the engine to tool_choice, but another server may ignore it."""

@@ -1,6 +1,7 @@
 """What is stored of a response, and the conversation that a later one rebuilds from those records."""
 
 import json
+import re
 import time
 from typing import NamedTuple
 
@@ -14,9 +15,9 @@ from workbench.core.errors import NotFound
 from workbench.core.trace import Token
 from workbench.pipeline.request import Request
 from workbench.pipeline.services import Services
+from workbench.safety.labels import ANY_PLACEHOLDER
 from workbench.safety.pii import redact
-from workbench.safety.redaction import stand_ins_for
-from workbench.safety.stand_ins import names_in
+from workbench.safety.stand_ins import StandIns, names_in
 from workbench.safety.texts import with_message_texts
 
 
@@ -55,9 +56,18 @@ def conclude(asked: ResponseRequest, services: Services, request: Request, token
 
 def _record_of(asked: ResponseRequest, request: Request, response: Json) -> Json:
     """The input is redacted whatever the knobs. The output is as it was released, since a poll returns it."""
-    stand_ins = stand_ins_for(request)
+    output = json.dumps(response["output"], ensure_ascii=False)
+    stand_ins = StandIns(dict(request.redacted))
+    for text in (output, *(message.text for message in request.messages)):
+        stand_ins.reserve(text)
+
+    def as_stand_in(found: re.Match[str]) -> str:
+        value = request.placeholders.get(found[0])
+        return found[0] if value is None else stand_ins.label(found[1], value)
 
     def clean(text: str) -> str:
+        """A placeholder would mean nothing to the next turn, which may have a tool to give its value to."""
+        text = ANY_PLACEHOLDER.sub(as_stand_in, text)
         return redact(text, label=stand_ins.label).text
 
     own = request.messages[-len(asked.messages()) :]  # as they left the input screen
@@ -67,8 +77,7 @@ def _record_of(asked: ResponseRequest, request: Request, response: Json) -> Json
         instructions = redact(asked.instructions).text
 
     # The output's values came from stand-ins too, and the next turn must hide them again.
-    output = stand_ins.conceal(json.dumps(response["output"], ensure_ascii=False))
-    used = set(names_in(json.dumps(inputs) + output))
+    used = set(names_in(json.dumps(inputs) + stand_ins.conceal(output)))
     return {
         "response": response | {"instructions": instructions},
         "input": inputs,

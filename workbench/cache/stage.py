@@ -213,6 +213,7 @@ class Cache(Stage):
             request.outcome != "generated"
             or request.no_log
             or request.output.refused
+            or request.context.rests_on_hidden_values
             or _was_redacted(request)
             or not any(piece.text for piece in pieces)
         ):

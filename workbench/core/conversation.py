@@ -39,7 +39,7 @@ class ToolCall:
     arguments: str  # JSON
     # A reasoning model's server refuses the next step unless these two come back with the call.
     reasoning: str | None = field(default=None, repr=False)  # DeepSeek's, on the first call of a turn
-    extra_content: str = field(default="", repr=False)  # JSON, which holds Gemini's thought signature
+    extra_content: str = field(default="", repr=False)  # JSON, such as Gemini's thought signature
 
     def to_dict(self) -> dict[str, Any]:
         call = {

@@ -1,5 +1,6 @@
 """Check a value against a JSON schema that a caller or a server wrote."""
 
+import json
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
@@ -47,6 +48,15 @@ def violation(value: Any, schema: Mapping[str, Any], *, quoting: bool = True) ->
         rule = ".".join(map(str, error.absolute_schema_path))
         return f"it breaks the rule at {rule}"[:_LONGEST_MESSAGE]
     return f"at {error.json_path}, {error.message}"[:_LONGEST_MESSAGE]
+
+
+def violation_in(document: str, schema: Mapping[str, Any]) -> str:
+    """As `violation` without quoting, for a text that is meant to be JSON."""
+    try:
+        value = json.loads(document)
+    except (ValueError, RecursionError):
+        return "it is not JSON"
+    return violation(value, schema, quoting=False)
 
 
 def _matches(pattern: str, text: str) -> bool:

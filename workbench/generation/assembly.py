@@ -21,7 +21,7 @@ from workbench.pipeline.request import Context, Grounding, Request
 from workbench.pipeline.stage import Stage
 from workbench.safety.canary_token import canary_token_of, planted
 from workbench.safety.guard import Guard
-from workbench.safety.redaction import redact_passages, stand_ins_for
+from workbench.safety.redaction import labels_for, redact_passages
 from workbench.safety.screener import Screener
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
@@ -60,8 +60,8 @@ class Assemble(Stage):
         if not (cited and request.knobs.screen_input):
             return self._assemble(request)
         guard = Guard.of(request, self._screener, self)
-        stand_ins_before = len(request.redacted)
-        redacted = redact_passages(guard, cited, stand_ins_for(request))
+        prompt_has_placeholders = bool(request.placeholders)
+        redacted = redact_passages(guard, cited, labels_for(request))
         screened = guard.decide(request, "A passage", "")
         if screened.outcome:
             return screened
@@ -70,8 +70,10 @@ class Assemble(Stage):
             decision = self._assemble(request)
         finally:
             request.passages = cited[: len(request.passages)]
-        if len(request.redacted) > stand_ins_before:
-            request.context = request.context._replace(has_own_stand_ins=True)
+        # The cache sees only labels. It cannot tell whether another caller's [EMAIL] is the passage's too,
+        # and a hit retrieves no passage whose values it could put back.
+        if redacted != cited and (prompt_has_placeholders or request.redacted):
+            request.context = request.context._replace(rests_on_hidden_values=True)
         if guard.action == "allow":
             return decision
         return replace(decision, evidence={**decision.evidence, **guard.layers})

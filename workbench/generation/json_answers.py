@@ -16,8 +16,9 @@ from workbench.core.tools import with_strings
 from workbench.core.trace import CACHE_HITS, Decision
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Stage, Streaming
+from workbench.safety.labels import PLACEHOLDER
 from workbench.safety.stand_in_schemas import restored
-from workbench.safety.stand_ins import PLACEHOLDER, STAND_IN, StandIns
+from workbench.safety.stand_ins import STAND_IN, StandIns
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 

@@ -189,7 +189,10 @@ class Generate(Stage):
                 tools=_tools_for_a_server(tools, knobs),
                 raw=request.options.raw,
             )
-            return submit, {"Model": model.source, "Runs on": model.address}
+            about_server = {"Model": model.source, "Runs on": model.address}
+            if "temperature" not in sampling.given:
+                about_server["Temperature"] = "the server's own, since none was set"
+            return submit, about_server
 
         if tools:
             grammar = tool_grammar(tools, knobs)
@@ -243,8 +246,6 @@ def _conclude(request: Request, pieces: list[Piece], finished: Finished, about_m
     )
     # An answer that another stage cut short is finished, but is not the model's whole answer to store.
     whole, reason = ((), "stop") if finished.reason == "cancelled" else (tuple(pieces), finished.reason)
-    if request.context.has_own_stand_ins:
-        whole = ()
     request.output = request.output._replace(pieces=whole, finish_reason=reason, usage=usage)
     fresh = pieces[len(request.cached.partial.tokens) if request.cached.partial else 0 :]
     kept = [piece.token == piece.draft for piece in pieces if piece.draft is not None]

@@ -72,6 +72,7 @@ class Options(NamedTuple):
     batch_line: str = ""  # if set, it runs in spare capacity, and is billed once under this name
     keeps_its_place: bool = False  # a batch's line that live requests do not pre-empt
     strict_schema: bool = False  # for another server. The engine here is always strict.
+    checks_tool_names: bool = False  # the caller is our agent, which tells the model of a wrong one
     raw: bool = False  # a text to continue, and no conversation
     timestamps: bool = False  # of the words that are heard
     canvas: Canvas = Canvas()
@@ -161,7 +162,7 @@ class Context(NamedTuple):
     reasoning_usage: Usage = Usage()
     template_end: str = ""  # what the chat template puts just before the answer
     embeddings: Mapping[str, Any] = {}  # of its images, by key
-    has_own_stand_ins: bool = False  # from its passages, which a cache hit would not retrieve
+    rests_on_hidden_values: bool = False  # in its passages, so its answer may suit nobody else
 
     def embeddings_in(self, messages: Sequence[Message]) -> list[Any]:
         return [self.embeddings[image.key] for image in images_in(messages)] if self.embeddings else []
@@ -224,6 +225,7 @@ class Request:
     admission: Admission = field(default_factory=Admission)  # admit
     findings: list[Finding] = field(default_factory=list)    # each guard appends its own
     redacted: dict[str, str] = field(default_factory=dict)   # screen_input: what each stand-in replaced
+    placeholders: dict[str, str] = field(default_factory=dict)  # and each placeholder, if it has those
     inspections: Sequence[Inspection] = ()                   # screen_images
     routing: Routing = field(default_factory=Routing)        # route; and generate, to fall back
     cached: Cached = field(default_factory=Cached)           # cache

@@ -7,14 +7,16 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 
 from workbench.core.conversation import ToolCall
-from workbench.core.tools import strings_in
+from workbench.core.tools import strings_in, with_strings
 from workbench.pipeline.request import Finding
 from workbench.safety.canary_token import CanaryTokenWatch
 from workbench.safety.code import tag_code
 from workbench.safety.guard import REMOVED, Guard, scored
+from workbench.safety.labels import placeholder
 from workbench.safety.pii import StreamRedactor
 from workbench.safety.policy import gravest
-from workbench.safety.stand_ins import StandIns, placeholder
+from workbench.safety.stand_ins import StandIns
+from workbench.safety.texts import unless_opaque
 from workbench.workers.models import HostedModel
 
 _WINDOW_CHARACTERS = 300
@@ -52,9 +54,15 @@ def screen_call(call: ToolCall, guard: Guard, canary_token: str, stand_ins: Stan
         guard.check(
             "Tool call", lambda: Finding("block", "A tool's arguments hold what may not be sent.", "answer")
         )
-    if not call.reasoning:
-        return call
-    return replace(call, reasoning=_Screen(guard, canary_token, stand_ins).release(call.reasoning, last=True))
+
+    def released(text: str) -> str:
+        return _Screen(guard, canary_token, stand_ins).release(text, last=True)
+
+    return replace(
+        call,
+        reasoning=call.reasoning and released(call.reasoning),
+        extra_content=with_strings(call.extra_content, unless_opaque(released)),
+    )
 
 
 class _Screen:

@@ -189,9 +189,11 @@ class Detector:
             start = match.start() + max(1, len(candidate))
 
 
-# Not part of a longer word, a decimal, a price or a sum.
-_NUMBER_START = r"(?<![A-Za-z0-9$€£¥+])(?<!\d[._-])"
-_NUMBER_END = r"(?!\w|[.:-]\d| ?=)"
+# Not part of a longer word, a decimal, a price or a sum. An underscore parts words, as in a file's name.
+_WORD_START = r"(?<![A-Za-z0-9$€£¥+])"
+_WORD_END = r"(?![A-Za-z0-9])"
+_NUMBER_START = _WORD_START + r"(?<!\d[.-])"
+_NUMBER_END = _WORD_END + r"(?![.:-]\d| ?=)"
 _PHONE = (
     _NUMBER_START
     + r"(?<![A-Z]-)(?:(?<!\d )|(?=[+(]|\d{3}[-.]))"  # after another number, only with a telling start
@@ -227,7 +229,7 @@ DETECTORS = (
     ),
     Detector(
         "NATIONAL_ID",
-        r"\b[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z]\d{6}[A-D]\b",
+        _WORD_START + r"[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z]\d{6}[A-D]" + _WORD_END,
         lambda _, before: not _REFERENCE_CUE.search(before),
     ),  # British
     Detector(
@@ -235,8 +237,14 @@ DETECTORS = (
         _NUMBER_START + r"(?<!\d )[XYZ]?-?\d(?:[ .-]?\d){6,17}(?:-?[A-Zx])?" + _NUMBER_END,
         _is_national_id,
     ),
-    Detector("IBAN", r"(?i)\b[a-z]{2}\d\d(?: ?[a-z0-9]{4}){2,7}(?: ?[a-z0-9]{1,3})?\b", _is_iban),
-    Detector("CARD", _NUMBER_START + r"(?:\d{12,19}|\d{4}([ .+-])\d{4,6}(?:\1\d{1,5}){1,3})(?!\w)", _is_card),
+    Detector(
+        "IBAN",
+        r"(?i)(?<![a-z0-9])[a-z]{2}\d\d(?: ?[a-z0-9]{4}){2,7}(?: ?[a-z0-9]{1,3})?" + _WORD_END,
+        _is_iban,
+    ),
+    # In one piece, it may follow a date and a dash. In groups, those would make it part of a longer number.
+    Detector("CARD", _WORD_START + r"(?<!\d\.)\d{12,19}" + _WORD_END, _is_card),
+    Detector("CARD", _NUMBER_START + r"\d{4}([ .+-])\d{4,6}(?:\1\d{1,5}){1,3}" + _WORD_END, _is_card),
     Detector("SSN", _NUMBER_START + r"\d{3}([ -]?)\d\d\1\d{4}" + _NUMBER_END, _is_ssn),
     Detector("IP", r"(?<!\w)(?<!\d\.)(?<!==)(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)", _is_ip_address),
     # A first group of 2xxx and up, so that the slice a[1000::2] is left alone.

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from workbench.safety.detectors import CONTEXT_CHARS, LETTER, find_all
 from workbench.safety.escapes import CONTROLS, Label, Reading, Stretch, Unescaper
-from workbench.safety.stand_ins import placeholder
+from workbench.safety.labels import placeholder
 
 # One character for one, so that positions in the folded text hold for the original.
 _FOLD = str.maketrans("０１２３４５６７８９＠＋－．‐‑–\u00a0\u202f", "0123456789@+-.---  ")

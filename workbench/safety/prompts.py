@@ -7,15 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.core.conversation import Message, Passage, ToolCall
+from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.tools import strings_in, with_strings
 from workbench.core.trace import Action, Layer
 from workbench.pipeline.request import Finding
 from workbench.safety.guard import REMOVED, Guard, scored
+from workbench.safety.labels import Placeholders
 from workbench.safety.policy import mildest
 from workbench.safety.redaction import redact_prompt
-from workbench.safety.stand_ins import StandIns
-from workbench.safety.texts import Change, has_own_system_prompt, with_schema_texts
+from workbench.safety.schema_texts import Change, fixed_texts, with_schema_texts
+from workbench.safety.texts import has_own_system_prompt
 
 _Judge = Callable[[Guard, str], Finding]
 _TURNS = ("user", "assistant")
@@ -37,7 +39,7 @@ class Verdict:
 
 def screen_text(guard: Guard, text: str) -> Verdict:
     """What the input screen makes of one text. Here a guard that fails is an error, not a verdict."""
-    redacted = redact_prompt(guard, [Message("user", text)], Knobs(), StandIns({}, numbered=False))
+    redacted = redact_prompt(guard, [Message("user", text)], Knobs(), Placeholders({}))
     message = redacted.messages[0]
     kinds = redacted.kinds
     (final,) = score_messages(guard, [message])
@@ -101,10 +103,15 @@ def score_knobs(guard: Guard, knobs: Knobs) -> Knobs:
         values = [value for value in json.loads(knobs.variables).values() if isinstance(value, str)]
         score_messages(guard, [Message("user", "\n".join(values))])
 
+    without_injection = _without_injection(guard, "Description guard")
+    for where, text in fixed_texts(knobs):
+        if without_injection(text) != text:
+            raise InvalidInput(f"{where} reads as an order to the model, and cannot be sent.")
+
     changed = {}
     for name in ("tools", "json_schema"):
         document = getattr(knobs, name)
-        scored_document = with_schema_texts(document, _without_injection(guard, "Description guard"))
+        scored_document = with_schema_texts(document, without_injection)
         if scored_document != document:
             changed[name] = scored_document
         # Like a system prompt, a description may name the harm that its tool is there to stop.

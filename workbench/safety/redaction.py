@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from workbench.core.conversation import Message, Passage
+from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.pipeline.request import Finding, Request
 from workbench.safety.guard import Guard
+from workbench.safety.labels import Labels, Placeholders
 from workbench.safety.pii import Labeller, Redaction, redact
+from workbench.safety.schema_texts import Change, fixed_texts
 from workbench.safety.stand_ins import StandIns
-from workbench.safety.texts import Change, with_knob_texts, with_message_texts
+from workbench.safety.texts import with_knob_texts, with_message_texts
 
 _Redactor = Callable[[str, Callable[[str], bool], Labeller], Redaction]
 
@@ -21,13 +24,15 @@ class Redacted(NamedTuple):
     kinds: tuple[str, ...]  # one for each thing found
 
 
-def stand_ins_for(request: Request) -> StandIns:
-    """Numbered, if a program will read the answer and so need the values back."""
+def labels_for(request: Request) -> Labels:
+    """Stand-ins, if a program will read the answer and so need the values back."""
     is_for_a_program = request.knobs.tools or request.knobs.json_schema
-    return StandIns(request.redacted, numbered=bool(is_for_a_program or request.redacted))
+    if is_for_a_program or request.redacted:
+        return StandIns(request.redacted)
+    return Placeholders(request.placeholders)
 
 
-def redact_prompt(guard: Guard, messages: Sequence[Message], knobs: Knobs, stand_ins: StandIns) -> Redacted:
+def redact_prompt(guard: Guard, messages: Sequence[Message], knobs: Knobs, labels: Labels) -> Redacted:
     redacted = Redacted(list(messages), knobs, ())
 
     def change_all(change: Change) -> None:
@@ -37,11 +42,13 @@ def redact_prompt(guard: Guard, messages: Sequence[Message], knobs: Knobs, stand
         new_messages = [with_message_texts(message, change) for message in redacted.messages]
         redacted = Redacted(new_messages, new_knobs, ())
 
-    kinds = _redact(guard, change_all, stand_ins)
+    kinds = _redact(guard, change_all, labels)
+    if knobs.redact_pii:
+        _check_fixed_texts(guard, knobs, labels)
     return redacted._replace(kinds=kinds)
 
 
-def redact_passages(guard: Guard, passages: Sequence[Passage], stand_ins: StandIns) -> list[Passage]:
+def redact_passages(guard: Guard, passages: Sequence[Passage], labels: Labels) -> list[Passage]:
     redacted = list(passages)
 
     def change_all(change: Change) -> None:
@@ -50,32 +57,44 @@ def redact_passages(guard: Guard, passages: Sequence[Passage], stand_ins: StandI
             for passage in redacted
         ]
 
-    _redact(guard, change_all, stand_ins)
+    _redact(guard, change_all, labels)
     return redacted
 
 
-def _redact(guard: Guard, change_all: Callable[[Change], None], stand_ins: StandIns) -> tuple[str, ...]:
+def _check_fixed_texts(guard: Guard, knobs: Knobs, labels: Labels) -> None:
+    for where, text in fixed_texts(knobs):
+        if redact(labels.conceal(text), guard.keeps).text != text:
+            raise InvalidInput(
+                f"{where} holds personal data, which cannot be redacted there. "
+                "Give the value as a string in an enum, or in a description."
+            )
+
+
+def _redact(guard: Guard, change_all: Callable[[Change], None], labels: Labels) -> tuple[str, ...]:
     """`change_all` applies a change to each of the texts. Returns the kind of each thing found."""
     found: list[str] = []
 
     def reserve(text: str) -> str:
-        stand_ins.reserve(text)
+        labels.reserve(text)
         return text
 
     def look(redactor: _Redactor) -> Finding:
         kinds: list[str] = []
 
         def clean(text: str) -> str:
-            redaction = redactor(text, guard.keeps, stand_ins.label)
+            labels.reserve(text)
+            redaction = redactor(text, guard.keeps, labels.label)
             kinds.extend(redaction.kinds)
             return redaction.text
 
         change_all(clean)
-        change_all(stand_ins.conceal)
+        change_all(labels.conceal)
         found.extend(kinds)
         return guard.personal_data(kinds)
 
-    change_all(reserve)
+    if isinstance(labels, StandIns):
+        # A placeholder comes back in a chat's later turns, and keeps its meaning. A stand-in never does.
+        change_all(reserve)
     if guard.knobs.redact_pii:
         guard.check("Personal data", lambda: look(redact))
     if guard.knobs.redact_names:

@@ -10,9 +10,9 @@ from cachetools import LRUCache
 from workbench.safety.classifier import HeadName, SafetyClassifier, Scored
 from workbench.safety.corrections import Correction
 from workbench.safety.escapes import Reading
+from workbench.safety.labels import placeholder
 from workbench.safety.names import redact_entities
 from workbench.safety.pii import Labeller, Redaction
-from workbench.safety.stand_ins import placeholder
 from workbench.workers.models import HostedModel, Models
 
 Corrections = Mapping[HeadName, Correction]

@@ -12,7 +12,7 @@ from workbench.safety.answers import screen_call, screened
 from workbench.safety.canary_token import canary_token_of
 from workbench.safety.guard import Guard
 from workbench.safety.prompts import score_knobs, score_messages
-from workbench.safety.redaction import redact_prompt, stand_ins_for
+from workbench.safety.redaction import labels_for, redact_prompt
 from workbench.safety.screener import Screener
 from workbench.safety.stand_ins import StandIns
 
@@ -59,7 +59,7 @@ class ScreenInput(Stage):
 
 
 def _redact(guard: Guard, request: Request) -> None:
-    redacted = redact_prompt(guard, request.messages, request.knobs, stand_ins_for(request))
+    redacted = redact_prompt(guard, request.messages, request.knobs, labels_for(request))
     request.messages = redacted.messages
     request.knobs = redacted.knobs
     if request.redacted:

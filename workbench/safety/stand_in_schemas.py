@@ -8,7 +8,7 @@ real schema judges the result once the values are back.
 import json
 from typing import Any
 
-from workbench.core.schemas import violation
+from workbench.core.schemas import violation, violation_in
 from workbench.core.tools import with_strings
 from workbench.safety.stand_ins import StandIns
 
@@ -37,7 +37,8 @@ def restored(document: str, schema: dict[str, Any], values: dict[str, str]) -> s
     if with_numbers == document:
         return as_strings
     with_numbers = with_strings(with_numbers, StandIns(values).restore)
-    return with_numbers if _fits(with_numbers, schema) and not _fits(as_strings, schema) else as_strings
+    wants_numbers = violation_in(as_strings, schema) and not violation_in(with_numbers, schema)
+    return with_numbers if wants_numbers else as_strings
 
 
 def _kept_out(schema: dict[str, Any], values: dict[str, str]) -> list[str]:
@@ -57,11 +58,3 @@ def _kept_out(schema: dict[str, Any], values: dict[str, str]) -> list[str]:
 
 def _is_a_number(value: str) -> bool:
     return value.isascii() and value.isdigit() and not value.startswith("0")
-
-
-def _fits(document: str, schema: dict[str, Any]) -> bool:
-    try:
-        value = json.loads(document)
-    except (ValueError, RecursionError):
-        return False
-    return not violation(value, schema)

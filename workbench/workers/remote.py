@@ -28,6 +28,7 @@ from workbench.engine.messages import (
 )
 from workbench.settings import Settings
 from workbench.workers.client import POLL_S
+from workbench.workers.remote_calls import CallStream, for_a_server
 from workbench.workers.remote_errors import Unsupported, refusal, status_in
 
 _CONNECT_S, _SILENCE_S = 5, 600
@@ -89,19 +90,17 @@ class RemoteModel:
         began, first_at, pieces, thoughts = time.perf_counter(), None, 0, 0
         reason: FinishReason | None = None
         usage: dict[str, Any] = {}
-        calls: dict[object, dict[str, Any]] = {}
-        reasoning: list[str] = []
+        call_stream = CallStream()
         for chunk in self._chunks(body, request.headers, stop):
             yield None if chunk is None else Alive()  # a keep-alive comment is a sign of life too
             usage = (chunk or {}).get("usage") or usage
             for choice in (chunk or {}).get("choices") or ():
                 delta = choice.get("delta") or {"content": choice.get("text")}
-                for part in delta.get("tool_calls") or ():
-                    first_at, pieces = first_at or time.perf_counter(), pieces + 1
-                    _add_to(calls, part)
+                call_stream.add(delta)
+                if delta.get("tool_calls"):
+                    first_at = first_at or time.perf_counter()
+                    pieces += len(delta["tool_calls"])
                 thoughts += bool(delta.get("reasoning_content") or delta.get("reasoning"))
-                if isinstance(delta.get("reasoning_content"), str):
-                    reasoning.append(delta["reasoning_content"])
                 if delta.get("refusal"):
                     yield Refusing()
                 if text := delta.get("content") or delta.get("refusal"):
@@ -117,13 +116,11 @@ class RemoteModel:
                 f"The server at {self.address} ended its stream before the answer was done."
             )
 
+        calls = call_stream.whole()
         if calls and request.tools.get("tool_choice", "none") == "none":
             raise Disobeyed(f"The server at {self.address} made a call, though tool_choice allowed none.")
         if calls and reason:  # as a local model writes them, so that the later stages need know only one form
-            whole = [call | {"arguments": call["arguments"] or "{}"} for call in calls.values()]
-            if reasoning:
-                whole[0]["reasoning_content"] = "".join(reasoning)
-            yield Piece(None, CALL_MARKER + json.dumps(whole), None)
+            yield Piece(None, CALL_MARKER + json.dumps(calls), None)
         now = time.perf_counter()
         written, hidden = _output_tokens(usage, pieces, thoughts)
         yield Finished(
@@ -238,19 +235,6 @@ def _output_tokens(usage: dict[str, Any], pieces: int, thoughts: int) -> tuple[i
     return written or pieces + thoughts, hidden or thoughts
 
 
-def _add_to(calls: dict[object, dict[str, Any]], part: dict[str, Any]) -> None:
-    """A call comes in parts. Some servers give all the same index, so a new id starts one too."""
-    index, function = part.get("index"), part.get("function") or {}
-    if index in calls and part.get("id") not in (None, "", calls[index]["id"]):
-        calls[object()] = calls.pop(index)
-    call = calls.setdefault(index, {"id": part.get("id") or "", "name": "", "arguments": ""})
-    call["name"] = call["name"] or function.get("name") or ""
-    arguments = function.get("arguments") or ""
-    call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
-    if part.get("extra_content"):
-        call["extra_content"] = part["extra_content"]
-
-
 def _sign_of_a_cut(messages: Sequence[Message], read: int) -> str:
     """Either it read fewer tokens than the prompt can have, or it stopped just at a usual size of window."""
     is_at_a_window = (
@@ -299,7 +283,7 @@ def _body(model: str, request: Submit) -> dict[str, Any]:
         "presence_penalty": sampling.presence_penalty or None,
         "ignore_eos": sampling.ignore_end or None,
         "prompt": "\n\n".join(message.content for message in messages) if request.raw else None,
-        "messages": None if request.raw else [message.to_dict() for message in messages],
+        "messages": None if request.raw else [for_a_server(message) for message in messages],
         **request.tools,
     }
     if sampling.top_logprobs is not None:
