@@ -57,6 +57,7 @@ KINDS = {
     "JPEG, progressive, 4:2:0": Kind("jpeg", options=_HALF_COLOUR),
     "JPEG, progressive, 4:4:4": Kind("jpeg", 5_770, _FULL_COLOUR),
     "JPEG, progressive, CMYK": Kind("jpeg", 5_000, _FULL_COLOUR, bands=4, space="cmyk"),
+    "A small photograph": Kind("jpeg", 1_400, {"Q": 88}, grain=10),
     "A photograph": Kind("jpeg", 3_500, {"Q": 88}, grain=10),
     "Eight photographs": Kind("jpeg", 3_500, {"Q": 88}, grain=10, images=8),
     "A large PNG": Kind("png", 3_500, {"filter": "sub"}, grain=10),
@@ -91,6 +92,12 @@ def body_of(kind: Kind) -> Body:
     message = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}] * kind.images}
     data = json.dumps({"model": "vision", "messages": [message], "max_tokens": 1}).encode()
     return Body(data, kind.is_chunked)
+
+
+def is_told_to_retry(response: httpx2.Response) -> bool:
+    """With hundreds of threads on a few cores, this client is itself sometimes too slow to send."""
+    is_shed = response.status_code == 503 and response.json()["error"]["code"] == "overloaded"
+    return is_shed or response.status_code == 408
 
 
 def resident_bytes(gateway: psutil.Process) -> int:
@@ -135,8 +142,8 @@ def measure(bodies: Sequence[Body], settings: dict[str, str]) -> str:
 
             def ask(body: Body) -> None:
                 response = post(body)
-                while response.status_code == 503 and response.json()["error"]["code"] == "overloaded":
-                    time.sleep(int(response.headers["retry-after"]))
+                while is_told_to_retry(response):
+                    time.sleep(int(response.headers.get("retry-after", 1)))
                     response = post(body)
                 response.raise_for_status()
 

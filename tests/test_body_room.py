@@ -107,6 +107,29 @@ def test_a_large_body_with_no_room_is_told_to_retry_and_a_small_one_goes_by(play
     play(scene)
 
 
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_small_images_take_turns_among_themselves_and_text_never_waits(play, impatience, is_chunked):
+    url = Picture(png_of(1_000), "image/png", 64, 64).url
+    with_image = about({"type": "image_url", "image_url": {"url": url}})
+
+    async def scene(ann, bob):
+        large = Upload(ann, 3 * MB, MB + 1)
+        await large.was_read.wait()
+        holder = Upload(ann, MB, 10_000, body=with_image, is_chunked=is_chunked)
+        await holder.was_read.wait()
+        with impatience():
+            assert await Upload(bob, MB, body=with_image, is_chunked=is_chunked).status() == 503
+            assert await Upload(bob, MB, is_chunked=is_chunked).status() == 200
+
+        holder.resumed.set()
+        assert await holder.status() == 200
+        assert await Upload(bob, MB, body=with_image, is_chunked=is_chunked).status() == 200
+        large.resumed.set()
+        assert await large.status() == 200
+
+    play(scene)
+
+
 def test_a_stalled_upload_loses_its_room_only_when_that_is_wanted(play, monkeypatch):
     monkeypatch.setattr(exchange, "_MOST_BEHIND_S", 0)
 
@@ -126,11 +149,11 @@ def test_a_stalled_upload_loses_its_room_only_when_that_is_wanted(play, monkeypa
 
 
 def test_one_tenants_long_line_does_not_put_another_tenant_last(gateway):
-    room = body_room.BodyRoom(gateway.internals.services)
+    rooms = body_room.Rooms.of(gateway.internals.services)
     served = []
 
     async def call(tenant):
-        share = body_room.Share(room)
+        share = body_room.Share(rooms)
         await share.grow_to(2 * MB, tenant)
         served.append(tenant)
         await asyncio.sleep(0)

@@ -6,7 +6,7 @@ import logging
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from workbench.api.body_room import BodyRoom
+from workbench.api.body_room import Rooms
 from workbench.api.errors import ApiError, translated
 from workbench.api.exchange import Exchange
 from workbench.bench import Workbench
@@ -18,13 +18,13 @@ from workbench.pipeline.request import Caller
 class AuthMiddleware:
     def __init__(self, app: ASGIApp, bench: Workbench) -> None:
         self._app, self._bench = app, bench
-        self._room = BodyRoom(bench.internals.services)
+        self._rooms = Rooms.of(bench.internals.services)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A socket checks its own key at each turn. The description of the API needs none."""
         if scope["type"] != "http" or scope["path"] == f"{scope.get('root_path', '')}/openapi.json":
             return await self._app(scope, receive, send)
-        exchange = scope["exchange"] = Exchange(self._bench, self._room, scope, receive, send)
+        exchange = scope["exchange"] = Exchange(self._bench, self._rooms, scope, receive, send)
         try:
             exchange.caller = await identify(exchange.http, self._bench)
             await self._app(scope, receive, exchange.send)

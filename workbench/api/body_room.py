@@ -3,6 +3,8 @@
 A body is in memory several times over until its request ends: as parsed JSON, as the image's file, and as
 what goes to the model. So a large body needs a share of a fixed room before it is read, and keeps that share
 to the end. While it waits nothing reads its socket, and TCP makes the client pause.
+
+Hundreds of small images add up too. They have a room of their own, so that they never wait for large ones.
 """
 
 import asyncio
@@ -10,13 +12,15 @@ import contextlib
 import ctypes
 import gc
 import sys
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from workbench.api.errors import ApiError
 from workbench.core.errors import StoreUnavailable
 from workbench.pipeline.services import Services
 
-SMALL_BYTES = 2**20  # a body up to this size needs no room, and so never waits
+SMALL_BYTES = 2**20  # a body up to this size needs room only if it holds an image
+LEAST_SHARE_BYTES = 2**17  # since a tiny file can hold a large picture
 _LONGEST_WAIT_S = 30
 _RETRY_AFTER_S = 5
 
@@ -24,9 +28,9 @@ _RETRY_AFTER_S = 5
 class BodyRoom:
     """It is used on the event loop's thread alone."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, capacity: int) -> None:
         self._services = services
-        self._capacity = services.settings.body_room_bytes
+        self._capacity = capacity
         self._held = 0
         self._unswept = 0  # given back, but perhaps still in memory
         self._given_back = asyncio.Event()
@@ -52,7 +56,7 @@ class BodyRoom:
                 self._held += size
         except TimeoutError:
             message = (
-                f"The gateway is busy with other large requests, and had no room for this one in "
+                f"The gateway is busy with other images or large requests, and had no room for this one in "
                 f"{_LONGEST_WAIT_S} s. Try again, or send smaller images."
             )
             raise ApiError(503, message, "overloaded", None, "server_error", _RETRY_AFTER_S) from None
@@ -75,16 +79,35 @@ class BodyRoom:
             trim(0)
 
 
+class Rooms(NamedTuple):
+    large: BodyRoom
+    small: BodyRoom
+
+    @classmethod
+    def of(cls, services: Services) -> "Rooms":
+        capacity = services.settings.body_room_bytes
+        return cls(BodyRoom(services, capacity), BodyRoom(services, capacity // 2))
+
+
 class Share:
     """The room that one request holds."""
 
-    def __init__(self, room: BodyRoom) -> None:
-        self._room = room
+    def __init__(self, rooms: Rooms) -> None:
+        self._rooms = rooms
+        self._room = rooms.small
         self._loop = asyncio.get_running_loop()
         self.size = 0
 
+    @property
+    def is_wanted(self) -> bool:
+        return self._room.is_wanted
+
     async def grow_to(self, size: int, tenant: str) -> None:
-        if size > max(SMALL_BYTES, self.size):
+        size = max(size, LEAST_SHARE_BYTES)
+        if size > SMALL_BYTES and self._room is self._rooms.small:
+            self.release()
+            self._room = self._rooms.large
+        if size > self.size:
             await self._room.take(size - self.size, tenant, already_held=self.size)
             self.size = size
 
@@ -98,7 +121,8 @@ class Share:
 
     def hand_over(self) -> "Share":
         """For a request that outlives its call."""
-        heir = Share(self._room)
+        heir = Share(self._rooms)
+        heir._room = self._room
         heir.size = self.size
         self.size = 0
         return heir

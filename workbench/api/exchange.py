@@ -15,7 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from workbench.api.body_room import SMALL_BYTES, BodyRoom, Share
+from workbench.api.body_room import LEAST_SHARE_BYTES, SMALL_BYTES, Rooms, Share
 from workbench.api.errors import ApiError
 from workbench.bench import Workbench
 from workbench.core.knobs import Knobs
@@ -24,6 +24,7 @@ from workbench.pipeline.request import Caller, Options, Request
 
 _CLIENT_LEFT = 499  # what nginx logs when the client leaves before an answer
 _BODY_WITH_IMAGES = 50 * 2**20
+_IMAGE_MARK = b"data:image"
 _FORM_BYTES = 8_192  # room for what a form has besides its file
 _CLIENT_TIMEOUT_S = 30  # to send its body, or to take what it is sent
 _PACE_BYTES_PER_S = 2**20  # asked of a client that holds room which others are waiting for
@@ -33,14 +34,13 @@ _MOST_BEHIND_S = 10  # how far it may fall behind that pace
 class Exchange:
     caller: Caller
 
-    def __init__(self, bench: Workbench, room: BodyRoom, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, bench: Workbench, rooms: Rooms, scope: Scope, receive: Receive, send: Send) -> None:
         self.bench, self.services, self.settings = bench, bench.internals.services, bench.settings
         self.http, self._send = starlette.requests.Request(scope, receive), send
         self.id = f"req_{uuid.uuid4().hex}"
         self._request: Request | None = None
         self._uploads = contextlib.ExitStack()
-        self._room = room
-        self.share = Share(room)
+        self.share = Share(rooms)
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
         self.status: int | None = None  # until the response begins
@@ -54,7 +54,7 @@ class Exchange:
         usual = self.settings.max_body_bytes
         is_widened = with_images and "max_body_bytes" not in self.settings.model_fields_set
         data = await self._read_whole(_BODY_WITH_IMAGES if is_widened else usual)
-        if len(data) > usual and b"data:image" not in data:
+        if len(data) > usual and _IMAGE_MARK not in data:
             raise ApiError(413, f"The body is over the limit of {usual:,} bytes.", "request_too_large")
         try:
             body = pydantic_core.from_json(data, allow_inf_nan=False)
@@ -138,8 +138,8 @@ class Exchange:
             self.services.calls.add_refusal(self.id, tenant, self.http.scope["path"], self.status)
 
     async def _read_whole(self, most_bytes: int) -> bytearray:
-        """A large body waits for room first. One of unknown length waits once it proves to be large."""
-        if self._declared_bytes <= most_bytes:  # or it is refused, with no wait
+        """A large body waits for room first. Any other waits once it proves large, or to hold an image."""
+        if SMALL_BYTES < self._declared_bytes <= most_bytes:  # past that it is refused, with no wait
             await self.share.grow_to(self._declared_bytes, self.tenant)
         data = bytearray()
         async for block in self._blocks(most_bytes):
@@ -147,7 +147,9 @@ class Exchange:
             if len(data) > max(SMALL_BYTES, self.share.size):
                 # All at once, since bodies that each held a part could wait for one another for ever.
                 await self.share.grow_to(most_bytes, self.tenant)
-        self.share.shrink_to(len(data))
+            elif not self.share.size and _IMAGE_MARK in data[-len(block) - len(_IMAGE_MARK) :]:
+                await self.share.grow_to(self._declared_bytes or SMALL_BYTES, self.tenant)
+        self.share.shrink_to(max(len(data), LEAST_SHARE_BYTES))
         return data
 
     @property
@@ -180,7 +182,7 @@ class Exchange:
     async def _receive_by(self, deadline: float, paced_deadline: float) -> Message:
         """The second deadline holds only while others wait for room, so a slow link is otherwise served."""
         while (now := self._loop.time()) < deadline:
-            if now > paced_deadline and self._room.is_wanted:
+            if now > paced_deadline and self.share.is_wanted:
                 raise ApiError(408, "The body arrived too slowly, while others were waiting for its room.")
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(1):  # and then look again
