@@ -205,6 +205,28 @@ def test_an_image_that_is_named_by_its_id_needs_room_too(play, impatience):
     play(scene)
 
 
+def test_the_images_of_an_earlier_response_need_room_too(play, impatience):
+    url = Picture(png_of(1_000), "image/png", 64, 64).url
+    first = {"model": "vision", "max_output_tokens": 16}
+    first["input"] = [{"role": "user", "content": [{"type": "input_image", "image_url": url}]}]
+    with_image = about({"type": "image_url", "image_url": {"url": url}})
+
+    async def scene(ann, bob):
+        stored = (await bob.post("/responses", json=first)).json()
+        following = first | {"input": "And now?", "previous_response_id": stored["id"]}
+        holders = [Upload(ann, 3 * MB // 4, 10_000, body=with_image) for _ in range(2)]
+        for holder in holders:
+            await holder.was_read.wait()
+        with impatience():
+            assert (await bob.post("/responses", json=following)).status_code == 503
+        for holder in holders:
+            holder.resumed.set()
+            assert await holder.status() == 200
+        assert (await bob.post("/responses", json=following)).status_code == 200
+
+    play(scene)
+
+
 @pytest.mark.parametrize("fault", [None, (400, {}, {}), "error"])
 def test_the_bodies_of_ended_requests_do_not_pile_up(play, upstream, fault):
     url = Picture(png_of(2 * MB), "image/png", 64, 64).url

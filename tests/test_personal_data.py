@@ -364,28 +364,45 @@ def test_a_placeholder_keeps_its_meaning_through_a_chat_and_is_not_given_to_anot
     assert server.bodies[-1]["messages"][-1]["content"] == "Is it [PHONE_2] or [PHONE_4]?"
 
 
-def test_a_stored_turn_without_tools_keeps_its_people_apart(client, server, front):
+def test_stored_turns_without_tools_keep_their_people_apart_for_a_later_call(client, server, front):
+    def turn(said, previous, script, **more):
+        server.script["small"].append(script)
+        return client.responses.create(model="small", input=said, previous_response_id=previous, **more)
+
+    carol = "+33 1 42 68 53 00"
     said = f"I am {ADDRESS}. Alice is on {ALICE}. Bob is on {BOB}."
-    server.script["small"].append(answers("So [PHONE_2] is Bob's."))
-    first = client.responses.create(model="small", input=said)
-    assert "Alice is on [PHONE]. Bob is on [PHONE_2]." in sent(server)
+    first = turn(said, None, answers("So Bob has [PHONE_2], and the desk has +1 415 555 0142."))
+    assert first.output_text == "So Bob has [PHONE_2], and the desk has [PHONE_3]."
+    second = turn(f"Carol is on {carol}. Is Bob still on {BOB}?", first.id, answers("Carol has [PHONE_4]."))
+    assert "Carol is on [PHONE_4]. Is Bob still on [PHONE_2]?" in sent(server)
+    assert second.output_text == "Carol has [PHONE_4]."
 
-    following = {"model": "small", "previous_response_id": first.id, "max_output_tokens": 16}
-    client.responses.create(input=f"Carol is on +33 1 42 68 53 00. Is Bob still on {BOB}?", **following)
-    labelled = dict(re.findall(r"(\w+) is on (\S+)\.", sent(server)))
-    assert len({labelled["Alice"], labelled["Bob"], labelled["Carol"]}) == 3
-    assert f"still on {labelled['Bob']}?" in sent(server)
-
-    server.script["small"].append(calls(("text", {"to": labelled["Alice"]})))
-    texted = client.responses.create(input="Text Alice.", tools=FLAT, **following)
-    assert json.loads(texted.output[0].arguments) == {"to": ALICE}
+    turn("Text them.", second.id, answers("Whom?"), tools=FLAT)
+    asked = dict(re.findall(r"(\w+) is on (\S+)\.", sent(server)))
+    answered = dict(re.findall(r"(\w+) has (\[\w+\])", sent(server)))
+    assert (answered["Bob"], answered["Carol"]) == (asked["Bob"], asked["Carol"])
+    everyone = calls(*(("text", {"to": label}) for label in asked.values()))
+    texted = turn("Text all three.", second.id, everyone, tools=FLAT)
+    assert [json.loads(call.arguments)["to"] for call in texted.output] == [ALICE, BOB, carol]
     assert ALICE.encode() not in on_disk(front)
 
-    # The answer's own [PHONE_2] must not come to mean Alice, who is the second value in the table.
-    server.script["small"].append(calls(("text", {"to": "[PHONE_2]"})))
-    withheld = client.responses.create(input="Text Bob.", tools=FLAT, **following)
-    assert [item.type for item in withheld.output] == ["message"]
+    # The desk's number was kept from the reader and is not stored, so its label can mean nobody else.
+    withheld = turn("Text the desk.", second.id, calls(("text", {"to": answered["desk"]})), tools=FLAT)
     assert withheld.incomplete_details.reason == "content_filter"
+
+
+def test_a_sample_is_known_by_its_fields_name(front, server):
+    phone = {"anyOf": [{"type": "string", "default": "4155550142"}]}
+    schema = {"properties": {"phone": phone}, "examples": [{"phone": 4155550143, "ssn": "536904398"}]}
+    front.ask("Go on.", SCREENED.replace(tools=[function("text", schema)]))
+    assert not re.search("41555501|5369", sent(server))
+
+
+def test_a_schemas_example_does_not_make_a_well_known_address_look_made_up(front, server):
+    server.script["small"].append(calls(("text", {"to": "support@stripe.com"})))
+    tool = function("text", with_property(examples=["user@example.com"]))
+    reply = front.ask("Write to Stripe's support.", SCREENED.replace(tools=[tool]))
+    assert json.loads(reply.tool_calls[0].arguments) == {"to": "support@stripe.com"}
 
 
 @pytest.mark.parametrize(
@@ -397,6 +414,9 @@ def test_a_stored_turn_without_tools_keeps_its_people_apart(client, server, fron
         ("See 2027_4111111111111111", "4111"),
         ("See 2027-03-4111111111111111_front.png", "4111"),
         ("See w2_078-76-1120_2027.pdf", "1120"),
+        ("See w2-536-90-4391.pdf", "4391"),
+        ("See scan2-415-555-0142.pdf", "0142"),
+        ("See voicemail+14155550142.wav", "0142"),
         ("See 7_212-555-0187_notes.txt", "0187"),
         ("See pay_DE89370400440532013000_may.csv", "3704"),
     ],
@@ -445,6 +465,8 @@ def test_ordinary_rules_pass_whole(front, server):
         "count": {"type": "integer", "maximum": 9007199254740991, "enum": [1, 1048576, 4294967296]},
         "default": {"type": "string", "pattern": "^(yes|no)$"},
         "pattern": {"type": "string"},
+        "remote": {"type": "string", "pattern": r"^git@github\.com:.+", "default": "git@github.com:a/b.git"},
+        "url": {"type": "string", "pattern": r"^https?://192\.168\.1\.10/"},
     }
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "properties": properties}
     front.ask("Go on.", SCREENED.replace(tools=[function("text", schema)]))

@@ -61,8 +61,10 @@ def _made_up_in(call: ToolCall, request: Request) -> str | None:
     kinds = {value: kind_of(name) for name, value in written.items()}
     kinds |= {text: "PHONE" for text in strings_in(call.arguments) if _INTERNATIONAL_NUMBER.fullmatch(text)}
 
-    hidden_kinds = set(map(kind_of, request.redacted))
     read = [message.text for message in (*request.messages, *request.context.messages)]
+    # A stand-in that only illustrates a parameter is no value that the model was asked to pass on.
+    shown = set(StandIns(request.redacted).labels_in(" ".join(read)))
+    hidden_kinds = {kind_of(name) for name in request.redacted if name in shown}
     known = _bare(" ".join([*read, request.knobs.tools, *request.redacted.values()]))
     made_up = (kind for value, kind in kinds.items() if kind in hidden_kinds and _bare(value) not in known)
     return next(made_up, None)

@@ -51,12 +51,20 @@ async def fetch_uploads(exchange: Exchange, messages: list[Json]) -> None:
     await to_thread(with_uploads, messages, files, tenant)
 
 
+def image_bytes_in(messages: list[Json]) -> int:
+    return sum(len(url) for image in _images_in(messages) if isinstance(url := image.get("url"), str))
+
+
 def _named_by_id(messages: list[Json]) -> list[Json]:
+    by_id = [image for image in _images_in(messages) if image.get("file_id")]
+    return by_id[:MAX_IMAGES]  # the pipeline refuses more
+
+
+def _images_in(messages: list[Json]) -> list[Json]:
     parts = (
         part for message in messages if isinstance(message["content"], list) for part in message["content"]
     )
-    by_id = [image for part in parts if (image := part.get("image_url")) and image.get("file_id")]
-    return by_id[:MAX_IMAGES]  # the pipeline refuses more
+    return [image for part in parts if (image := part.get("image_url"))]
 
 
 def _checked_size(image: Json, files: Files, tenant: str) -> int:

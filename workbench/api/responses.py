@@ -12,7 +12,7 @@ from workbench.api import background
 from workbench.api import response_shapes as shapes
 from workbench.api.background_state import answered_record, backgrounds_of
 from workbench.api.chat import finish_reason
-from workbench.api.content import fetch_uploads, with_uploads
+from workbench.api.content import fetch_uploads, image_bytes_in, with_uploads
 from workbench.api.errors import ApiError
 from workbench.api.exchange import Call, Exchange, event_stream
 from workbench.api.openapi import takes
@@ -26,6 +26,7 @@ from workbench.core.conversation import read_message
 from workbench.core.trace import Done, Token
 from workbench.pipeline.request import Options
 from workbench.pipeline.services import Services
+from workbench.safety.redaction import is_for_a_program
 
 routes = APIRouter()
 
@@ -40,11 +41,13 @@ def plan_response(body: Json, services: Services, tenant: str) -> Plan:
 def _plan(asked: ResponseRequest, services: Services, tenant: str) -> Plan:
     """Instructions hold for one call alone: an earlier response's are not carried over."""
     instructions = [{"role": "system", "content": asked.instructions}] if asked.instructions else []
-    history = history_of(services, tenant, asked.previous_response_id)
-    messages = [*instructions, *history.messages, *asked.messages()]
     knobs = asked.resolve_knobs(operators_knobs(services.settings), services.settings)
+    history = history_of(
+        services, tenant, asked.previous_response_id, is_for_a_program=is_for_a_program(knobs)
+    )
+    messages = [*instructions, *history.messages, *asked.messages()]
     is_strict = asked.text.format.model_dump().get("strict") is True
-    options = Options(strict_schema=is_strict, stand_ins=history.stand_ins)
+    options = Options(strict_schema=is_strict, stand_ins=history.stand_ins, placeholders=history.placeholders)
     return Plan(
         messages,
         knobs,
@@ -53,10 +56,21 @@ def _plan(asked: ResponseRequest, services: Services, tenant: str) -> Plan:
     )
 
 
+async def _plan_with_room(exchange: Exchange, asked: ResponseRequest) -> Plan:
+    """The images of earlier turns take as much memory as those in the body, so they need room too."""
+    plan = await to_thread(_plan, asked, exchange.services, exchange.tenant)
+    needed = image_bytes_in(plan.prompt)
+    if not asked.previous_response_id or needed <= exchange.share.size:
+        return plan
+    del plan  # or all who wait would hold their images meanwhile
+    await exchange.share.grow_to(needed, exchange.tenant)
+    return await to_thread(_plan, asked, exchange.services, exchange.tenant)
+
+
 @routes.post("/responses", openapi_extra=takes(ResponseRequest))
 async def create_response(exchange: Call) -> Response:
     asked = ResponseRequest.read(await exchange.body(with_images=True))
-    plan = await to_thread(_plan, asked, exchange.services, exchange.tenant)
+    plan = await _plan_with_room(exchange, asked)
     await fetch_uploads(exchange, plan.prompt)
     if asked.background:
         queued = await to_thread(background.BackgroundRun(exchange, asked, plan).start)

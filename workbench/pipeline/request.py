@@ -77,6 +77,7 @@ class Options(NamedTuple):
     timestamps: bool = False  # of the words that are heard
     canvas: Canvas = Canvas()
     stand_ins: Mapping[str, str] = {}  # what those in a stored conversation replaced
+    placeholders: Mapping[str, str] = {}  # likewise
 
 
 class RateLimitStatus(NamedTuple):
@@ -241,6 +242,7 @@ class Request:
 
     def __post_init__(self) -> None:
         self.redacted.update(self.options.stand_ins)
+        self.placeholders.update(self.options.placeholders)
 
     @property
     def question(self) -> str:

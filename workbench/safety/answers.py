@@ -13,7 +13,7 @@ from workbench.safety.canary_token import CanaryTokenWatch
 from workbench.safety.code import tag_code
 from workbench.safety.guard import REMOVED, Guard, scored
 from workbench.safety.labels import placeholder
-from workbench.safety.pii import StreamRedactor
+from workbench.safety.pii import Labeller, StreamRedactor
 from workbench.safety.policy import gravest
 from workbench.safety.stand_ins import StandIns
 from workbench.safety.texts import unless_opaque
@@ -29,10 +29,13 @@ def screened(
     canary_token: str = "",
     stand_ins: StandIns | None = None,
     *,
+    label: Labeller = placeholder,
     keeps_stand_ins: bool = False,
 ) -> Generator[str, None, int]:
     """Yield what may be shown of a stream, until it ends or is blocked. Returns the number of segments."""
-    screen = _Screen(guard, canary_token, stand_ins or StandIns({}), keeps_stand_ins=keeps_stand_ins)
+    screen = _Screen(
+        guard, canary_token, stand_ins or StandIns({}), label=label, keeps_stand_ins=keeps_stand_ins
+    )
     segments = 0
     screen.release("")  # so that the guards' models load before the chat model starts
     while guard.action != "block" and (pieces := list(itertools.islice(tokens, guard.knobs.hold_back))):
@@ -72,6 +75,7 @@ class _Screen:
         canary_token: str,
         stand_ins: StandIns,
         *,
+        label: Labeller = placeholder,
         redacts: bool = True,
         keeps_stand_ins: bool = False,
     ) -> None:
@@ -79,6 +83,7 @@ class _Screen:
         policy = guard.policy
         self._guard = guard
         self._stand_ins = stand_ins
+        self._placeholder_for = label
         self._keeps_stand_ins = keeps_stand_ins  # for a later stage, which puts the values back
         self._answer = self._window = self._text = self._unfinished = ""
         self._redactor = StreamRedactor(guard.keeps, self._label)
@@ -146,7 +151,7 @@ class _Screen:
     def _label(self, kind: str, value: str) -> str:
         """The stand-in for an address looks like an address."""
         is_kept = self._keeps_stand_ins and value in self._stand_ins.values
-        return value if is_kept else placeholder(kind, value)
+        return value if is_kept else self._placeholder_for(kind, value)
 
     def _redact_names(self) -> Finding:
         """The model needs a whole sentence to tell a name, so this layer holds the most back."""
@@ -154,7 +159,7 @@ class _Screen:
         finished = _FINISHED_SENTENCES.match(text)
         cut = len(text) if self._last else finished.end() if finished else 0
         self._text, self._unfinished = text, ""  # so that if the model fails, nothing is lost
-        redaction = self._guard.screener.redact_names(text[:cut], self._guard.keeps)
+        redaction = self._guard.screener.redact_names(text[:cut], self._guard.keeps, self._placeholder_for)
         self._text, self._unfinished = redaction.text, text[cut:]
         self._names += redaction.kinds
         return self._guard.personal_data(self._names)

@@ -192,7 +192,8 @@ class Detector:
 # Not part of a longer word, a decimal, a price or a sum. An underscore parts words, as in a file's name.
 _WORD_START = r"(?<![A-Za-z0-9$€£¥+])"
 _WORD_END = r"(?![A-Za-z0-9])"
-_NUMBER_START = _WORD_START + r"(?<!\d[.-])"
+_AFTER_A_NAME = r"(?<=[a-z]\d-)|(?<=[a-z]{3})(?=\+\d{10})"  # as in w2-536-90-4391 or call+14155550142
+_NUMBER_START = rf"(?:{_WORD_START}(?<!\d[.-])|{_AFTER_A_NAME})"
 _NUMBER_END = _WORD_END + r"(?![.:-]\d| ?=)"
 _PHONE = (
     _NUMBER_START
@@ -220,6 +221,7 @@ DETECTORS = (
         "EMAIL",
         rf"(?<!{_MAILBOX}){_MAILBOX}{{1,256}}+(?:'{_MAILBOX}{{1,64}}+)?@(?!\dx\.)"
         rf"(?:[{LETTER}0-9-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}",
+        lambda candidate, _: not candidate.startswith("git@"),  # a repository's address
     ),
     Detector("SECRET", r"(?<![\w/+-])[\w/+-]{16,}+=*", _is_named_secret),
     Detector(

@@ -33,11 +33,14 @@ class Labels(ABC):
         self._reserved: set[str] = set()
 
     @abstractmethod
-    def reserve(self, text: str) -> None:
-        """Keep the labels that this text already holds from being given to another value."""
+    def labels_in(self, text: str) -> Iterator[str]: ...
 
     @abstractmethod
     def _next_label(self, kind: str) -> str: ...
+
+    def reserve(self, text: str) -> None:
+        """Keep the labels that this text already holds from being given to another value."""
+        self._reserved.update(self.labels_in(text))
 
     def label(self, kind: str, value: str) -> str:
         if value not in self._labels:
@@ -81,8 +84,8 @@ class Placeholders(Labels):
         super().__init__(values)
         self._counts: Counter[str] = Counter()
 
-    def reserve(self, text: str) -> None:
-        self._reserved.update(found[0] for found in ANY_PLACEHOLDER.finditer(text))
+    def labels_in(self, text: str) -> Iterator[str]:
+        return (found[0] for found in ANY_PLACEHOLDER.finditer(text))
 
     def _next_label(self, kind: str) -> str:
         self._counts[kind] += 1

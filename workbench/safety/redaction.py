@@ -24,10 +24,13 @@ class Redacted(NamedTuple):
     kinds: tuple[str, ...]  # one for each thing found
 
 
+def is_for_a_program(knobs: Knobs) -> bool:
+    return bool(knobs.tools or knobs.json_schema)
+
+
 def labels_for(request: Request) -> Labels:
     """Stand-ins, if a program will read the answer and so need the values back."""
-    is_for_a_program = request.knobs.tools or request.knobs.json_schema
-    if is_for_a_program or request.redacted:
+    if is_for_a_program(request.knobs) or request.redacted:
         return StandIns(request.redacted)
     return Placeholders(request.placeholders)
 
@@ -62,8 +65,11 @@ def redact_passages(guard: Guard, passages: Sequence[Passage], labels: Labels) -
 
 
 def _check_fixed_texts(guard: Guard, knobs: Knobs, labels: Labels) -> None:
+    def keeps(kind: str) -> bool:
+        return kind == "IP" or guard.keeps(kind)  # in a rule, it names a server that a tool may reach
+
     for where, text in fixed_texts(knobs):
-        if redact(labels.conceal(text), guard.keeps).text != text:
+        if redact(labels.conceal(text), keeps).text != text:
             raise InvalidInput(
                 f"{where} holds personal data, which cannot be redacted there. "
                 "Give the value as a string in an enum, or in a description."

@@ -41,17 +41,20 @@ def fixed_texts(knobs: Knobs) -> Iterator[tuple[str, str]]:
         yield from _fixed_in(json.loads(knobs.json_schema), keyword="")
 
 
-def _in_schema(value: Any, change: Change, keyword: str) -> Any:
-    """`keyword` is the key that the value stands under."""
+def _in_schema(value: Any, change: Change, keyword: str, field: str = "") -> Any:
+    """`keyword` is the key that the value stands under, and `field` the property that it describes."""
     if keyword in _ILLUSTRATIONS or keyword in _ALLOWED_VALUES:
-        return _in_data(value, change, changes_numbers=keyword in _ILLUSTRATIONS)
+        return _in_data(value, change, field, changes_numbers=keyword in _ILLUSTRATIONS)
     if isinstance(value, list):
-        return [_in_schema(inner, change, keyword) for inner in value]
+        return [_in_schema(inner, change, keyword, field) for inner in value]
     if isinstance(value, dict):
         changed = {}
         for key, inner in value.items():
             name = key if keyword == "patternProperties" else _as_name(key, change)
-            changed[name] = _in_schema(inner, change, "" if keyword in _BY_NAME else key)
+            if keyword in _BY_NAME:
+                changed[name] = _in_schema(inner, change, "", field=name)
+            else:
+                changed[name] = _in_schema(inner, change, key, field)
         return changed
     if not isinstance(value, str) or keyword == "pattern":
         return value
@@ -60,21 +63,29 @@ def _in_schema(value: Any, change: Change, keyword: str) -> Any:
     return _as_name(value, change) if keyword in _MACHINERY else change(value)
 
 
-def _in_data(value: Any, change: Change, *, changes_numbers: bool) -> Any:
+def _in_data(value: Any, change: Change, field: str, *, changes_numbers: bool) -> Any:
     """In a sample value, a key such as "type" is no keyword."""
     if isinstance(value, list):
-        return [_in_data(inner, change, changes_numbers=changes_numbers) for inner in value]
+        return [_in_data(inner, change, field, changes_numbers=changes_numbers) for inner in value]
     if isinstance(value, dict):
-        return {
-            _as_name(key, change): _in_data(inner, change, changes_numbers=changes_numbers)
-            for key, inner in value.items()
-        }
+        changed = {}
+        for key, inner in value.items():
+            name = _as_name(key, change)
+            changed[name] = _in_data(inner, change, name, changes_numbers=changes_numbers)
+        return changed
     if isinstance(value, str):
-        return change(value)
+        return _as_value_of(field, value, change)
     if isinstance(value, int) and changes_numbers:
-        changed = change(str(value))
-        return value if changed == str(value) else changed
+        text = _as_value_of(field, str(value), change)
+        return value if text == str(value) else text
     return value
+
+
+def _as_value_of(field: str, text: str, change: Change) -> str:
+    """A bare number is known for a phone or an SSN only by its field's name, so that is read with it."""
+    cue = f"{field}:"
+    changed = change(cue + text)
+    return changed.removeprefix(cue) if changed.startswith(cue) else change(text)
 
 
 def _as_name(name: str, change: Change) -> str:

@@ -11,6 +11,8 @@ from workbench.pipeline.stage import Stage, Streaming
 from workbench.safety.answers import screen_call, screened
 from workbench.safety.canary_token import canary_token_of
 from workbench.safety.guard import Guard
+from workbench.safety.labels import Placeholders, placeholder
+from workbench.safety.pii import Labeller
 from workbench.safety.prompts import score_knobs, score_messages
 from workbench.safety.redaction import labels_for, redact_prompt
 from workbench.safety.screener import Screener
@@ -86,6 +88,11 @@ def _can_overlap(guard: Guard, request: Request) -> bool:
     return request.options.task == "chat" and not (may_redact or has_descriptions or has_calls)
 
 
+def _labeller(request: Request) -> Labeller:
+    """An address of the model's own must not read as the prompt's [EMAIL]. Its value is not kept."""
+    return Placeholders(dict(request.placeholders)).label if request.placeholders else placeholder
+
+
 class ScreenOutput(Stage):
     name = switch = "screen_output"
     reads_answer = True
@@ -100,8 +107,10 @@ class ScreenOutput(Stage):
     def _screen(self, request: Request, answer: Iterator[str], guard: Guard) -> Streaming:
         canary = canary_token_of(request, self._secret)
         stand_ins = StandIns(request.redacted)
-        is_for_a_program = bool(request.knobs.json_schema)
-        segments = yield from screened(answer, guard, canary, stand_ins, keeps_stand_ins=is_for_a_program)
+        is_json = bool(request.knobs.json_schema)
+        segments = yield from screened(
+            answer, guard, canary, stand_ins, label=_labeller(request), keeps_stand_ins=is_json
+        )
         calls = tuple(screen_call(call, guard, canary, stand_ins) for call in request.tooling.calls)
         request.tooling = request.tooling._replace(calls=calls)
         if request.knobs.moderate_output and not guard.failures:

@@ -21,11 +21,6 @@ STAND_IN = re.compile(
 _IN_A_URL = re.compile(rf"(?i)person\d+%40redacted\.example|%5B(?:{KINDS})_\d+%5D")
 
 
-def names_in(text: str) -> Iterator[str]:
-    """The stand-ins that a text holds, each spelt as it was given out."""
-    return (_usual_spelling(found) for found in STAND_IN.findall(text))
-
-
 def kind_of(name: str) -> str:
     return "EMAIL" if "@" in name else name[1:].rpartition("_")[0]
 
@@ -48,8 +43,9 @@ class StandIns(Labels):
         super().__init__(values)
         self._highest = max(map(_number_of, values), default=0)
 
-    def reserve(self, text: str) -> None:
-        self._reserved.update(names_in(text))
+    def labels_in(self, text: str) -> Iterator[str]:
+        """Each is spelt as it was given out."""
+        return (_usual_spelling(found) for found in STAND_IN.findall(text))
 
     def label(self, kind: str, value: str) -> str:
         """An address's stand-in is found as an address, and stays as it is."""
