@@ -81,13 +81,15 @@ def test_three_processes_share_a_new_home_and_lose_nothing(tiny_settings, tmp_pa
                 path.write_text(f"Note {path.stem}.")
                 bench.ingest(path, "shared")
                 bench.ask_many(["Hello"] * 4, BARE)
-            print(len(bench.search("batching", k=5)), bench.bill().requests >= 20)
+            print(len(bench.search("batching", k=5)), bench.bill().requests >= 26)
     """
     scripts = [start_script(tmp_path, tiny_settings, body, name) for name in "abc"]
     assert [script.communicate(timeout=300)[0] for script in scripts] == ["5 True\n"] * 3
 
     with Workbench(**tiny_settings) as bench:
-        assert bench.bill().requests == 60 and bench.bill().usage.completion_tokens == 480
+        # Each process is billed for 20 questions, 5 ingests and 1 search.
+        assert bench.bill().requests == 3 * 26
+        assert bench.bill().usage.completion_tokens == 480
         assert len({hit.source for hit in bench.search("note", "shared", k=99)}) == 15
         handbook = bench.search("batching", k=9999)
         assert len({hit.text for hit in handbook}) == len(handbook)
