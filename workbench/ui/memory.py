@@ -45,13 +45,21 @@ def keeping(key: str, default: Any, among: Container[Any] | None = None) -> dict
 
 def showing(key: str, value: Any, changed: Callable[[Any], object]) -> dict[str, Any]:
     """The arguments for a widget whose value is held elsewhere."""
+    # A newer run can end a callback half-way, and Streamlit does not call it again.
+    unfinished = remembered("unfinished callbacks", set[str])
+    if key in unfinished:
+        unfinished.discard(key)
+        if (chosen := st.session_state.get(key, value)) != value:
+            changed(chosen)
+            st.rerun()  # the page so far was drawn with the old value
+
     # Setting it on every run would wipe what the reader is in the middle of typing.
     if not _is_in_the_browser(key) or st.session_state[key] != value:
         st.session_state[key] = value
 
     # With every rerun, a browser reports each widget as it last saw it, even one that is no longer drawn.
     # Streamlit takes any difference for the reader's choice, though the browser may only be behind.
-    def reported() -> None:
+    def take_report() -> None:
         nonlocal value
         new = st.session_state[key]
         if new == value:
@@ -61,6 +69,11 @@ def showing(key: str, value: Any, changed: Callable[[Any], object]) -> dict[str,
             return
         changed(new)
         value = new
+
+    def reported() -> None:
+        unfinished.add(key)
+        take_report()
+        unfinished.discard(key)
 
     return {"key": key, "on_change": reported}
 

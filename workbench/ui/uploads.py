@@ -1,6 +1,7 @@
 """Uploads that outlast their tab. A file that cannot be read says why, and leaves the last good one."""
 
 import functools
+import threading
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from workbench.charts.markup import callout, tag
 from workbench.core.errors import WorkbenchError
 from workbench.core.notices import collecting
 from workbench.ui.memory import memory
+from workbench.ui.session import remembered
 
 Content = TypeVar("Content")
 
@@ -56,17 +58,27 @@ def keep_file(key: str, read: Callable[[str, bytes], object], upload: Any) -> No
         memory()[f"{key} problem"] = f"{upload.name}: " * (upload.name not in str(error)) + str(error)
 
 
+class _Uploader:
+    """It is emptied by giving its widget a new key."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._taken = 0
+        self._handing_over = threading.Lock()  # a run that is being replaced overlaps with the next
+
+    @property
+    def key(self) -> str:
+        return f"{self._name} {self._taken}"
+
+    def hand_over(self, take: Callable[[Any], object]) -> None:
+        with self._handing_over:
+            if uploaded := st.session_state.get(self.key):
+                take(uploaded)
+                self._taken += 1
+
+
 def emptying(key: str, take: Callable[[Any], object]) -> dict[str, Any]:
     """The arguments for an uploader that hands over what it gets, and is then empty for the next."""
-    widget = f"{key} {st.session_state.get(f'{key} taken', 0)}"
-    handed_over = None
-
-    def hand_over() -> None:
-        nonlocal handed_over
-        uploaded = st.session_state[widget]
-        if uploaded and uploaded != handed_over:  # a browser that is behind reports the same files again
-            handed_over = uploaded
-            st.session_state[f"{key} taken"] = st.session_state.get(f"{key} taken", 0) + 1
-            take(uploaded)
-
-    return {"key": widget, "on_change": hand_over}
+    uploader = remembered(f"{key} uploader", lambda: _Uploader(key))
+    uploader.hand_over(take)  # a newer run can end a callback half-way, and Streamlit does not call it again
+    return {"key": uploader.key, "on_change": lambda: uploader.hand_over(take)}
