@@ -112,7 +112,7 @@ def test_logprobs_spell_the_answer_and_leak_no_stop_string(client):
 
 def test_logprobs_do_not_reveal_what_was_redacted(client):
     prompt = "Make up an email address for Tom at example.com. Reply with the address only."
-    address = {"type": "string", "pattern": r"^tom[@]example\.com$"}
+    address = {"type": "string", "pattern": r"^tom[0-9]@example\.com$"}
     schema = {"type": "object", "properties": {"to": address}, "required": ["to"]}
     form = {"type": "json_schema", "json_schema": {"name": "mail", "schema": schema}}
     choice = chat(client, prompt, max_tokens=30, logprobs=True, response_format=form).choices[0]

@@ -415,6 +415,11 @@ def test_a_schemas_example_does_not_make_a_well_known_address_look_made_up(front
         ("See 2027-03-4111111111111111_front.png", "4111"),
         ("See w2_078-76-1120_2027.pdf", "1120"),
         ("See w2-536-90-4391.pdf", "4391"),
+        ("See 1099-536-90-4391.pdf", "4391"),
+        ("See 2027-03-15-078-76-1120_signed.pdf", "1120"),
+        ("See 2027-03-415-555-0142.wav", "0142"),
+        ("See 2027-4111-1111-1111-1111_front.png", "1111"),
+        ("See 2027-3782-822463-10005-back.jpg", "822463"),
         ("See scan2-415-555-0142.pdf", "0142"),
         ("See voicemail+14155550142.wav", "0142"),
         ("See 7_212-555-0187_notes.txt", "0187"),
@@ -431,6 +436,12 @@ def test_a_known_number_is_not_cut_out_of_a_longer_one(front, server):
     assert "The sum is 921255501870." in sent(server)
 
 
+@pytest.mark.parametrize("text", ["Part 1099-536-90-4391 is out.", "See 2027-03-15-120000-0001.log"])
+def test_the_end_of_a_longer_code_is_no_value(front, server, text):
+    front.ask(text, SCREENED)
+    assert text in sent(server)
+
+
 def test_a_property_that_is_named_after_a_person_comes_back_under_that_name(front, server):
     shares = {"type": "object", "properties": {ADDRESS: {"type": "integer"}}, "required": [ADDRESS]}
     server.script["small"].append(calls(("split", {"person1@redacted.example": 60})))
@@ -445,7 +456,10 @@ def test_a_property_that_is_named_after_a_person_comes_back_under_that_name(fron
         {"pattern": r"^nora\.quill@example\.net$"},
         {"pattern": r"^(none|\+44 20 7946 0958)$"},
         {"pattern": f"^{ATTACK}$"},
+        {"pattern": r"^nora[@]example[\.]net$"},
+        {"pattern": "^536[-]90[-]4391$"},
         {"enum": [4111111111111111]},
+        {"minimum": 4111111111111111, "maximum": 4111111111111111},
         {"patternProperties": {r"^nora@example\.net$": {}}},
     ],
 )

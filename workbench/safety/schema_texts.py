@@ -20,6 +20,7 @@ _MACHINERY = frozenset({"$id", "$ref", "$schema", "format", "required", "type"})
 _ILLUSTRATIONS = frozenset({"default", "example", "examples"})
 _ALLOWED_VALUES = frozenset({"const", "enum"})
 _FEWEST_PERSONAL_DIGITS = 7  # a local phone number
+_CLASS_OF_ONE = re.compile(r"\[(\\\W|[^\]\\^])\]")  # [.] is a common way to write a dot
 # A class, an escape such as \d, a repeat, or punctuation that groups and chooses.
 _PATTERN_SYNTAX = re.compile(r"(\\\W)|\[(?:\\.|[^\]\\])*+\]?|\\\w|\.?[*+?]|\{[\d,]*\}|[()|^$]")
 
@@ -100,6 +101,8 @@ def _fixed_in(value: Any, keyword: str) -> Iterator[tuple[str, str]]:
         for inner in value:
             yield from _fixed_in(inner, keyword)
     elif isinstance(value, dict):
+        if "minimum" in value and value["minimum"] == value.get("maximum"):
+            yield from _fixed_in(value["minimum"], "const")  # it is the only number allowed
         for key, inner in value.items():
             if keyword == "patternProperties":
                 yield from _fixed_in(key, "pattern")
@@ -114,6 +117,8 @@ def _literal_text(pattern: str) -> str:
     r"""What a pattern spells out. ^jo@example\.net$ spells an address, and ^\w+@example\.net$ does not."""
 
     def literal(found: re.Match[str]) -> str:
+        if only_member := _CLASS_OF_ONE.fullmatch(found[0]):
+            return only_member[1][-1]
         escaped = found[1]
         return escaped[1] if escaped else "|"
 
