@@ -1,4 +1,5 @@
 import time
+import timeit
 
 import pytest
 from hypothesis import given, settings
@@ -137,9 +138,9 @@ def test_no_part_of_a_card_is_released_early():
 )
 def test_hostile_input_takes_linear_time(unit):
     def work(size):
-        started = time.process_time()
-        redact(unit * (size // len(unit)))
-        return time.process_time() - started
+        """The least of three, since the process's clock also counts its other threads and its collector."""
+        text = unit * (size // len(unit))
+        return min(timeit.repeat(lambda: redact(text), timer=time.process_time, number=1, repeat=3))
 
     assert work(100_000) < 100 * max(work(4_000), 0.01)  # linear is 25 times, and quadratic 625
 
