@@ -61,7 +61,8 @@ def test_a_tier_points_at_a_server_by_settings_alone_and_keeps_every_stage(url, 
 
     evidence = reply.trace.stages["generate"].decision.evidence
     assert (reply.outcome, again.outcome) == ("generated", "exact_hit")
-    assert reply.text and "KV cache" in reply.citations[0].text
+    assert "keys and values" in reply.text
+    assert "KV cache" in reply.citations[0].text
     assert reply.usage.prompt_tokens > 100 and reply.cost > 0 and reply.trace.tokens_per_s > 0
     assert evidence["Runs on"] == f"{url}/v1" and "Token counts" not in evidence
     assert KEY not in str(reply.to_dict())
