@@ -117,7 +117,7 @@ def test_a_stale_plan_does_not_put_back_the_assumed_date(tenant):
 
 def test_a_table_keeps_the_rows_that_another_tab_typed(tenant, monkeypatch):
     def page():
-        from workbench.ui.memory import kept_table
+        from workbench.ui.table import kept_table
 
         kept_table("table", [{"amount": 1}])
 

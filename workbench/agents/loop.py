@@ -153,11 +153,16 @@ class Agent:
             self._tools = [tool for tool in self._tools if tool.read_only]
 
 
-def _portable_names(names: Sequence[str]) -> dict[str, str]:
+def portable_spelling(name: str) -> str:
     """MCP allows names such as calendar.today, for which hosted models' APIs refuse the whole request."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]
+
+
+def _portable_names(names: Sequence[str]) -> dict[str, str]:
+    """Two names that would be spelt alike are numbered apart."""
     portable: dict[str, str] = {}
     for name in names:
-        stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]
+        stem = portable_spelling(name)
         candidate = stem
         number = 1
         while candidate != name and (candidate in names or candidate in portable.values()):

@@ -41,7 +41,7 @@ class Meter:
     def call(self, caller: Caller, model: str, tokens: int, knobs: Knobs) -> Iterator[Work]:
         """One text, which is counted and priced as a request to that model would be."""
         account = caller.account or self._accounts.open(caller.tenant)
-        tier = account.tier if knobs.tier == "account" else knobs.tier
+        tier = account.tier_under(knobs)
         limits = self._accounts.terms(tier)
         counters = counters_of(caller, knobs.limiter, "", limits) if knobs.rate_limit else []
         work = Work(tokens)

@@ -94,7 +94,7 @@ class Admit(Stage):
     def _check_limits(self, request: Request) -> Evidence:
         knobs = request.knobs
         account = request.caller.account or self._accounts.open(request.tenant)
-        name = account.tier if knobs.tier == "account" else knobs.tier
+        name = account.tier_under(knobs)
         tier = self._accounts.terms(name)
         request.admission = replace(
             request.admission,

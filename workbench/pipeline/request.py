@@ -42,6 +42,9 @@ class Account(NamedTuple):
     region: str
     no_log: bool
 
+    def tier_under(self, knobs: Knobs) -> str:
+        return self.tier if knobs.tier == "account" else knobs.tier
+
 
 class Caller(NamedTuple):
     tenant: str

@@ -28,7 +28,7 @@ class Embed(Stage):
 
     def run(self, request: Request) -> Decision:
         self.wait_for(self._embedder, request)
-        tokenizer = _tokenizer_in(self._embedder.ready().folder)
+        tokenizer = tokenizer_of(self._embedder)
         size = self._embedder.facts.max_tokens - _SPARE_TOKENS
         inputs = [_windows(one.content, tokenizer, size, n) for n, one in enumerate(request.messages, 1)]
         for start in range(0, len(inputs), 16):
@@ -48,11 +48,14 @@ class Embed(Stage):
         )
 
 
+def tokenizer_of(embedder: Embedder) -> Tokenizer:
+    return _tokenizer_in(embedder.ready().folder)
+
+
 def query_tokens(embedder: Embedder, query: str) -> int:
-    """As many as the embedder reads. It cuts a long query off, and adds two tokens to mark its ends."""
-    tokenizer = _tokenizer_in(embedder.ready().folder)
-    (encoding,) = tokenizer.encode_batch([query], add_special_tokens=False)
-    return min(len(encoding.ids), embedder.facts.max_tokens - 2)
+    """As many as the embedder reads, which cuts a long query off."""
+    (encoding,) = tokenizer_of(embedder).encode_batch([query], add_special_tokens=False)
+    return min(len(encoding.ids), embedder.facts.max_text_tokens)
 
 
 def _windows(text: str, tokenizer: Tokenizer, size: int, number: int) -> list[tuple[str, int]]:

@@ -207,7 +207,7 @@ class Ingestion:
         self._report.documents += 1
         self._report.passages += len(rows)
         self._report.embedded += len(new)
-        reads = self._embedder.facts.max_tokens - 2  # less the two that mark a text's ends
+        reads = self._embedder.facts.max_text_tokens
         # A change of embedder is the operator's doing, so a text that was stored is not paid for again.
         unpaid = {digest: c for digest, c in zip(digests, chunks, strict=True) if digest not in stored}
         self._tokens_due += sum(min(chunk.embedded_tokens, reads) for chunk in unpaid.values())

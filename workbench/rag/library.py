@@ -17,13 +17,13 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from workbench.core.chat_template import load_tokenizer
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
 from workbench.core.resources import DATA
 from workbench.gateway.meter import Meter
 from workbench.pipeline.request import Caller
 from workbench.rag.chunking import fitting
+from workbench.rag.embedding import tokenizer_of
 from workbench.rag.index import PassageIndex, stale_before
 from workbench.rag.ingestion import Ingested, Ingestion, Paying, Progress, folders_of, indexing_of
 from workbench.rag.sources import Source, Upload, items_in, location_of
@@ -33,7 +33,6 @@ from workbench.workers.models import Embedder
 
 HANDBOOK = "handbook"
 _TRIES = 4
-_tokenizer_in = functools.cache(load_tokenizer)
 
 
 def quietly(doing: str, share: float) -> None:
@@ -159,8 +158,7 @@ class Library:
     ) -> Ingestion:
         if indexing is not None and not isinstance(indexing, Indexing):
             raise InvalidInput("indexing must be an Indexing, such as Indexing(chunk_tokens=128).")
-        folder = self._embedder.ready().folder
-        return Ingestion(collection, self._embedder, _tokenizer_in(folder), indexing, progress)
+        return Ingestion(collection, self._embedder, tokenizer_of(self._embedder), indexing, progress)
 
     def _head(self, collection: StoredCollection, name: str) -> Any:
         if (head := collection.head()) is None:

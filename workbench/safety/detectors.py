@@ -193,7 +193,7 @@ class Detector:
 _WORD_START = r"(?<![A-Za-z0-9$€£¥+])"
 _WORD_END = r"(?![A-Za-z0-9])"
 _AFTER_A_NAME = r"(?<=[a-z]\d-)|(?<=[a-z]{3})(?=\+\d{10})"  # as in w2-536-90-4391 or call+14155550142
-# Elsewhere, digits and a dash would make it part of a longer number. In 1099-536-90-4391.pdf they are a label.
+# Digits and a dash make it part of a longer number, except in a name such as 1099-536-90-4391.pdf.
 _GROUPED = r"\d{3}-\d{2,3}-\d{4}|\d{4}-\d{4,6}-\d{4,5}(?:-\d{4})?"
 _IN_A_FILES_NAME = rf"(?<=\d-)(?=(?:{_GROUPED})(?:[_-][\w-]{{1,40}})?\.[A-Za-z])"
 _NUMBER_START = rf"(?:{_WORD_START}(?<!\d[.-])|{_AFTER_A_NAME}|{_IN_A_FILES_NAME})"

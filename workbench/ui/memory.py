@@ -13,7 +13,6 @@ from cachetools import TTLCache
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.scriptrunner_utils.script_run_context import ThreadState
 
-from workbench.charts.markup import callout
 from workbench.ui.session import is_student, remembered, visitor
 
 T = TypeVar("T")
@@ -98,36 +97,3 @@ def _is_in_the_browser(key: str) -> bool:
         # An id is a prefix, a hash and the key.
         reported.update(state.id.split("-", 2)[-1] for state in context.session_state.get_widget_states())
     return key in reported
-
-
-def kept_table(key: str, rows: list[dict[str, Any]], **options: Any) -> list[dict[str, Any]]:
-    """An editor holds only changes to the rows that it began with, so a new one begins with the edited."""
-    is_new = key not in st.session_state
-    if is_new:
-        st.session_state[f"{key} began"] = memory().get(key) or rows
-    edited: list[dict[str, Any]] = st.data_editor(st.session_state[f"{key} began"], key=key, **options)
-    displaced = kept(f"{key} displaced", dict[str, list[dict[str, Any]]])
-    # Rows are compared as text, since an empty cell can be a NaN, which equals nothing.
-    was = st.session_state.get(f"{key} was", "")
-    now = repr(edited)
-    if is_new or now != was:
-        stored = memory().get(key, edited)
-        if not is_new and repr(stored) not in (was, now):
-            displaced[repr(stored)] = stored
-        if not is_new:
-            displaced.pop(was, None)
-        memory()[key] = edited
-        st.session_state[f"{key} was"] = now
-    _show_displaced(key, displaced, now)
-    return edited
-
-
-def _show_displaced(key: str, displaced: dict[str, list[dict[str, Any]]], own: str) -> None:
-    def discard(name: str) -> None:
-        displaced.pop(name, None)
-
-    for name, rows in list(displaced.items()):
-        if name != own:
-            st.html(callout("Another tab had these rows.", "Copy what you need from them.", "caution"))
-            st.dataframe(rows)
-            st.button("Discard them", f"{key} discard {hash(name)}", on_click=discard, args=(name,))

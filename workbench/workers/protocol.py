@@ -52,6 +52,10 @@ class EmbedderFacts:
     max_tokens: int  # that it reads of a text, its two markers included
     prompts: dict[str, str]  # what it was trained to find before a "query" and a "document"
 
+    @property
+    def max_text_tokens(self) -> int:
+        return self.max_tokens - 2  # less the two that mark a text's ends
+
     def __str__(self) -> str:
         return f"{self.dimensions} dimensions, reads {self.max_tokens} tokens"
 

@@ -1,7 +1,6 @@
 """What stands between the Loop tab and a user's own tools: their approval, and a replay for comparisons."""
 
 import json
-import re
 import threading
 import uuid
 from collections import defaultdict
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.agents.dispatch import action_of
-from workbench.agents.loop import AgentRun
+from workbench.agents.loop import AgentRun, portable_spelling
 from workbench.agents.toolbox import AgentTool
 from workbench.core.conversation import ToolCall
 from workbench.core.errors import WorkbenchError
@@ -34,18 +33,13 @@ class Question:
 
 def calls_to_approve(calls: Sequence[ToolCall], tools: Sequence[AgentTool]) -> list[ToolCall]:
     """A call that repeats another is one action, and is asked about once."""
-    read_only = {_spelling(tool.definition.name) for tool in tools if tool.read_only}
-    distinct = {_identity(call): call for call in calls if _spelling(call.name) not in read_only}
+    read_only = {portable_spelling(tool.definition.name) for tool in tools if tool.read_only}
+    distinct = {_identity(call): call for call in calls if portable_spelling(call.name) not in read_only}
     return list(distinct.values())
 
 
 def _identity(call: ToolCall) -> str:
-    return action_of(replace(call, name=_spelling(call.name)))
-
-
-def _spelling(name: str) -> str:
-    """The model knows calendar.today as calendar_today."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return action_of(replace(call, name=portable_spelling(call.name)))
 
 
 class Approvals:

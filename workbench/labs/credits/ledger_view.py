@@ -11,8 +11,9 @@ from workbench.labs.credits import charts
 from workbench.labs.credits.events import COLUMNS, Row, editable, events_of, example, read_csv
 from workbench.labs.credits.knobs import CreditKnobs
 from workbench.labs.credits.story import Story, about_story, plain, tell, when
-from workbench.ui.memory import keeping, kept_table, memory
+from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, takeaway
+from workbench.ui.table import kept_table
 from workbench.ui.uploads import kept_file
 
 _MOST_EDITABLE = 500

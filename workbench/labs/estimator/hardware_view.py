@@ -16,7 +16,8 @@ from workbench.sim.model_config import MAX_CONFIG_BYTES, shape_in_config
 from workbench.sim.shape import Shape
 from workbench.ui import address
 from workbench.ui.knobs import set_knobs
-from workbench.ui.memory import kept_table, memory
+from workbench.ui.memory import memory
+from workbench.ui.table import kept_table
 from workbench.ui.uploads import kept_file
 
 _UPLOADED = "your config.json"
