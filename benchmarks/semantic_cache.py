@@ -38,7 +38,7 @@ def accuracy(name: str, pairs: Sequence[Pair], models: Models) -> None:
     for same in (True, False):
         chosen = [row for row, pair in zip(rows, pairs, strict=True) if pair.same == same]
         shares = "".join(f"{share:13.1%}" for share in np.mean(chosen, axis=0))
-        print(f"{name:12}{'same' if same else 'different':10}{len(chosen):6}{shares}", flush=True)
+        print(f"{name:30}{'same' if same else 'different':10}{len(chosen):6}{shares}", flush=True)
 
 
 def verified_hits(bench: Workbench, pairs: Sequence[Pair]) -> None:
@@ -91,9 +91,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, Workbench(home=home) as bench:
         models = bench.internals.services.models
         verified_hits(bench, [pair for pair in read_pairs() if pair.same][::5])
-        print(f"{'hits':28}" + "".join(f"{f'cosine {at}':>13}" for at in COSINES) + f"{'verified':>13}")
-        for name, pairs in (("own", read_pairs()), ("held out", read_pairs("held-out")), ("PAWS", paws)):
-            accuracy(name, pairs, models)
+        print(f"{'hits':46}" + "".join(f"{f'cosine {at}':>13}" for at in COSINES) + f"{'verified':>13}")
+        for name in ("pairs", "held-out"):
+            accuracy(name, read_pairs(name), models)
+        for name in ("material", "material-held-out"):
+            pairs = read_pairs(name)
+            accuracy(f"{name}, tasks", [pair for pair in pairs if pair.kind != "knowledge"], models)
+            accuracy(f"{name}, knowledge", [pair for pair in pairs if pair.kind == "knowledge"], models)
+        accuracy("PAWS", paws, models)
         scaling(support[:: max(1, len(support) // 1_000)], models)
 
 

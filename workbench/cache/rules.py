@@ -1,13 +1,14 @@
 """Cheap reasons why two prompts that look alike cannot share an answer.
 
 An encoder is blind in ways that are known in advance: to numbers, to "not", to "when" against "where",
-and to who does what to whom. Each rule looks for one of these. A rule can only object, and a false
-objection merely costs a generation, so they lean towards objecting.
+to who does what to whom, and to the very words of a text to be worked on. Each rule looks for one of these.
+A rule can only object, and a false objection merely costs a generation, so they lean towards objecting.
 """
 
-import re
-from collections import Counter
+import math
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 
 from workbench.cache.wording import CONTRASTS, FILLERS, LINKS, OPPOSED_AFFIXES, Wording
 
@@ -19,20 +20,32 @@ def objection(prompt: str, candidate: str) -> str | None:
     return next((reason for reason, objects in RULES.items() if objects(a, b) or objects(b, a)), None)
 
 
-def _very_words(a: Wording, b: Wording) -> bool:
-    """To count, spell, correct or translate a word, a synonym will not do."""
-    return a.is_about_words and _words_in_question(a.text) != _words_in_question(b.text)
+def _other_material(a: Wording, b: Wording) -> bool:
+    """To count, encode, correct or translate a text, a synonym will not do."""
+    return not a.material.is_kept_by(b.material)
 
 
-def _words_in_question(text: str) -> list[str]:
-    """Those in quotation marks or after a colon. Where nothing marks them out, any may be."""
-    marked = re.findall(r'["“][^"“”]+["”]|:\s.+', text, re.DOTALL)
-    return marked or re.sub(r"(?i)^please |,? please\b|\bin(?=to\b)", "", text).lower().rstrip(".?!").split()
+def _other_literals(is_of_kind: Callable[[str], bool]) -> Callable[[Wording, Wording], bool]:
+    def differ(a: Wording, b: Wording) -> bool:
+        return Counter(filter(is_of_kind, a.literals)) != Counter(filter(is_of_kind, b.literals))
+
+    return differ
 
 
-def _other_literals(a: Wording, b: Wording) -> bool:
-    in_other_case = {unit.lower() for unit in a.units - b.units} & {unit.lower() for unit in b.units}
-    return a.literals != b.literals or bool(in_other_case)
+def _is_number(literal: str) -> bool:
+    return literal[-1].isdigit()
+
+
+def _is_symbol(literal: str) -> bool:
+    return not _is_number(literal) and not literal.isalpha()
+
+
+def _reordered_literals(a: Wording, b: Wording) -> bool:
+    return a.literals != b.literals
+
+
+def _unit_in_other_case(a: Wording, b: Wording) -> bool:
+    return bool({unit.lower() for unit in a.units - b.units} & {unit.lower() for unit in b.units})
 
 
 def _other_negation(a: Wording, b: Wording) -> bool:
@@ -67,27 +80,30 @@ def _swapped(a: Wording, b: Wording) -> bool:
     """
     first, second = ([word for word in w.words if word not in FILLERS] for w in (a, b))
     places = _align(first, second)
-    ends = [at for at in places if first[at] not in LINKS or first[at] in ("from", "to")]
-    for left in ends:
-        for right in (at for at in ends if at > left and places[at] < places[left]):
-            between = {
-                first[at] for at in places if left < at < right and places[right] < places[at] < places[left]
-            }
-            if between - _SYMMETRIC:
-                return True
-            if not between and a.adjoin(first[left], first[right]) and b.adjoin(first[right], first[left]):
-                return True  # milk chocolate, chocolate milk
-    return False
+    words, went_to = [first[at] for at in places], list(places.values())
+    can_trade = [word not in LINKS or word in ("from", "to") for word in words]
+
+    # A word is the middle of three in reverse order if one before it went further, and one after it less far.
+    leftwards = [place if can else math.inf for place, can in zip(went_to, can_trade, strict=True)]
+    rightwards = [place if can else -math.inf for place, can in zip(went_to, can_trade, strict=True)]
+    furthest_so_far = accumulate(rightwards, max)
+    nearest_to_come = reversed(list(accumulate(reversed(leftwards), min)))
+    for word, place, furthest, nearest in zip(words, went_to, furthest_so_far, nearest_to_come, strict=True):
+        if word not in _SYMMETRIC and nearest < place < furthest:
+            return True
+
+    return any(  # milk chocolate, chocolate milk
+        right_place < left_place and (left, right) in a.compounds and (right, left) in b.compounds
+        for (left, left_place), (right, right_place) in pairwise(zip(words, went_to, strict=True))
+    )
 
 
 def _align(first: list[str], second: list[str]) -> dict[int, int]:
     """Where each shared word went. A repeated word is matched in order of appearance."""
-    seen, places = Counter[str](), {}
-    for at, word in enumerate(first):
-        if matches := [there for there, other in enumerate(second) if other == word][seen[word] :]:
-            places[at] = matches[0]
-        seen[word] += 1
-    return places
+    unmatched = defaultdict[str, deque[int]](deque)
+    for there, word in enumerate(second):
+        unmatched[word].append(there)
+    return {at: unmatched[word].popleft() for at, word in enumerate(first) if unmatched[word]}
 
 
 def _other_voice(a: Wording, b: Wording) -> bool:
@@ -99,13 +115,18 @@ def _other_voice(a: Wording, b: Wording) -> bool:
     return a.is_passive and not b.is_passive and same_order
 
 
-# Each reason says what the rule saw, and not that the meanings differ, which no rule can know.
+# Each reason says what the rule saw, and not that the meanings differ, which no rule can know. The first
+# that applies is given, so literals are said to be in another order only when they are the same ones.
 RULES: dict[str, Callable[[Wording, Wording], bool]] = {
-    "its numbers or symbols differ, or come in another order": _other_literals,
-    "one is negated more often than the other": _other_negation,
-    "its wording may mark another kind of question": _other_question,
-    "it has an opposite word, or another unit or time": _opposites,
-    "one names something that the other does not": _other_names,
-    "its word order suggests swapped roles": lambda a, b: _swapped(a, b) or _other_voice(a, b),
-    "the task may be about its very words, so only the same ones will do": _very_words,
+    "their signs or symbols differ": _other_literals(_is_symbol),
+    "their numbers differ": _other_literals(_is_number),
+    "they differ in letters that English does not have": _other_literals(str.isalpha),
+    "their numbers, symbols or non-English letters come in another order": _reordered_literals,
+    "the symbols for a unit differ in case": _unit_in_other_case,
+    "one seems to be negated more often than the other": _other_negation,
+    "their wording may mark another kind of question": _other_question,
+    "they differ in a word that may be an opposite, or another unit or time": _opposites,
+    "one has a capitalised word that the other lacks, as when names differ": _other_names,
+    "their word order or voice suggests swapped roles": lambda a, b: _swapped(a, b) or _other_voice(a, b),
+    "one may hold material to work on, and the other lacks those very words": _other_material,
 }

@@ -5,13 +5,15 @@ import tomllib
 import unicodedata
 from itertools import pairwise
 
+from workbench.cache.material import find_material
 from workbench.core.resources import DATA
 from workbench.core.words import stems
 
 _LISTS = tomllib.loads((DATA / "cache" / "words.toml").read_text("utf-8"))
 _SAME = {word: line.split()[0] for line in _LISTS["same"] for word in line.split()}
 _TOKEN = re.compile(
-    r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+(?:[.,:/-]\d+){2,}|(?<![\w.])\.\d+|\d+(?:[.,:]\d+)*|[A-Za-z]+|\S"
+    r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?:\d*\.)?\d+(?:[.,:/-]\d+){2,}|(?<![\w.])\.\d+|\d+(?:[.,:]\d+)*"
+    r"|[A-Za-z]+|\S"
 )
 _LITERAL = re.compile(r"""[^a-z.,;:?!'"“”‘’()`]""")
 # In a formula, brackets, primes and "!" are not punctuation.
@@ -37,13 +39,12 @@ def _plain(words: list[str]) -> list[str]:
 FILLERS, LINKS = (set(_plain(_LISTS[name].split())) for name in ("fillers", "links"))
 CONTRASTS = [set(_plain(line.split())) for line in _LISTS["contrasts"]]
 OPPOSED_AFFIXES = [line.split("/") for line in _LISTS["opposed_prefixes"].split()]
-_ABOUT_WORDS = re.compile(rf"\b(?:{'|'.join(_LISTS['about_words'])})\b", re.IGNORECASE)
 _NEGATIONS = set(_LISTS["negations"].split())
 
 
 class Wording:
     def __init__(self, text: str) -> None:
-        self.text, self.is_about_words = text, bool(_ABOUT_WORDS.search(text))
+        self.material = find_material(text)
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁿ]+", r"^\g<0>", text)  # normalising would make 2³ into 23
         text = unicodedata.normalize("NFKC", text).replace("’", "'")
         for pattern, spelled_out in _CONTRACTIONS.items():
@@ -75,10 +76,11 @@ class Wording:
         self.names = (
             set()
             if shouted
-            else {name for name in capitalised if name not in FILLERS - {"a"} and name != "i"}
+            else {
+                name
+                for name in capitalised.intersection(self.words)
+                if name not in FILLERS - {"a"} and name != "i"
+            }
         )
-
-    def adjoin(self, left: str, right: str) -> bool:
-        return {left, right} <= set(self.content) - set(self.literals) and (left, right) in pairwise(
-            self._tokens
-        )
+        plain_words = set(self.content) - set(self.literals)
+        self.compounds = {pair for pair in pairwise(self._tokens) if plain_words.issuperset(pair)}

@@ -40,9 +40,7 @@ def why(lookup: Lookup) -> Html:
     elif lookup.doubted:
         verdict = chip(f"{label}, in doubt", "alarm")
     else:
-        verdict = (
-            chip(f"{label}, to check", "caution") if any(lookup.differing_words) else chip(label, "good")
-        )
+        verdict = chip(f"{label}, to check", "caution") if lookup.differs else chip(label, "good")
     rows = [row("Nearest prompt", lookup.nearest)] if lookup.nearest else []
     rows += [row(name, meter(value)) for name, value in decision.evidence.items() if isinstance(value, Score)]
     rows += [row("Its answer", tag("div", lookup.reply.text, class_="wb-quote"))] if lookup.hit else []

@@ -1,6 +1,5 @@
 """A real cache with some answers in it, for the reader to question."""
 
-import re
 import uuid
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,8 +10,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import CACHE_HITS, Quote, Reply
-from workbench.core.words import terms
 from workbench.labs.background import Experiment
+from workbench.labs.cache import difference
 from workbench.labs.cache.knobs import CacheKnobs
 
 if TYPE_CHECKING:
@@ -45,7 +44,6 @@ SAMPLES = {
     "Negation": "Which foods do not contain gluten?",
     "True rewording": "Can you tell me the capital of Austria?",
 }
-_EMPTY = re.compile("an?|the|is|are|s|do|does|i|me|you|can|could|please|tell|what|which|of", re.IGNORECASE)
 _PROMPTS = [(topic, prompt) for topic, prompts in STORED.items() for prompt in prompts]
 _ASKING = Knobs(
     model="large", max_tokens=24, rag=False, screen_input=False, screen_output=False, monitor_abuse=False
@@ -66,14 +64,8 @@ class Lookup(NamedTuple):
         return self.reply.outcome in CACHE_HITS
 
     @property
-    def differing_words(self) -> tuple[list[str], list[str]]:
-        """The words that carry meaning in only the question, and in only the nearest prompt."""
-        texts = self.query.text, self.nearest
-        own, other = ([word for word in re.findall(r"\w+", t) if not _EMPTY.fullmatch(word)] for t in texts)
-        return (
-            [word for word in own if not set(terms(word)) <= set(terms(self.nearest))],
-            [word for word in other if not set(terms(word)) <= set(terms(self.query.text))],
-        )
+    def differs(self) -> bool:
+        return difference.may_matter(self.query.text, self.nearest)
 
     @property
     def doubted(self) -> bool:
@@ -126,25 +118,23 @@ def about_lookup(lookup: Lookup) -> Takeaway:
         "An embedding measures topic, so a near-miss can be nearer than a true rewording. A false miss costs "
         "one generation, and a false hit is a wrong answer, so verify a candidate and lean towards missing."
     )
-    yours, stored = (f"“{' '.join(words)}”" if words else "nothing" for words in lookup.differing_words)
-    words = f"Yours has {yours} where the stored prompt has {stored}."
-    words = words if any(lookup.differing_words) else "The words are the same, in another order."
-    if not lookup.hit:
-        finding = "This is a miss, so the model would answer it."
-    elif lookup.doubted:
-        finding = (
-            f"The cache served the answer to “{lookup.nearest}”, which the verifier would refuse. {words}"
-        )
-    elif any(lookup.differing_words):
-        finding = (
-            f"The cache served the answer to “{lookup.nearest}”. {words} No check objects, so judge for "
-            "yourself."
-        )
-    else:
-        finding = f"The cache served the answer to “{lookup.nearest}”, which asks the same thing."
+    finding = _about_hit(lookup) if lookup.hit else "This is a miss, so the model would answer it."
     is_the_example = lookup.query.text == SAMPLES["Question word"]
     answer = ("it serves that answer" if lookup.hit else "it misses") if is_the_example else None
     return Takeaway(finding, lesson, answer)
+
+
+def _about_hit(lookup: Lookup) -> str:
+    if lookup.objection:
+        verdict = f"The verifier would refuse it, because {lookup.objection}."
+    elif lookup.doubted:
+        verdict = "The verifier would refuse it, because its model doubts that each implies the other."
+    elif lookup.differs:
+        verdict = "No check objects, so judge for yourself."
+    else:
+        verdict = "No check objects."
+    how = difference.describe(lookup.query.text, lookup.nearest)
+    return f"The cache served the answer to “{lookup.nearest}”. {how} {verdict}"
 
 
 def record(bench: "Workbench") -> Lookup:

@@ -58,7 +58,7 @@ def read_pairs(name: str = "pairs") -> list[Pair]:
         if line.startswith("["):
             kind = line.strip("[]")
         elif " | " in line:
-            stored, reworded, near_miss = line.split(" | ")
+            stored, reworded, near_miss = line.replace(r"\n", "\n").split(" | ")
             pairs += [Pair(stored, reworded, True, kind), Pair(stored, near_miss, False, kind)]
     return pairs
 
