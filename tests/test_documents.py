@@ -2,19 +2,19 @@
 
 import io
 import zipfile
-from datetime import date
 
 import docx
 import pytest
+from files import outline, read, run, saved, warned, word_with
 from hypothesis import given
 from hypothesis import strategies as st
 from support import pdf_with
 
 from workbench import Indexing, InvalidInput
 from workbench.core.chat_template import load_tokenizer
-from workbench.core.notices import collecting
 from workbench.rag.chunking import chunks_of
-from workbench.rag.readers import MAX_FILE_BYTES, read_document
+from workbench.rag.readers import MAX_FILE_BYTES
+from workbench.rag.readers.office import MAX_XML_BYTES
 
 NOTES = "# Office\n\n## Wifi\n\nThe password is marmalade.\n\n## Café\n\nIt closes at four.\n"
 PAGE = (
@@ -25,19 +25,6 @@ PAGE = (
 )
 
 
-def read(name, data):
-    return read_document(name, name[name.rindex(".") :], data, date(2026, 1, 2))
-
-
-def outline(document):
-    return [(section.name, document.text[section.start : section.end]) for section in document.sections]
-
-
-def saved(writer):
-    (writer.save if hasattr(writer, "save") else writer.write)(file := io.BytesIO())
-    return file.getvalue()
-
-
 def word_file():
     document = docx.Document()
     document.add_heading("Office", 0)
@@ -45,6 +32,12 @@ def word_file():
         document.add_heading(heading)
         document.add_paragraph(text)
     return document
+
+
+def zip_of(name, content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(name, bytes(content))
+    return file.getvalue()
 
 
 def locked_pdf():
@@ -93,7 +86,8 @@ def test_a_pdf_keeps_its_pages_title_and_date():
     (writer := pdf_with("Otters.", "", "Invoices.")).add_metadata(
         {"/Title": "Facts", "/ModDate": "D:20240311"}
     )
-    document = read("f.pdf", saved(writer))
+    document, warnings = warned("f.pdf", saved(writer))
+    assert len(warnings) == 1 and ": 2. If they are scans" in warnings[0]
     assert outline(document) == [("page 1", "Otters."), ("page 3", "Invoices.")]
     assert (document.title, document.date) == ("Facts", "2024-03-11")
 
@@ -103,14 +97,24 @@ def test_a_pdf_keeps_its_pages_title_and_date():
     [
         ("empty.txt", lambda: b" \n", "empty"),
         ("wide.txt", lambda: "hi".encode("utf-16"), "UTF-8"),
-        ("sheet.xlsx", lambda: b"PK", "not a kind of file"),
+        ("film.mp4", lambda: b"ftyp", "not a kind of file"),
         ("torn.pdf", lambda: b"%PDF-1.", "damaged"),
         ("torn.docx", lambda: saved(word_file())[:900], "damaged"),
         ("scan.pdf", lambda: saved(pdf_with("")), "no text"),
         ("locked.pdf", locked_pdf, "encrypted"),
         ("locked.docx", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "encrypted"),
         ("huge.txt", lambda: bytes(MAX_FILE_BYTES + 1), "too large"),
-        ("deep.html", lambda: b"<div>" * 5_000 + b"Hi", "nested"),
+        ("locked.xlsx", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "encrypted"),
+        ("locked.pptx", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "encrypted"),
+        ("letter.xlsx", lambda: saved(word_file()), "damaged"),
+        ("letter.pptx", lambda: saved(word_file()), "damaged"),
+        ("torn.ipynb", lambda: b'{"cells": [', "damaged"),
+        ("old.ipynb", lambda: b'{"worksheets": []}', "format 4"),
+        ("deep.ipynb", lambda: b"[" * 100_000, "nested"),
+        ("open.csv", lambda: b'a,b\n1,"2\n3,4', "never closed"),
+        ("bomb.docx", lambda: zip_of("word/document.xml", MAX_XML_BYTES + 1), "unpacks to over"),
+        ("deep.docx", lambda: zip_of("word/document.xml", b"<a>" * 300 + b"</a>" * 300), "nested"),
+        ("span.html", lambda: b"<table><tr><td>a<td rowspan=0 colspan=999>b" + b"<tr>" * 2_000, "cells"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(name, make, cause):
@@ -164,17 +168,6 @@ def test_a_comment_in_code_is_no_heading(code):
     assert [section.name for section in document.sections] == ["Setup", "Costs"] and "# no" in document.text
 
 
-def word_with(body):
-    document = docx.Document()
-    paragraph = docx.oxml.parse_xml(f"<w:p {docx.oxml.ns.nsdecls('w')}>{body}</w:p>")
-    document.element.body.insert(0, paragraph)
-    return document
-
-
-def run(text, tag="t"):
-    return f'<w:r><w:{tag} xml:space="preserve">{text}</w:{tag}></w:r>'
-
-
 @pytest.mark.parametrize(
     "body",
     [
@@ -190,21 +183,29 @@ def test_words_text_is_read_once_as_it_shows(body):
     assert read("a.docx", saved(word_with(body))).text.strip() == "Pay in 30 days."
 
 
-def test_a_footnote_is_kept_and_what_is_left_out_is_named():
+def test_a_footnote_stays_with_its_paragraph_and_page_headers_are_read_once():
     document = word_with(run("Pay soon.") + '<w:r><w:footnoteReference w:id="2"/></w:r>')
-    document.sections[0].header.paragraphs[0].text = "Draft"
+    document.add_heading("Other")
+    document.add_paragraph("Nothing.")
+    first, second = document.sections[0], document.add_section()
+    second.header.is_linked_to_previous = False
+    first.header.paragraphs[0].text = second.header.paragraphs[0].text = "Draft"
+    first.footer.paragraphs[0].text = "Page 1 of 2"
+    first.footer.add_table(1, 1, 9_000).cell(0, 0).text = "Ref 77-B"
     notes = (
         f'<w:footnotes {docx.oxml.ns.nsdecls("w")}><w:footnote w:id="2"><w:p>{run("Within a week.")}</w:p>'
     )
     with zipfile.ZipFile(file := io.BytesIO(saved(document)), "a") as archive:
         archive.writestr("word/footnotes.xml", notes + "</w:footnote></w:footnotes>")
-    with collecting() as notices:
-        assert "Within a week." in read("a.docx", file.getvalue()).text
-    assert len(notices) == 1 and "page headers" in notices[0]
+    assert outline(read("a.docx", file.getvalue())) == [
+        ("", "Pay soon.[1] [1] Within a week."),
+        ("Other", "Nothing."),
+        ("Page headers and footers", "Draft\n\nRef 77-B"),
+    ]
 
 
 @pytest.mark.parametrize("by", ["structure", "tokens"])
-@pytest.mark.parametrize("kind", ["md", "html", "docx"])
+@pytest.mark.parametrize("kind", ["md", "html", "docx", "csv"])
 def test_every_passage_of_a_table_has_its_header(tokenizer, kind, by):
     rows = [("Port", "Cranes"), *((f"P{n}", str(n * 7)) for n in range(60))]
     table = (word := docx.Document()).add_table(len(rows), 2)
@@ -215,7 +216,16 @@ def test_every_passage_of_a_table_has_its_header(tokenizer, kind, by):
         "md": "\n".join([lines[0], "--- | ---", *lines[1:]]).encode(),
         "html": ("<table>" + "".join(f"<tr><td>{a}<td>{b}" for a, b in rows)).encode(),
         "docx": saved(word),
+        "csv": "\n".join(["Harbour report", "Second quarter", "", *map(",".join, rows)]).encode(),
     }
     indexing = Indexing(chunk_by=by, chunk_tokens=48, overlap_tokens=0)
     chunks = list(chunks_of(read(f"a.{kind}", files[kind]), indexing, tokenizer))
     assert len(chunks) > 3 and all(chunk.embedded.count("Port | Cranes") == 1 for chunk in chunks)
+
+
+def test_a_header_of_two_rows_is_given_whole(tokenizer):
+    top = "<table><tr><th rowspan=2>Port<th colspan=2>Cranes<tr><th>Old<th>New"
+    page = top + "".join(f"<tr><td>P{n}<td>{n}<td>{n + 1}" for n in range(60))
+    chunks = list(chunks_of(read("a.html", page.encode()), Indexing(chunk_tokens=64), tokenizer))
+    header = "| Port | Cranes | Cranes\n| Port | Old | New\n"
+    assert len(chunks) > 3 and all(chunk.embedded.count(header) == 1 for chunk in chunks)

@@ -32,7 +32,7 @@ def ingest(
     overlap_tokens: int | None = None,
     max_age_days: Annotated[float | None, typer.Option(help="Stale after this long. With 0, never.")] = None,
 ) -> None:
-    """Add or update documents. Exits with 1 if one had to be left out; the rest still go in."""
+    """Add or update documents. Exits with 1 if one could not be read; the rest still go in."""
     names = "chunk_by", "chunk_tokens", "overlap_tokens", "max_age_days"
     values: tuple[Any, ...] = chunk_by, chunk_tokens, overlap_tokens, max_age_days
     indexing = Indexing(
@@ -117,4 +117,4 @@ def _tell(collection: str, report: "Ingested") -> int:
     print(f"{collection}: {report}")
     for line in (*report.problems, *report.warnings):
         print(printable(line), file=sys.stderr)
-    return int(bool(report.problems))
+    return int(report.has_faults)

@@ -7,11 +7,21 @@ from itertools import chain
 from typing import NamedTuple
 
 from workbench.core.errors import InvalidInput
+from workbench.core.notices import notice
 
 MAX_TEXT_CHARACTERS = 20_000_000
 _LONGEST_HEADING = 300  # a longer one is kept as text too
 
 _UNSTORABLE = re.compile("[\0-\x08\x0e-\x1f\ud800-\udfff\ufeff]")
+# A file written out inside the text, as editors do with a pasted picture.
+_INLINE_FILE = re.compile(
+    r"""data:[\w.+/-]{0,100}(?:;[\w.=-]{1,50}){0,3}?
+    (?: ;base64,[\w+/=%-]{40,}+ (?:(?:\r?\n[\w+/]{60,}+)++ (?:\r?\n[\w+/]++(?=[=)>"']))? =*)?
+      | ,<svg(?:(?!data:|</svg>).)*+</svg>
+      | ,%3[Cc][^\s">]{40,}[^\s">)]
+    )""",
+    re.VERBOSE | re.ASCII,
+)
 
 
 class Block(NamedTuple):
@@ -20,6 +30,7 @@ class Block(NamedTuple):
     text: str
     level: int = 0
     page: int | None = None
+    heading: str = ""  # of a page that has one, as a slide does
 
 
 class Section(NamedTuple):
@@ -30,7 +41,9 @@ class Section(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"page {self.page}" if self.page else self.headings[-1] if self.headings else ""
+        if self.headings:
+            return self.headings[-1]
+        return f"page {self.page}" if self.page else ""
 
 
 @dataclass(frozen=True)
@@ -49,7 +62,18 @@ def assemble(blocks: Iterable[Block], title: str, date: str) -> Document:
         position += len(text) + 2
     if not sections:
         raise InvalidInput("has no text. If it is a scan, run it through OCR first.")
+    if any("\ufffd" in text for text in texts):
+        notice("some of its characters could not be decoded, and show as \ufffd.")
     return Document(tidy(title)[:300], date, "\n\n".join(texts), tuple(sections))
+
+
+def check_length(characters: int) -> None:
+    if characters > MAX_TEXT_CHARACTERS:
+        raise InvalidInput(f"has more than the limit of {MAX_TEXT_CHARACTERS:,} characters.")
+
+
+def without_inline_files(text: str) -> str:
+    return _INLINE_FILE.sub("data:…", text)
 
 
 def tidy(text: str) -> str:
@@ -62,12 +86,14 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[tuple[str, ...], int | 
     texts: list[str] = []
     characters = 0
     for block in chain(blocks, [Block("the end", level=1)]):
-        if (characters := characters + len(block.text)) > MAX_TEXT_CHARACTERS:
-            raise InvalidInput(f"has more than the limit of {MAX_TEXT_CHARACTERS:,} characters.")
-        if not (text := tidy(block.text)):
+        text = without_inline_files(block.text)
+        characters += len(text)
+        check_length(characters)
+        if not (text := tidy(text)):
             continue
         if block.page:
-            yield (), block.page, text
+            heading = tidy(block.heading)[:_LONGEST_HEADING]
+            yield (heading,) if heading else (), block.page, text
         elif not block.level:
             texts.append(text)
         else:

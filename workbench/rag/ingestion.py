@@ -18,7 +18,7 @@ from workbench.core.notices import collecting
 from workbench.rag.chunking import chunks_of, fitting
 from workbench.rag.document import Document, Section
 from workbench.rag.readers import READERS, read_document
-from workbench.rag.sources import Gone, Item, Source, Upload, is_out_of_reach, items_in, location_of
+from workbench.rag.sources import Gone, Item, LeftOut, Source, Upload, is_out_of_reach, items_in, location_of
 from workbench.store.collections import Changes, Row, StoredCollection
 from workbench.workers.models import Embedder
 
@@ -35,12 +35,18 @@ class Ingested:
     passages: int = 0  # of the new or changed documents
     embedded: int = 0  # of those passages, the ones whose text is new
     problems: list[str] = field(default_factory=list)  # each file that was left out, and why
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what was lost of a file that went in
+    passed_over: int = 0  # of the problems, those that are only hidden files or other kinds in a folder
+
+    @property
+    def has_faults(self) -> bool:
+        return len(self.problems) > self.passed_over
 
     def __str__(self) -> str:
         return (
             f"Documents: {self.documents:,} new or changed, {self.unchanged:,} unchanged, {self.removed:,} "
             f"removed. Passages: {self.passages:,}, of which {self.embedded:,} had to be embedded."
+            + (f" Left out: {len(self.problems):,}." if self.problems else "")
         )
 
 
@@ -100,14 +106,15 @@ class Ingestion:
 
     def add(self, sources: Sequence[Source]) -> None:
         items: dict[str, Item] = {}
-        for item in (item for source in sources for item in items_in(source)):
+        for item in (item for source in sources for item in items_in(source, self._leave_out)):
             if item.location in items and not item.origin:
                 self._report.problems.append(
                     f"Two uploads are named {item.name}, so the second was left out."
                 )
             items.setdefault(item.location, item)
         if not items:
-            raise InvalidInput(f"There is no file to read. The kinds are {', '.join(READERS)}.")
+            nothing = f"There is no file to read. The kinds are {', '.join(READERS)}."
+            raise InvalidInput(" ".join([nothing, *self._report.problems]))
         places = (location_of(source) for source in sources if not isinstance(source, Upload))
         self._changes.folders = dict.fromkeys(filter(os.path.isdir, places), True)
         self._read(items, self._changes.folders, refreshing=False)
@@ -120,8 +127,9 @@ class Ingestion:
         self._report.problems += [f"The folder {path} is missing." for path in watched if path not in folders]
         origins = [*(row.origin for row in known if row.origin == row.location), *folders]
         forgotten = {row.location for row in known if row.forgotten}
-        found = (item for origin in origins for item in items_in(origin) if item.location not in forgotten)
-        self._read({item.location: item for item in found}, folders, refreshing=True)
+        found = (item for origin in origins for item in items_in(origin, self._leave_out))
+        items = {item.location: item for item in found if item.location not in forgotten}
+        self._read(items, folders, refreshing=True)
 
     def finish(self, paying: Paying = nullcontext) -> Ingested:
         """A refusal to pay comes before the first vector is made, and leaves the collection as it was."""
@@ -161,6 +169,10 @@ class Ingestion:
                 else:
                     self._report.problems.append(str(error))
 
+    def _leave_out(self, one: LeftOut) -> None:
+        self._report.problems.append(one.why)
+        self._report.passed_over += not one.is_fault
+
     def _remove(self, row: Any) -> None:
         if self._is_held:
             self._report.problems.append(f"{row.source} is gone, but a legal hold keeps its stored text.")
@@ -173,21 +185,26 @@ class Ingestion:
             raise Gone(f"{item.name} is empty.")
         digest = hashlib.sha256(data).hexdigest()
         stored = [row for row in self._collection.listing([item.location]) if not row.forgotten]
-        if any(row.digest == digest for row in stored):
-            self._changes.confirmed.append(item.location)
-            self._report.unchanged += 1
-            return
-        if stored and self._is_held:
+        is_same_file = any(row.digest == digest for row in stored)
+        if stored and self._is_held and not is_same_file:
             raise InvalidInput(
                 f"{item.name} has changed, but a legal hold keeps its stored text. Add it under another name."
             )
         facts = {"location": item.location, "source": item.name, "origin": item.origin, "digest": digest}
+        # Even the same file is read again: its warnings still hold, and a newer reader may read it better.
         with collecting() as notices:
             document = read_document(item.name, kind, data, modified)
         self._report.warnings += [f"{item.name}: {text}" for text in notices]
+        if is_same_file and (self._is_held or self._is_stored(item.location, document)):
+            self._changes.confirmed.append(item.location)
+            self._report.unchanged += 1
+            return
         self._cut(document, facts | {"indexed_at": time.time()})
         if stored:
             self._changes.replaced.append(item.location)
+
+    def _is_stored(self, location: str, document: Document) -> bool:
+        return any(row.text == document.text for row, _ in self._collection.contents(location))
 
     def _cut(self, document: Document, facts: dict[str, Any]) -> None:
         chunks = list(chunks_of(document, self._indexing, self._tokenizer))

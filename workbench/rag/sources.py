@@ -2,6 +2,7 @@
 
 import functools
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
 from datetime import date
@@ -9,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from workbench.core.errors import InvalidInput
-from workbench.rag.readers import READERS, check_readable
+from workbench.rag.readers import READERS, check_readable, why_unreadable
 
 _MEDIA_TYPES = {
     "text/html": ".html",
@@ -17,6 +18,11 @@ _MEDIA_TYPES = {
     "application/pdf": ".pdf",
     "text/markdown": ".md",
     "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+    "application/vnd.openxmlformats-officedocument.presentationml.presentation": ".pptx",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+    "application/x-ipynb+json": ".ipynb",
+    "text/csv": ".csv",
+    "text/tab-separated-values": ".tsv",
 }
 _DOWNLOAD_S = 120
 
@@ -31,6 +37,11 @@ Source = str | os.PathLike[str] | Upload
 
 class Gone(InvalidInput):
     """It was deleted or emptied where it came from."""
+
+
+class LeftOut(NamedTuple):
+    why: str
+    is_fault: bool  # a hidden file, or one of another kind, is none
 
 
 class Fetched(NamedTuple):
@@ -56,7 +67,8 @@ def location_of(source: str | os.PathLike[str]) -> str:
     return str(source) if is_address(source) else _printable(os.path.realpath(_expanded(source)))
 
 
-def items_in(source: Source) -> Iterator[Item]:
+def items_in(source: Source, left_out: Callable[[LeftOut], object] = lambda one: None) -> Iterator[Item]:
+    """`left_out` is told of everything in a folder that is passed over."""
     if isinstance(source, Upload):
         fetched = Fetched(PurePath(source.name).suffix.lower(), source.data, date.today())
         yield Item(f"upload:{_printable(source.name)}", _printable(source.name), "", lambda: fetched)
@@ -64,7 +76,7 @@ def items_in(source: Source) -> Iterator[Item]:
         yield Item(origin, origin, origin, functools.partial(_download, origin))
     else:
         root = _expanded(source)
-        for path in _files_under(root) if os.path.isdir(root) else [root]:  # noqa: PTH112
+        for path in _files_under(root, left_out) if os.path.isdir(root) else [root]:  # noqa: PTH112
             name = _printable(path.name if path == root else path.relative_to(root).as_posix())
             yield Item(location_of(path), name, origin, functools.partial(_read, path, name))
 
@@ -88,17 +100,40 @@ def _expanded(source: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(source))  # noqa: PTH111
 
 
-def _files_under(root: Path) -> Iterator[Path]:
-    """Those that can be read. Hidden ones and Word's lock files are passed over."""
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$")))
-        yield from (path for path in paths if path.suffix.lower() in READERS)
+def _files_under(root: Path, left_out: Callable[[LeftOut], object]) -> Iterator[Path]:
+    def leave_out(path: Path, why: str, *, is_fault: bool = False) -> None:
+        name = path.relative_to(root).as_posix() if path != root else str(root)
+        left_out(LeftOut(_printable(f"{name} was left out: {why}."), is_fault))
+
+    def unlisted(error: OSError) -> None:
+        leave_out(Path(error.filename or root), "the folder cannot be read", is_fault=True)
+
+    for folder, folders, names in os.walk(root, onerror=unlisted):
+        entered = []
+        for path in (Path(folder, name) for name in sorted(folders)):
+            if path.name.startswith("."):
+                leave_out(path, "it is a hidden folder")
+            elif path.is_symlink():
+                leave_out(path, "it is a link to a folder. To read that folder, name it")
+            else:
+                entered.append(path.name)
+        folders[:] = entered
+        for path in (Path(folder, name) for name in sorted(names)):
+            if path.name.startswith("."):
+                leave_out(path, "it is hidden")
+            elif path.name.startswith("~$"):
+                leave_out(path, "it is Office's lock on an open file")
+            elif path.suffix.lower() not in READERS:
+                leave_out(path, why_unreadable(path.suffix.lower()))
+            else:
+                yield path
 
 
 def _read(path: Path, name: str) -> Fetched:
     try:
         status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe would never end
+            raise InvalidInput(f"{name} is not an ordinary file.")
         check_readable(name, path.suffix.lower(), status.st_size)
         return Fetched(path.suffix.lower(), path.read_bytes(), date.fromtimestamp(status.st_mtime))
     except OSError as error:
@@ -126,7 +161,12 @@ def _download(address: str) -> Fetched:
                     raise InvalidInput(f"Cannot read {address}: it took over {_DOWNLOAD_S} s.")
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise InvalidInput(f"Cannot read {address}: {error}") from None
-    return Fetched(_MEDIA_TYPES.get(media_type, plain), bytes(data), date.today())
+    kind = _MEDIA_TYPES.get(media_type, plain)
+    if kind in (".html", ".htm") and data.strip() and response.charset_encoding:
+        from workbench.rag.readers.web import in_utf8
+
+        return Fetched(kind, in_utf8(bytes(data), response.charset_encoding), date.today())
+    return Fetched(kind, bytes(data), date.today())
 
 
 def _printable(name: str) -> str:
