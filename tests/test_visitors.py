@@ -73,7 +73,7 @@ def test_an_upload_never_replaces_another(bench, visitor):
         return add_uploads(bench, tenant_of(visitor), [Upload("a.md", text) for text in texts], quietly)
 
     assert add(b"One.", b"Two.").names == ["a.md", "a (2).md"]
-    assert add(b"One.") == (["a.md"], [], [])
+    assert add(b"One.") == (["a.md"], [], [], [])
     assert add(b"Three.").notes == ["You have another a.md, so this one is a (3).md."]
 
 

@@ -20,6 +20,7 @@ class Added(NamedTuple):
     names: list[str]
     notes: list[str]
     problems: list[str]
+    warnings: list[str]
 
 
 def add_uploads(
@@ -41,4 +42,5 @@ def add_uploads(
         notes += [f"You have another {name}, so this one is {free}."] if free != name else []
         named[free] = Upload(free, data)
     report = bench.ingest(list(named.values()), UPLOADS, tenant=tenant, indexing=indexing, progress=progress)
-    return Added([name for name in named if name in library.digests(tenant, UPLOADS)], notes, report.problems)
+    stored = library.digests(tenant, UPLOADS)
+    return Added([name for name in named if name in stored], notes, report.problems, report.warnings)

@@ -8,7 +8,7 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.core.errors import Refused, WorkbenchError
 from workbench.core.indexing import Indexing
-from workbench.labs.rag.uploads import UPLOADS, add_uploads
+from workbench.labs.rag.uploads import UPLOADS, Added, add_uploads
 from workbench.rag.sources import Upload
 from workbench.ui import address
 from workbench.ui.actions import action_button, notify
@@ -19,6 +19,10 @@ from workbench.ui.session import shared_bench, visitors_tenant
 _WAITING = "waiting documents"
 _REFUSED = "refused documents"
 _REFUSAL = "why documents were refused"
+_PROBLEMS = "documents left out"
+_WARNINGS = "warnings about documents"
+_MOST_IN_VIEW = 4  # more than these scroll
+_TALLEST_PX = 260
 
 
 def receive(files: Sequence[Any]) -> None:
@@ -30,24 +34,43 @@ def take_in(then: Mapping[str, str | None], indexing: Indexing | None = None) ->
     """`then` is the knobs that turn the page to them."""
     if not (files := list(memory().get(_WAITING, ()))):
         _offer_the_refused()
+        _show_what_was_lost()
         return
     waiting = memory()[_WAITING]
+    added = Added([], [], [], [])
     with progress_bar() as progress:
         try:
-            names, notes, problems = add_uploads(shared_bench(), visitors_tenant(), files, progress, indexing)
+            added = add_uploads(shared_bench(), visitors_tenant(), files, progress, indexing)
         except Refused as refusal:
-            names, notes, problems = [], [], []
             kept(_REFUSED, list[Upload]).extend(files)
             memory()[_REFUSAL] = str(refusal)
         except WorkbenchError as error:
-            names, notes, problems = [], [], [str(error)]
+            added.problems.append(str(error))
+        kept(_PROBLEMS, list[str]).extend(added.problems)
+        kept(_WARNINGS, list[str]).extend(added.warnings)
         del waiting[: len(files)]
-    if names:
-        notify("Added", f"{', '.join(names)}. Only you can search your documents. {' '.join(notes)}")
+    if added.names:
+        text = f"{', '.join(added.names)}. Only you can search your documents. {' '.join(added.notes)}"
+        if added.warnings:
+            notify("Added, with warnings.", text, "caution")
+        else:
+            notify("Added", text)
         address.update(then)
-    for problem in problems:
-        notify("Left out.", problem, "alarm")
     st.rerun()
+
+
+def _show_what_was_lost() -> None:
+    """It stays until it is dismissed, since it explains why a later question finds nothing."""
+    problems = dict.fromkeys(memory().get(_PROBLEMS, ()))
+    warnings = dict.fromkeys(memory().get(_WARNINGS, ()))
+    if not problems and not warnings:
+        return
+    with st.container(height=_TALLEST_PX if len(problems) + len(warnings) > _MOST_IN_VIEW else "content"):
+        for problem in problems:
+            st.html(callout("Left out.", problem, "alarm"))
+        for warning in warnings:
+            st.html(callout("Not all of it was read.", warning, "caution"))
+    action_button("Dismiss", _WARNINGS, lambda: memory().update({_PROBLEMS: [], _WARNINGS: []}))
 
 
 def _offer_the_refused() -> None:
