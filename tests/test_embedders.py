@@ -70,6 +70,50 @@ def test_vectors_are_those_of_sentence_transformers_with_the_models_own_pooling_
     )
 
 
+@pytest.mark.parametrize(
+    ("family", "include_prompt", "dtype"),
+    [
+        ("bert", False, "float32"),
+        ("t5", True, "float16"),
+        ("t5", False, "float32"),
+        ("gated t5", True, "float32"),
+    ],
+)
+def test_other_families_and_poolings_match_sentence_transformers(
+    models, tmp_path, family, include_prompt, dtype
+):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
+    from transformers import BertConfig, BertModel, T5Config, T5EncoderModel
+
+    torch.manual_seed(0)
+    if family == "bert":
+        shape = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 48}
+        encoder = BertModel(BertConfig(**shape, initializer_range=0.3))
+    else:
+        shape = {"vocab_size": 30_522, "d_model": 48, "d_kv": 24, "d_ff": 48, "num_layers": 2, "num_heads": 2}
+        encoder = T5EncoderModel(
+            T5Config(**shape, feed_forward_proj="relu" if family == "t5" else "gated-gelu")
+        )
+    encoder.to(getattr(torch, dtype)).save_pretrained(folder := tmp_path / "model")
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(models.embedder.ready().folder / name, folder / name)
+    pooling = Pooling(48, "mean", include_prompt=include_prompt)
+    modules = [Transformer(str(folder), max_seq_length=64), pooling, Dense(48, 16, bias=False)]
+    prompts = {"query": "Represent the question: ", "document": "Represent the passage for search: "}
+    SentenceTransformer(modules=modules, prompts=prompts).save(str(folder))
+
+    theirs = SentenceTransformer(str(folder)).float()
+    texts = ["An otter.", "Represent the question: is it?", "word " * 300]
+    with Workbench(home=tmp_path / "home", embedding_model=folder) as bench:
+        ours = bench.internals.services.models.embedder
+        for role, encode in (("query", theirs.encode_query), ("document", theirs.encode_document)):
+            assert ours.embed(texts, role) == pytest.approx(
+                encode(texts, normalize_embeddings=True), abs=1e-4
+            )
+
+
 def test_a_collection_is_embedded_again_for_another_model_and_never_mixes_two(pair, tmp_path, tenant):
     (a, b), (otter, sloth) = pair, files(tmp_path, "otter", "sloth")
     b.ingest([otter, sloth], tenant=f"{tenant} b")

@@ -53,13 +53,14 @@ class Encoder:
         for part in list(self._model.modules()):
             if compiler and is_plain_bert(part):
                 part.forward = QuantisedBert(part, compiler).forward
-        for layer in (layer for layer in self._model.modules() if isinstance(layer, torch.nn.Linear)):
+        for layer in (layer for layer in self._model.modules() if type(layer) is torch.nn.Linear):
             weight, bias = layer.weight.data, None if layer.bias is None else layer.bias.data
             if compiler and self.rounds_any_layer:
                 layer.forward = _on_batches(integer_linear(compiler, weight, 8, bias))  # type: ignore[assignment,method-assign]
             else:
                 layer.forward = float_linear(weight, bias).multiply  # type: ignore[assignment,method-assign]
-            del layer.weight
+            # The floats are freed, but T5 looks up the weight's dtype, so an empty one stays.
+            layer.weight = torch.nn.Parameter(weight.new_empty(0), requires_grad=False)
 
     @classmethod
     def check(cls, folder: Path) -> None:
@@ -122,12 +123,19 @@ class EmbeddingService(Encoder):
     def _load(self, folder: Path) -> Any:
         from sentence_transformers import SentenceTransformer  # slow to import, and only embedders need it
 
-        return SentenceTransformer(str(folder), device=str(self._device), local_files_only=True)
+        model = SentenceTransformer(str(folder), device=str(self._device), local_files_only=True)
+        # Many are published in float16, which few CPUs can multiply.
+        return model.float() if self._device.type == "cpu" else model
 
     @torch.inference_mode()
-    def _answer(self, inputs: Sequence[str]) -> Any:
-        """Not the model's `encode`, which spends milliseconds of every call on setting it up again."""
-        features = self._model.preprocess(list(inputs), processing_kwargs={"text": _PADDING})
+    def _answer(self, inputs: Sequence[str | tuple[str, str]]) -> Any:
+        """The inputs are texts, or pairs of one prompt and a text.
+
+        Not the model's `encode`, which spends milliseconds of every call on setting it up again.
+        """
+        prompt = inputs[0][0] if isinstance(inputs[0], tuple) else None
+        texts = [one[1] if isinstance(one, tuple) else one for one in inputs]
+        features = self._model.preprocess(texts, prompt=prompt, processing_kwargs={"text": _PADDING})
         on_device = {name: x.to(self._device) if torch.is_tensor(x) else x for name, x in features.items()}
         vectors = self._model(on_device)["sentence_embedding"][:, : self._dimensions]
         return torch.nn.functional.normalize(vectors.float(), dim=-1).cpu().numpy()

@@ -118,8 +118,10 @@ class Embedder(Encoder):
         return self.source + versions
 
     def embed(self, texts: Sequence[str], role: Literal["query", "document"] = "query") -> np.ndarray:
-        prefix = self._prefix or self.facts.prompts[role]
-        return self._encode([prefix + text for text in texts]).reshape(-1, self.facts.dimensions)
+        # A model's own prompt goes apart from the text, since some models leave its tokens out of the mean.
+        prompt = "" if self._prefix else self.facts.prompts[role]
+        inputs = [(prompt, text) if prompt else self._prefix + text for text in texts]
+        return self._encode(inputs).reshape(-1, self.facts.dimensions)
 
 
 class Verifier(Encoder):
