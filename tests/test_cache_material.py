@@ -60,6 +60,7 @@ def test_any_change_to_the_material_is_refused(task):
         ("Hello. Put that in Greek.", "Hi. Put that in Greek."),
         ("Shut the door. Make that polite.", "Close the door. Make that polite."),
         ("Count the spaces: a b", "Count the spaces: a  b"),
+        ("Please sit down. Put that in Greek.", "Sit down. Put that in Greek."),
         ("Tidy this: we left", "Tidy this: we left."),
     ],
 )
@@ -80,6 +81,9 @@ def test_material_can_be_a_greeting_a_command_a_space_or_a_mark(stored, asked):
         ("Question: how do I close my account?", "Hi! How can I shut my account? Thanks."),
         ("My parcel is late. How do I trace it?", "My package is delayed; how can I trace it?"),
         ("What is a decorator in Python?", "Explain decorators in Python to me"),
+        ("Pluralise child", "Could you please pluralise child?"),
+        ("What is 5 km in miles?", "What's 5 kilometres in miles?"),
+        ("Write an email to decline an offer.", "Draft an email declining an offer."),
         ("Can I visit at 7:30?", "Could I come at 7:30?"),
     ],
 )

@@ -57,7 +57,9 @@ class Material:
 
 
 def find_material(prompt: str) -> Material:
-    found = Material(prompt.strip())
+    text = prompt.strip()
+    # Where there is more than one part, a "please" at the start may be a part of the material.
+    found = Material(text if _BREAK.search(text) else phrasing.without_please(text))
     # Quotations are blanked out, at their own length, so that a colon within one parts nothing.
     masked = _QUOTATION.sub(lambda quotation: phrasing.QUOTED * len(quotation[0]), found.text)
     parts = _without_greetings(masked, _parts(masked))

@@ -38,6 +38,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 _GREETING = _pattern(_any("greetings"))
 _COURTESIES = _pattern(rf"(?:{_any('courtesies')}[, ]+)*")
+_PLEASE = _pattern("(?:(?:can|could|would) you )?(?:please )?")
 _LAST_COURTESY = _pattern(r",? (?:please|thanks|thank you|(?:to|for) me)$")
 _TELL_ME = _pattern(r"(?:(?:tell|show) me|explain) (?=(?:why|when|where|who|how)\b)")
 _POINTER = _pattern(_any("pointers"))
@@ -80,12 +81,15 @@ _COMMAND_ON_POINTER = _pattern(rf"{_any('light_verbs')} (?:this|that|it)\b(?! (?
 _WHAT_FOLLOWS_IS_MEANT = _pattern(
     rf"^(?:this|these) (?:{_any('determiners', 'pronouns')}|in |as )|\bthe following \S"
 )
-_ON_A_TOPIC = _pattern(r" ?an? (?:\w+ ){1,2}(?:about|on) ")  # a poem about the sea
+_ON_A_TOPIC = _pattern(  # a talk about the sea, an email to decline an offer
+    rf" ?an? (?:\w+ ){{0,2}}(?:\w+ (?:about|on) |{_any('genres')} (?:to|for|that|which|\w+ing) )"
+)
 _EXPLAINING = _pattern("explain|describe|tell|teach|understand|calculate|compute|work out|solve")
+_A_THING = _pattern(r"^an? |\b(?:i|my|we|our)\b")
 _PRODUCT = _pattern(r"(?:an?|the) (?:\S+ ){1,3}?(?:of|for|from) ")
 _COUNT = _pattern(r"(?:\d+|two|three|four|five|six|seven|eight|nine|ten) ")  # numbers have their own rule
 _NEW_FORM = _pattern(r"(?:(?:from )?(\S+) )?(?:into|to) (\S+)")
-_QUANTITY = _pattern(r"convert [\d.,]+ ?\w+ (?:into|to) \w+")
+_QUANTITY = _pattern(r"(?:convert |change )?[\d.,]+ ?(?:degrees )?\w+ (?:in|into|to) \w+")
 _FINITE_VERB = rf"(?:{_any('auxiliaries')}|\w{{2,}}(?:ed|ought|aught)|ate|made|saw|took|gave|wrote|broke)"
 _EMBEDDED_CLAUSE = _pattern(
     rf"(?P<before>(?<!\S)\S+) "
@@ -101,8 +105,8 @@ _OPEN_WORD = rf"(?!{_CLOSED_WORD}|(?:up|out|off|more|than|using)\b)\w++"
 _FRAMES = [
     _pattern(frame)
     for frame in (
-        r"how many \S+ (?:are|is) (?:there )?in (.+)",
-        r"how many \S+ (?:does|do) (?!i |you |we )(.+) (?:have|contain|take|use)$",
+        r"how many \S+ (?:are|is) (?:there )?in (?:(?:an?|one) (?=\w+$))?(.+)",
+        r"how many \S+ (?:does|do) (?!i |you |we )(?:an? |one )?(.+) (?:have|contain|take|use)$",
         r"(?:what|how) (?:would|does|do|will) (?!i |you |we )(.+?) (?:look|sound|become|be|stand for)\b",
         r"what (?:does|do) (?!i |you |it )(.+?) mean\b",
         r"is (?!it |there |this |that |an? |my )(.+?) (?:an? |correct|right|valid|proper|polite|formal|rude)",
@@ -111,7 +115,7 @@ _FRAMES = [
         r"how (?:\w+ ){1,2}say (.+)",
         # Three words with no article among them are more like a title than a part of the question.
         rf"(?:how (?:to|(?:do|can|should) i) \w+|.*? (?:if|when) you \w+) ((?:{_OPEN_WORD} ?){{3,}})",
-        rf"(?:is|does) ((?:{_OPEN_WORD} ){{3,}})",
+        rf"is ((?:{_OPEN_WORD} ){{3,}})(?={_OPEN_WORD})",
     )
 ]
 
@@ -124,6 +128,14 @@ class Phrasing(NamedTuple):
 
 def is_greeting(sentence: str) -> bool:
     return bool(_GREETING.fullmatch(sentence.strip(" ,.!:;-\n")))
+
+
+def without_please(prompt: str) -> str:
+    """ "Please shorten it" as "Shorten it", so that the case of the verb's first letter is no difference."""
+    rest = _after(_PLEASE, prompt)
+    if rest != prompt and prompt[0].isupper():
+        return rest[:1].upper() + rest[1:]
+    return rest
 
 
 def bare(sentence: str) -> str:
@@ -194,10 +206,10 @@ def _read_asking(sentence: str, about_words: bool) -> Phrasing:
     if _TOPIC.search(" ".join(before.split()[-2:])) or _ABOUT_A_TOPIC.search(before):
         return Phrasing(kind)
     if not rest:
-        is_a_topic = kind == "question" or _EXPLAINING.match(sentence) or _PERSONAL.search(body)
+        is_a_topic = kind == "question" or _EXPLAINING.match(sentence) or _A_THING.search(body)
         return Phrasing(kind, slots=() if is_a_topic else (body,))
     preposition, after = rest
-    if _SUBJECT.fullmatch(after) or after.startswith("which "):
+    if _SUBJECT.fullmatch(after) or _QUANTITY.fullmatch(body) or after.startswith("which "):
         return Phrasing(kind)
     if preposition.lower() in _INTO_A_FORM:
         # Either side may be the material: [a small rock] in Swahili, the bigrams in [the dog barked].
