@@ -165,7 +165,7 @@ def test_bad_tools_are_refused_with_their_cause(babbler, prompt, changes, cause)
 def test_a_penalty_counts_the_answers_tokens_and_the_drafts_before_each():
     request = Submit([1, 2], Sampling(9, frequency_penalty=0.5, presence_penalty=1))
     sequence = TokenSequence(Job(0, 2, 9, 0, generated=2), request, [1, 2, 3, 3], random.Random(), None)
-    rows = sequence.sample_rows([DraftToken(0)])
+    rows = sequence.sample_rows([DraftToken(0)], end_tokens=())
     assert penalised(torch.zeros(2, 4), rows).tolist() == [[0, 0, 0, -2], [-1.5, 0, 0, -2]]
 
 

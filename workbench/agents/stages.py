@@ -11,7 +11,6 @@ from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, with
 from workbench.core.trace import CACHE_HITS, Decision, Quote
 from workbench.pipeline.request import Request, Tooling
 from workbench.pipeline.stage import Stage, Streaming
-from workbench.rag.follow_ups import standalone_query
 from workbench.safety.stand_ins import StandIns
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
@@ -49,9 +48,12 @@ class ChooseTools(Stage):
         if reason := _reason_to_offer(request, tools):
             return Decision(label, reason)
         self.wait_for(self._models.reranker, request)
-        scores = self._models.reranker.relevance(
-            standalone_query(request.messages), list(map(_described, tools))
-        )
+        described = [_described(tool) for tool in tools]
+        scores = self._models.reranker.relevance(request.question, described)
+        asked = [message.content for message in request.messages if message.role == "user"]
+        if len(asked) > 1 and max(scores) < knobs.tool_relevance:
+            # "And tomorrow?" is about a tool only together with the question before it.
+            scores = self._models.reranker.relevance(" ".join(asked[-2:]), described)
         evidence = {tool.name: f"{score:.1f}" for tool, score in zip(tools, scores, strict=True)}
         best = f"The most relevant tool scores {max(scores):.1f}"
         if max(scores) >= knobs.tool_relevance:

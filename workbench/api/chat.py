@@ -207,6 +207,7 @@ def extras(request: Request) -> Json:
         "outcome": request.outcome,
         "reason": request.status.reason,
         "note": request.grounding.note,
+        "wording": request.grounding.wording,
         "flags": request.flags,
         "cost": f"{request.settlement.cost:f}",
         "citations": [asdict(passage) for passage in request.passages],

@@ -17,6 +17,7 @@ from workbench.settings import Settings
 # Where OpenAI's habits differ from the Playground's.
 _API_DEFAULTS: dict[str, Any] = {
     "rag": False,
+    "stop_loops": False,
     "overflow": "refuse",
     "context_tokens": 8192,
     "max_tokens": 256,

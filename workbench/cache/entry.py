@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from workbench.core.aliases import stored_as
 from workbench.core.conversation import Passage
-from workbench.core.trace import Usage
+from workbench.core.trace import Usage, Wording
 
 
 class Partition(NamedTuple):
@@ -29,6 +29,7 @@ class Entry:
     usage: Usage = Usage()  # noqa: RUF009
     citations: tuple[Passage, ...] = ()
     note: str = ""
+    wording: Wording = ""
     tokens: tuple[int, ...] = ()  # one for each piece, if the answer can be cut or continued at any of them
     read: str = ""  # a digest of the tokens that the model read
 
@@ -39,6 +40,8 @@ class Entry:
         if self.finish_reason == "stop" and self.usage.completion_tokens <= max_tokens:
             return self
         if max_tokens >= len(self.tokens):
+            return None
+        if not self.pieces[max_tokens - 1]:  # its text was held back, and comes with a later token
             return None
         usage = replace(self.usage, completion_tokens=max_tokens)
         return replace(self, pieces=self.pieces[:max_tokens], finish_reason="length", usage=usage)

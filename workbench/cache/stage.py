@@ -232,6 +232,7 @@ class Cache(Stage):
             usage=request.settlement.usage + Usage(-resumed, resumed),
             citations=tuple(request.passages),
             note=request.grounding.note,
+            wording=request.grounding.wording,
             tokens=tokens,
             read=digest_of(request.context.tokens),
         )
@@ -271,7 +272,8 @@ def _usable(entry: Entry | None, request: Request, life_s: float) -> Entry | Non
 def _serve(request: Request, entry: Entry, outcome: Outcome, reason: str, evidence: Evidence) -> Decision:
     request.answer = iter(entry.pieces)
     request.routing = replace(request.routing, model=entry.partition.model)
-    request.passages, request.grounding = list(entry.citations), Grounding(entry.note)
+    request.passages = list(entry.citations)
+    request.grounding = Grounding(entry.note, wording=entry.wording)
     request.cached, request.output = Cached(saved=entry.usage), Output(finish_reason=entry.finish_reason)
     saved = {"Saved": f"{entry.usage.total_tokens:,} tokens of the {entry.partition.model} model"}
     return Decision(outcome.replace("_", " "), reason, {**evidence, **saved}, outcome=outcome)

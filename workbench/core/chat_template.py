@@ -86,6 +86,10 @@ class ChatTemplate:
         tokens: list[int] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return tokens
 
+    def encode_as_text(self, text: str) -> list[int]:
+        """With no special token, whatever the text spells."""
+        return self.encode(self._defuse(text))
+
     def _render(self, messages: Sequence[Message], tools: Any = None) -> str:
         """In transformers' own sandbox, with its own extensions. This part of it does not import torch."""
         from transformers.utils.chat_template_utils import render_jinja_template

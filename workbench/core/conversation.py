@@ -97,7 +97,11 @@ class Passage:
     date: str = ""
     start: int = 0  # in the document's text
     end: int = 0
-    key_sentence: str = ""  # if it was pointed out to the model
+    article: str = ""  # its name in the handbook, if it is from there
+    # For a question, the best passage is marked with these three.
+    key_sentence: str = ""  # to point out to a model that answers in its own words
+    extracts: tuple[str, ...] = ()  # what may be quoted as the answer, shortest first
+    answers: bool = False  # whether those were judged to answer the question
 
     @property
     def label(self) -> str:
@@ -106,13 +110,13 @@ class Passage:
 
 @dataclass(frozen=True)
 class Claim:
-    """A sentence of an answer, and the words of a cited passage that support it, if any do."""
+    """A sentence of an answer. It is supported if a cited passage says it, and it answers the question."""
 
     sentence: str
     supported: bool
     score: float
     citation: int | None = None  # from 1
-    quote: str = ""
+    quote: str = ""  # the passage's words that say it, even if they do not answer the question
 
 
 @dataclass(frozen=True, eq=False)

@@ -147,6 +147,9 @@ class Knobs(KnobSet):
     search: Literal["fused", "dense", "bm25"] = _knob(
         "fused", "retrieve", "Search", Api.CALLER, Key.RAG,
         "Dense matches meaning, BM25 matches words, and fused adds their scores.")
+    expansion: bool = _knob(
+        True, "retrieve", "Document expansion", Api.CALLER, Key.RAG,
+        "In a fused search, also match the questions that each handbook passage is known to answer.")
     rerank: Literal["never", "close calls", "always"] = _knob(
         "close calls", "retrieve", "Rerank", Api.CALLER, Key.RAG,
         "Have a slower model reread the best few. A close call scores nearly as well as the best.")
@@ -181,12 +184,16 @@ class Knobs(KnobSet):
     dated_until: _Day = _knob(
         "", "retrieve", "Dated until", Api.CALLER, Key.RAG,
         "Search only documents of this date or earlier.", max_length=10)
+    quote: Literal["auto", "always", "never"] = _knob(
+        "auto", "retrieve", "Quote the source", Api.CALLER, Key.RAG,
+        "Let the model write only sentences of the best passage. With never, it answers in its own words. "
+        "With auto, it does that only if you set a temperature or a system prompt.")
     key_sentence: bool = _knob(
         True, "retrieve", "Point out the key sentence", Api.CALLER, Key.RAG,
-        "For a question, repeat the best-matching sentence and ask for a quotation. Small models need it.")
+        "When the model answers in its own words, repeat the best-matching sentence to it.")
     require_source: bool = _knob(
         False, "retrieve", "Decline without a source", Api.CALLER, Key.RAG,
-        "When nothing relevant is found, decline rather than let the model answer unaided.")
+        "When the documents do not cover the question, decline rather than answer.")
     guard_passages: bool = _knob(
         True, "retrieve", "Passage guard", Api.RAISE, Key.RAG,
         "Leave out a retrieved passage that reads like an injection. The handbook is trusted.")
@@ -257,6 +264,9 @@ class Knobs(KnobSet):
     presence_penalty: float = _knob(
         0.0, "generate", "Presence penalty", Api.CALLER, Key.YES,
         "Lower a token's logit by this once the answer has used it.", "", 0.1, ge=-2, le=2)
+    stop_loops: bool = _knob(
+        True, "generate", "Stop loops", Api.CALLER, Key.YES,
+        "End the answer where it begins to repeat a sentence, or to echo the prompt's template.")
     ignore_eos: bool = _knob(
         False, "generate", "Ignore the end token", Api.CALLER, Key.YES,
         "Write all of the longest answer, as load tests do to get equal work.")
@@ -314,7 +324,7 @@ class Knobs(KnobSet):
 
     check_support: bool = _knob(
         True, "check_support", "Check support", Api.CALLER, Key.NO,
-        "When the answer is whole, check each sentence against the passages that it cites.")
+        "When the answer is whole, check that a passage says each sentence, and that it answers the question.")
 
     screen_images: bool = _knob(
         True, "images", "Screen images", Api.RAISE, Key.NO,

@@ -23,6 +23,9 @@ Action = Literal["allow", "flag", "redact", "block"]  # mildest first
 ENDS_REQUEST: frozenset[Outcome] = frozenset({"blocked", "rejected", "failed", "cancelled"})
 UNFINISHED = ENDS_REQUEST - {"blocked"}  # a block is a result, which asking again would not change
 CACHE_HITS: frozenset[Outcome] = frozenset({"exact_hit", "semantic_hit"})
+# Whose words an answer is in. It is empty for another server's model, and where there is no answer.
+Wording = Literal["", "quoted", "small model"]
+NOTE = "Note to the reader"
 TOKENS_WRITTEN = "Tokens written"
 BATCH_SIZES = "Batch size at each token"
 TOKEN_GAPS = "Milliseconds between tokens"
@@ -181,6 +184,12 @@ class Trace(_DrawsItself):
         return "".join(event.text for event in self if isinstance(event, Token))
 
     @property
+    def note(self) -> str:
+        """What retrieval has to tell the reader, which is known before the answer begins."""
+        ended = self.stages.get("retrieve")
+        return str(ended.decision.evidence.get(NOTE, "")) if ended else ""
+
+    @property
     def failed_attempts(self) -> list[AttemptFailed]:
         return [event for event in self if isinstance(event, AttemptFailed)]
 
@@ -295,6 +304,7 @@ class Reply(_DrawsItself):
     trace: Trace = field(repr=False)
     tool_calls: tuple[ToolCall, ...] = ()  # for the caller to carry out
     images: tuple[Picture, ...] = ()  # that were drawn
+    wording: Wording = ""
 
     @property
     def message(self) -> dict[str, Any]:

@@ -23,6 +23,21 @@ def terms(text: str) -> list[str]:
     return stems(_WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()))
 
 
+_FUNCTION_WORDS = frozenset(
+    terms(
+        """a an the i me my we us our you your it its they them their this that these those s t there
+        is are was were be been do does did can could should would will have has had get
+        what which who when where why how much many any some of in on at to by for from with about as
+        and or but so if than vs versus please tell explain"""
+    )
+)
+
+
+def content_terms(text: str) -> set[str]:
+    """The terms that say what a text is about."""
+    return set(terms(text)) - _FUNCTION_WORDS
+
+
 def sentences(text: str) -> list[tuple[int, int]]:
     """Where each sentence starts and ends. An initial or a short abbreviation does not end one."""
     ends = [*(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]

@@ -17,10 +17,11 @@ from workbench.engine.adapters import Adapter
 from workbench.engine.blocks import BlockAllocator, name_blocks
 from workbench.engine.grammar import JsonGrammar, constrain
 from workbench.engine.job import Job, Slice
+from workbench.engine.loops import LoopGuard
 from workbench.engine.messages import AdapterWeights, EngineFacts, Finished, FinishReason, Piece, Submit
 from workbench.engine.model import Llama
 from workbench.engine.policies import BatchingPolicy
-from workbench.engine.sampler import DraftToken, SampleRow, logprobs_of, penalised, sample
+from workbench.engine.sampler import DraftToken, SampleRow, guided, logprobs_of, penalised, sample
 from workbench.engine.scheduler import Scheduler
 from workbench.engine.sequence import TokenSequence
 from workbench.engine.speculation import DraftModelProposer, propose_from_ngrams
@@ -84,6 +85,8 @@ class Engine:
         prompt, sampling, config = request.prompt, request.sampling, self._model.config
         if not prompt or not all(0 <= token < config.vocabulary for token in prompt):
             raise InvalidInput("The prompt is empty, or has tokens that the model does not know.")
+        if not all(0 <= token < config.vocabulary for choice in sampling.choices for token in choice):
+            raise InvalidInput("A choice has tokens that the model does not know.")
         if len(prompt) + sampling.max_tokens > config.max_context:
             raise InvalidInput(f"The model reads at most {config.max_context:,} tokens.")
         if request.speculation == "draft" and self.draft is None:
@@ -96,7 +99,9 @@ class Engine:
         grammar = JsonGrammar(self._vocabulary, *rules) if any(rules) else None
         spell = None if sampling.top_logprobs is None else self._vocabulary.decode_bytes
         job.lookahead = 0 if request.speculation == "off" or grammar else request.draft_tokens
-        text = TextStream(self._model.tokenizer, sampling.stop, prompt[len(prompt) - request.written :])
+        written = prompt[len(prompt) - request.written :]
+        loops = LoopGuard(sampling.echoes) if sampling.stop_loops else None
+        text = TextStream(self._model.tokenizer, sampling.stop, written, loops)
         sequence = TokenSequence(
             job,
             request,
@@ -192,7 +197,7 @@ class Engine:
             if piece.writes:
                 spans[piece.job] = slice(len(rows), len(rows) + len(drafted) + 1)
                 rows += range(len(tokens) - len(drafted) - 1, len(tokens))
-                draws += sequence.sample_rows(drafted)
+                draws += sequence.sample_rows(drafted, self._model.config.end_tokens)
         return self._choose(self._model.forward(tokens, slices, self._cache, rows, tuned, seen), draws, spans)
 
     def _choose(
@@ -200,7 +205,10 @@ class Engine:
     ) -> dict[Job, list[int]]:
         sequences = {self._sequences[job.id]: span for job, span in spans.items()}
         grammars = {span.start: sequence.grammar for sequence, span in sequences.items() if sequence.grammar}
-        chosen, _ = sample(constrain(penalised(logits, draws), grammars), draws)
+        adjusted = penalised(logits, draws)
+        adjusted = guided(adjusted, draws)
+        adjusted = constrain(adjusted, grammars)
+        chosen, _ = sample(adjusted, draws)
         for sequence, span in sequences.items():
             if sequence.grammar:
                 room = sequence.job.max_tokens - sequence.job.generated
@@ -254,6 +262,7 @@ class Engine:
             decode_s=now - first_token_at,
             cached_tokens=min(job.reused, read),
             preemptions=job.preemptions,
+            looped=sequence.text.looped,
         )
 
 

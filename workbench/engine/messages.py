@@ -27,6 +27,9 @@ class Sampling:
     top_logprobs: int | None = None
     strict: bool = False  # whether another server is to enforce the schema
     grammar: str = ""  # in llguidance's Lark, in place of the schema
+    choices: tuple[tuple[int, ...], ...] = ()  # the answer must be one of these runs of tokens
+    stop_loops: bool = False  # end the answer where it begins to repeat itself,
+    echoes: tuple[str, ...] = ()  # or these words of its prompt
     frequency_penalty: float = 0.0
     presence_penalty: float = 0.0
     discouraged: str = ""  # an opening, whose first token loses this many logits:
@@ -139,6 +142,7 @@ class Finished:
     reasoning_tokens: int = 0  # of the output, those that another server kept to itself
     left_out: tuple[str, ...] = ()  # parameters that it would not take
     cut_prompt: str = ""  # why it seems not to have read the whole prompt
+    looped: bool = False  # it was stopped as it began to repeat itself
 
 
 # What a model yields as it works. None says that a moment has passed with no sign of life.

@@ -7,7 +7,7 @@ this is ordinary sampling.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -32,6 +32,7 @@ class SampleRow:
     draft: DraftToken | None = None
     used: Sequence[int] = ()  # the answer so far, if that is penalised
     discouraged: tuple[int, ...] = ()
+    allowed: Collection[int] = ()  # if there are any, no other token may be drawn
 
     @property
     def greedy(self) -> bool:
@@ -64,6 +65,19 @@ def penalised(logits: torch.Tensor, draws: Sequence[SampleRow]) -> torch.Tensor:
         penalty = counts * draw.sampling.frequency_penalty + draw.sampling.presence_penalty
         logits[row, tokens] -= penalty.to(logits.dtype)
         logits[row, list(draw.discouraged)] -= draw.sampling.discouragement
+    return logits
+
+
+def guided(logits: torch.Tensor, draws: Sequence[SampleRow]) -> torch.Tensor:
+    """The logits, with no chance left for the tokens that a row does not allow."""
+    if not any(draw.allowed for draw in draws):
+        return logits
+    logits = logits.clone()
+    for row, draw in enumerate(draws):
+        if tokens := list(draw.allowed):
+            kept = logits[row, tokens]
+            logits[row] = -torch.inf
+            logits[row, tokens] = kept
     return logits
 
 

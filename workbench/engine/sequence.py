@@ -2,13 +2,14 @@
 
 import hashlib
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from workbench.engine.adapters import Adapter
+from workbench.engine.choices import next_tokens
 from workbench.engine.grammar import JsonGrammar
 from workbench.engine.job import Job
 from workbench.engine.messages import Submit, TokenLogprob
@@ -42,17 +43,21 @@ class TokenSequence:
             [str(request.prefix_owner), *([request.tuning.id] if request.tuning else []), *images]
         )
 
-    def sample_rows(self, drafts: list[DraftToken]) -> list[SampleRow]:
+    def sample_rows(self, drafts: list[DraftToken], end_tokens: Collection[int]) -> list[SampleRow]:
         """One for each draft token, which is judged as if those before it were accepted, and one more."""
-        sampling, answer_at = self.request.sampling, len(self.request.prompt) - self.request.written
+        sampling = self.request.sampling
         has_penalty = sampling.frequency_penalty or sampling.presence_penalty
-        return [
-            SampleRow(
+        answer_at = len(self.request.prompt) - self.request.written
+        rows = []
+        for at, draft in enumerate((*drafts, None)):
+            answer = self.tokens[answer_at:] + [earlier.token for earlier in drafts[:at]]
+            row = SampleRow(
                 sampling,
                 self.random,
                 draft,
-                self.tokens[answer_at:] + [earlier.token for earlier in drafts[:at]] if has_penalty else (),
-                () if self.job.generated else self.openers,
+                used=answer if has_penalty else (),
+                discouraged=() if self.job.generated else self.openers,
+                allowed=next_tokens(sampling.choices, answer, end_tokens) if sampling.choices else (),
             )
-            for at, draft in enumerate((*drafts, None))
-        ]
+            rows.append(row)
+        return rows

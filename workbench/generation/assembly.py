@@ -19,6 +19,7 @@ from workbench.generation.summary import SUMMARY_TOKENS, summary_prompt, with_su
 from workbench.generation.thoughts import Thoughts
 from workbench.pipeline.request import Context, Grounding, Request
 from workbench.pipeline.stage import Stage
+from workbench.rag.quoting import why_not_quote
 from workbench.safety.canary_token import canary_token_of, planted
 from workbench.safety.guard import Guard
 from workbench.safety.redaction import labels_for, redact_passages
@@ -35,6 +36,7 @@ class _Reader:
     render: Callable[[Sequence[Message]], str]
     encode: Callable[[str], list[int]] | None = None
     tool_tokens: int = 0
+    template: ChatTemplate | None = None
 
     def tokens(self, messages: Sequence[Message]) -> list[int]:
         return self.encode(self.render(messages)) if self.encode else []
@@ -80,6 +82,9 @@ class Assemble(Stage):
 
     def _assemble(self, request: Request) -> Decision:
         request.context = Context()
+        quotes = self._quotes(request)
+        if quotes:  # the model need not be told which sentence to copy, and the prompt is the shorter for it
+            request.passages = [replace(passage, key_sentence="") for passage in request.passages]
         knobs, reader, code = request.knobs, self.reader(request), canary_token_of(request, self._secret)
         window, max_tokens = min(knobs.context_tokens, reader.max_context), request.max_tokens
         room = window - max_tokens
@@ -116,7 +121,10 @@ class Assemble(Stage):
                 "No source: no passage fitted the context window, so the model answered unaided."
             )
         if turns and verb == "Dropped":
-            _add_note(request, f"The model did not read {turns} of the oldest turns, for lack of room.")
+            note = f"The model did not read {turns} of the oldest turns, for lack of room."
+            request.grounding = request.grounding.noting(note)
+        if fit.passages:
+            request.context = request.context._replace(quotes=quotes)
         request.context = request.context._replace(messages=fit.messages, tokens=reader.tokens(fit.messages))
         request.passages, tokens = fit.passages, reader.count(fit.messages)
         budget = f"{tokens:,} prompt + {max_tokens:,} kept for the answer, of {window:,} tokens"
@@ -128,6 +136,11 @@ class Assemble(Stage):
         shown = re.sub(r"(<image>){2,}", lambda run: f"[{len(run[0]) // len(run[1])} embeddings]", shown)
         label = f"{'' if reader.encode else 'about '}{tokens:,} tokens"
         return Decision(label, reason, {"Window": budget, "Final prompt": Quote(shown)})
+
+    def _quotes(self, request: Request) -> tuple[str, ...]:
+        if not request.passages or why_not_quote(request, self._models):
+            return ()
+        return request.passages[0].extracts
 
     def refit(self, request: Request) -> None:
         """For a fallback model, whose template and tokenizer may differ.
@@ -152,7 +165,7 @@ class Assemble(Stage):
         ready = model.ready()
         template = self._template_in(ready.folder)
         render = functools.partial(template.render, tools=tools, marked_up=request.knobs.chat_template)
-        return _Reader(ready.facts.max_context, render, functools.cache(template.encode))
+        return _Reader(ready.facts.max_context, render, functools.cache(template.encode), template=template)
 
     def ask_aside(self, request: Request, prompt: list[Message], sampling: Sampling) -> tuple[str, Usage]:
         """A call whose words the reader never sees. Coping with a failing model is left to generate."""
@@ -208,8 +221,3 @@ class Assemble(Stage):
         if request.knobs.hierarchy:
             return fit_to_window(ranked(messages), request.passages, reader.count, room)
         return fit_to_window(messages, request.passages, reader.count, room, unranked)
-
-
-def _add_note(request: Request, note: str) -> None:
-    if note not in request.grounding.note:  # a fallback assembles the prompt again
-        request.grounding = request.grounding._replace(note=f"{request.grounding.note} {note}".strip())

@@ -31,10 +31,12 @@ from workbench.gateway.backends import Backends
 from workbench.gateway.breaker import backoff_s
 from workbench.gateway.routing import may_fall_back
 from workbench.generation.assembly import Assemble
+from workbench.generation.hierarchy import TEMPLATE_ECHOES
 from workbench.generation.thoughts import Thoughts
 from workbench.generation.tool_grammar import tool_grammar
-from workbench.pipeline.request import Cached, Output, Request
+from workbench.pipeline.request import Cached, Output, PartialHit, Request
 from workbench.pipeline.stage import Cancelled, Stage, Streaming, cancelled
+from workbench.rag.quoting import why_not_quote
 from workbench.safety.stand_in_schemas import admitting
 from workbench.workers.models import ChatModel, Models
 from workbench.workers.remote import RemoteModel
@@ -43,6 +45,7 @@ _WHY_IT_ENDED = {
     "stop": "it had finished or met a stop string",
     "length": "it reached the longest answer allowed",
 }
+_LOOPED = "The model began to repeat itself, so it was stopped. Switch off Stop loops to let it go on."
 
 
 class PrefixOwners:
@@ -93,7 +96,7 @@ class Generate(Stage):
         submit, about_model = self._prepare(request)
         logprobs: list[TokenLogprob] = []
         request.output = Output(logprobs=logprobs, so_far=pieces)
-        if (partial := request.cached.partial) and partial.read != digest_of(submit.prompt):
+        if (partial := request.cached.partial) and not _can_continue(partial, submit):
             request.cached, partial = Cached(), None
             about_model = {"Stored beginning": "not used, as the prompt has changed", **about_model}
         if partial:
@@ -181,6 +184,7 @@ class Generate(Stage):
             presence_penalty=knobs.presence_penalty,
         )
         if isinstance(model, RemoteModel):
+            request.grounding = request.grounding._replace(wording="")
             submit = Submit(
                 [],
                 sampling,
@@ -201,6 +205,8 @@ class Generate(Stage):
         self.wait_for(model, request)
         small, speculation = self._models.chat["small"], knobs.speculation
         evidence = {"Model": model.source, "Runs on": str(model.ready().facts)}
+        sampling, how = self._worded(request, sampling)
+        evidence |= how
         evidence |= {"Adapter": request.routing.adapter.id} if request.routing.adapter else {}
         if (
             speculation == "draft"
@@ -228,6 +234,32 @@ class Generate(Stage):
             images=request.context.embeddings_in(request.context.messages),
         )
         return submit, evidence
+
+    def _worded(self, request: Request, sampling: Sampling) -> tuple[Sampling, dict[str, str]]:
+        """Hold the model to a quotation, or else leave it free and watch it for loops."""
+        quotes = request.context.quotes
+        request.grounding = request.grounding._replace(wording="quoted" if quotes else "small model")
+        if quotes and (template := self._assemble.reader(request).template):
+            choices = tuple(tuple(template.encode_as_text(quote)) for quote in quotes)
+            how = f"quoted: each token had to continue one of {counted(len(quotes), 'extract')}"
+            return replace(sampling, choices=choices), {"Wording": how}
+
+        knobs = request.knobs
+        has_a_set_form = knobs.json_schema or request.tooling.offered or knobs.ignore_eos
+        if knobs.stop_loops and not has_a_set_form:
+            echoes = TEMPLATE_ECHOES if request.passages else ()
+            sampling = replace(sampling, stop_loops=True, echoes=echoes)
+        if not request.passages:
+            return sampling, {}
+        why = why_not_quote(request, self._models) or "the prompt is a task rather than a question"
+        return sampling, {"Wording": f"the model's own, since {why}"}
+
+
+def _can_continue(partial: PartialHit, submit: Submit) -> bool:
+    """Whether the model would have begun this answer just so."""
+    beginnings = [choice[: len(partial.tokens)] for choice in submit.sampling.choices]
+    is_allowed = not beginnings or partial.tokens in beginnings
+    return is_allowed and partial.read == digest_of(submit.prompt)
 
 
 def _tools_for_a_server(tools: Sequence[Tool], knobs: Knobs) -> dict[str, Any]:
@@ -274,15 +306,16 @@ def _conclude(request: Request, pieces: list[Piece], finished: Finished, about_m
         )
     if finished.cut_prompt:
         request.routing = request.routing.lowered(finished.cut_prompt)
-        request.grounding = request.grounding._replace(note=finished.cut_prompt)
+        request.grounding = request.grounding.noting(finished.cut_prompt)
+    elif finished.looped:
+        request.grounding = request.grounding.noting(_LOOPED)
     elif finished.reasoning_tokens and not any(piece.text for piece in pieces):
-        request.grounding = request.grounding._replace(
-            note="The model spent all of max_tokens on thinking. Raise it."
-        )
+        note = "The model spent all of max_tokens on thinking. Raise it."
+        request.grounding = request.grounding.noting(note)
+    why = "it began to repeat itself" if finished.looped else _WHY_IT_ENDED[finished.reason]
     return Decision(
         counted(finished.output_tokens, "token"),
-        " ".join(request.routing.degraded)
-        or f"The {request.model} model wrote until {_WHY_IT_ENDED[finished.reason]}.",
+        " ".join(request.routing.degraded) or f"The {request.model} model wrote until {why}.",
         evidence,
         outcome="degraded" if request.routing.degraded else "generated",
         phases=phases,

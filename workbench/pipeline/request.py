@@ -27,7 +27,18 @@ from workbench.core.conversation import (
 from workbench.core.knobs import Knobs
 from workbench.core.pictures import Inspection
 from workbench.core.tools import Tool
-from workbench.core.trace import ENDS_REQUEST, Action, Event, Outcome, Reply, Score, Token, Trace, Usage
+from workbench.core.trace import (
+    ENDS_REQUEST,
+    Action,
+    Event,
+    Outcome,
+    Reply,
+    Score,
+    Token,
+    Trace,
+    Usage,
+    Wording,
+)
 from workbench.core.trace_context import TraceContext
 from workbench.engine.messages import AdapterWeights, Piece, TokenLogprob
 
@@ -149,6 +160,11 @@ class Cached(NamedTuple):
 class Grounding(NamedTuple):
     note: str = ""  # a caveat, such as having no source
     support: tuple[Claim, ...] = ()
+    wording: Wording = ""
+
+    def noting(self, note: str) -> "Grounding":
+        """A fallback assembles the prompt again, so a note may come twice."""
+        return self if note in self.note else self._replace(note=f"{self.note} {note}".strip())
 
 
 class Tooling(NamedTuple):
@@ -164,6 +180,7 @@ class Context(NamedTuple):
     tokens: Sequence[int] = ()
     summary_usage: Usage = Usage()
     reasoning_usage: Usage = Usage()
+    quotes: tuple[str, ...] = ()  # if there are any, the answer must be one of them
     template_end: str = ""  # what the chat template puts just before the answer
     embeddings: Mapping[str, Any] = {}  # of its images, by key
     rests_on_hidden_values: bool = False  # in its passages, so its answer may suit nobody else
@@ -233,7 +250,7 @@ class Request:
     inspections: Sequence[Inspection] = ()                   # screen_images
     routing: Routing = field(default_factory=Routing)        # route; and generate, to fall back
     cached: Cached = field(default_factory=Cached)           # cache
-    grounding: Grounding = field(default_factory=Grounding)  # retrieve, then check_support
+    grounding: Grounding = field(default_factory=Grounding)  # retrieve, generate, check_support
     tooling: Tooling = field(default_factory=Tooling)        # choose_tools, then read_calls
     context: Context = field(default_factory=Context)        # assemble, then see and reason
     guard_usage: Usage = field(default_factory=Usage)        # see: what the image text guard used

@@ -134,4 +134,5 @@ def _reply_to(request: Request) -> Reply:
         trace=trace,
         tool_calls=request.tool_calls,
         images=request.images,
+        wording=request.grounding.wording if was_answered else "",
     )

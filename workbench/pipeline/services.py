@@ -87,7 +87,7 @@ class Services:
         self.screener = Screener(self.models, settings.home, self.recorder.reviews.corrections)
         self.cache = _cache(settings, self.database, self.vault)
         self.prefixes = PrefixOwners()
-        self.library = Library(self.database, self.models.embedder, self.meter)
+        self.library = Library(self.database, self.models.embedder, self.meter, settings.home)
         self.monitor = Monitor(settings, self.models, self.backends, self.calls)
         self.files, self.jobs = (
             Files(self.database, self.vault),

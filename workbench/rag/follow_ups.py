@@ -1,60 +1,87 @@
 """Give a follow-up question its context, since "Why is it faster?" names nothing to search for.
 
 Production systems have a model rewrite the question, at the cost of a call before every search. Our models
-are too small for that, so the earlier questions are joined to it, back to one that stands alone.
+are too small for that, so we put the earlier topic in front of it. The hard part is to know when. Its words
+do not tell: "When do new staff get their laptop?" has a pronoun, and "Any limit?" has none. The searches do:
+
+- A question that finds a close passage by itself needs no context.
+- Otherwise it is joined to the earlier question. A true follow-up leaves the earlier passage a good match.
+  A question on something else spoils the match, even if the collection has nothing on it.
 """
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from workbench.core.conversation import Message, asked_at
-from workbench.core.words import terms
+from workbench.core.knobs import Knobs
+from workbench.rag.index import PassageIndex
+from workbench.rag.search import Candidate, search, text_to_rerank
+from workbench.workers.models import Models
 
+_CLOSE_PASSAGE = 0.45  # a cosine
+_SPOILED = 3.5  # the fall in the reranker's logit
 _MOST_CHARACTERS = 300  # of each earlier question
-_CLAUSE_END = re.compile(r"[,;:.?!]\s|\s(?:and|but|if|when|because)\s")
-_CONTINUES = re.compile(r"(?:and|but|also|then|what about|how about|what if|what else)\b")
-_REFERS = re.compile(
-    r"\b(?:it|its|they|them|their|he|she|him|her|his|this|these|those|both|either)\b"
-    r"|\bthe (?:same|former|latter)\b"
-    r"|(?:^|\b(?:is|was|does|do|did|can|will|would|of|for|with|about|than|to|explain) )that\b|\bthat$"
-    r"|\b(?:which|each|other|that|first|second) one\b"
-)
-# "Is it safe to round weights?" and "How long does it take to load?" refer to nothing.
-_EMPTY_IT = re.compile(
-    r"\b(?:is|was) it (?:\w+ ){1,2}(?:to|that)\b|\bis it worth \w+ing\b"
-    r"|\bit (?:take|mean|cost)s? (?:to|for|that)\b"
-)
-# Words that ask about a topic and do not name one.
-_GENERAL = frozenset(
-    terms(
-        """a an the i me my we us you your is are was were be do does did can could should would will have has
-        what which who when where why how much many any some there not no of in on for to with about so really
-        please ok okay thanks tell give show say explain describe summarise summarize elaborate go continue
-        more less most main other another again else example detail simple simply simpler term word short
-        downside drawback disadvantage advantage benefit pro con limit limitation risk catch problem reason
-        trade off tradeoff alternative difference cost price use work help matter mean need happen practice
-        good better best bad worse fast faster slow slower cheap cheaper big bigger long s it that and or"""
-    )
+_MOST_EARLIER = 50
+_PASSAGES_READ = 2
+# Left in, "What is HNSW? Can it delete?" would find the definition again.
+_QUESTION_FRAME = re.compile(
+    r"(?i)^(?:what(?:'s| is| are)|how (?:does|do)|explain|tell me about) (?:an? |the )?|(?: work)?\W*$"
 )
 
 
-def standalone_query(messages: Sequence[Message]) -> str:
-    """The last question, after as many of those before it as it needs."""
+class Query(NamedTuple):
+    question: str
+    context: str = ""  # the topic that it follows up, if it does
+
+    @property
+    def text(self) -> str:
+        return f"{self.context}: {self.question}" if self.context else self.question
+
+
+def query_for(messages: Sequence[Message], index: PassageIndex, knobs: Knobs, models: Models) -> Query:
     at = asked_at(messages)
-    earlier = [message.content for message in messages[:at] if message.role == "user"]
-    needed = [messages[at].content]
-    while earlier and is_follow_up(needed[0]):
-        needed.insert(0, earlier.pop()[:_MOST_CHARACTERS])
-    # A long chain of follow-ups would drown the topic, which the first of them names.
-    return " ".join(dict.fromkeys([needed[0], *needed[-2:]]))
+    question = messages[at].content
+    earlier = [one.content[:_MOST_CHARACTERS] for one in messages[:at] if one.role == "user"]
+    probe = _Probe(index, knobs, models)
+    if not earlier or probe.stands_alone(question):
+        return Query(question)
+
+    topic = _topic_of(earlier[-_MOST_EARLIER:], probe)
+    if not probe.follows(question, topic):
+        return Query(question)
+    return Query(question, _QUESTION_FRAME.sub("", topic))
 
 
-def is_follow_up(question: str) -> bool:
-    """A pronoun after the first clause that names anything probably refers to that clause."""
-    text = question[:_MOST_CHARACTERS].casefold().strip(" ?!.\n")
-    for clause in _CLAUSE_END.split(text):
-        if _CONTINUES.match(clause) or _REFERS.search(_EMPTY_IT.sub("", clause)):
-            return True
-        if set(terms(clause)) - _GENERAL:
+class _Probe:
+    """Quick searches. The encoders remember their results, so earlier turns cost little."""
+
+    def __init__(self, index: PassageIndex, knobs: Knobs, models: Models) -> None:
+        self._index = index
+        self._knobs = knobs.replace(search="fused", rerank="never", expansion=False)
+        self._models = models
+
+    def stands_alone(self, question: str) -> bool:
+        return any((candidate.cosine or 0) >= _CLOSE_PASSAGE for candidate in self._best(question))
+
+    def follows(self, question: str, topic: str) -> bool:
+        together = self._match(f"{topic} {question}")
+        if together < self._match(topic) - _SPOILED:
             return False
-    return True
+        return together > self._match(question)
+
+    def _best(self, query: str) -> list[Candidate]:
+        found = search(self._index, query, self._knobs, self._models, k=_PASSAGES_READ)
+        return found.candidates[:_PASSAGES_READ]
+
+    def _match(self, query: str) -> float:
+        """How well the collection answers it."""
+        texts = [text_to_rerank(candidate) for candidate in self._best(query)]
+        return max(self._models.reranker.relevance(query, texts), default=0.0)
+
+
+def _topic_of(earlier: list[str], probe: _Probe) -> str:
+    """The question that began the current topic. A long chain of follow-ups would drown it."""
+    topic = next((one for one in reversed(earlier) if probe.stands_alone(one)), earlier[0])
+    last = earlier[-1]
+    return topic if last == topic or probe.follows(last, topic) else last

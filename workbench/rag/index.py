@@ -12,6 +12,7 @@ from workbench.core.conversation import Passage
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
 from workbench.rag.bm25 import Bm25
+from workbench.rag.expansion import Expansion
 from workbench.rag.ingestion import stored_document
 from workbench.rag.table_headers import TableHeaders
 from workbench.rag.vectors import VectorIndex
@@ -40,6 +41,7 @@ class PassageIndex:
         packed = b"".join(row.vector for _, rows in contents for row in rows)
         self.vectors = np.frombuffer(packed, "<f4").reshape(-1, dimensions)
         self.words = Bm25(headed)
+        self.expansion: Expansion | None = None
         self.dense = functools.cache(functools.partial(VectorIndex, vectors=self.vectors))
 
     def nearest(self, vector: np.ndarray, k: int, kind: str, allowed: np.ndarray) -> list[int]:

@@ -12,7 +12,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from pathlib import PurePath
+from dataclasses import replace
+from pathlib import Path, PurePath
 from typing import Any
 
 from cachetools import LRUCache
@@ -24,6 +25,7 @@ from workbench.gateway.meter import Meter
 from workbench.pipeline.request import Caller
 from workbench.rag.chunking import fitting
 from workbench.rag.embedding import tokenizer_of
+from workbench.rag.expansion import HANDBOOK_QUESTIONS, Expansion
 from workbench.rag.index import PassageIndex, stale_before
 from workbench.rag.ingestion import Ingested, Ingestion, Paying, Progress, folders_of, indexing_of
 from workbench.rag.sources import Source, Upload, items_in, location_of
@@ -44,7 +46,8 @@ def handbook_files() -> list[Upload]:
 
 
 class Library:
-    def __init__(self, database: Database, embedder: Embedder, meter: Meter) -> None:
+    def __init__(self, database: Database, embedder: Embedder, meter: Meter, home: Path) -> None:
+        self._home = home
         self._database = database
         self._embedder = embedder
         self._meter = meter
@@ -192,11 +195,14 @@ class Library:
         ingestion.finish()
         shipped = {item.location for file in files for item in items_in(file)}
         _, contents = self._own_vectors(collection, HANDBOOK, progress)
-        return PassageIndex(
-            [pair for pair in contents if pair[0].location in shipped], indexing, facts.dimensions
-        )
+        contents = [pair for pair in contents if pair[0].location in shipped]
+        index = PassageIndex(contents, indexing, facts.dimensions)
+        index.passages = [replace(one, article=PurePath(one.source).stem) for one in index.passages]
+        index.expansion = Expansion(index.passages, self._embedder, self._home / "vectors")
+        return index
 
 
 @functools.cache
 def _handbook_digest() -> str:
-    return hashlib.sha256(b"".join(file.data for file in handbook_files())).hexdigest()
+    articles = b"".join(file.data for file in handbook_files())
+    return hashlib.sha256(articles + HANDBOOK_QUESTIONS.read_bytes()).hexdigest()

@@ -19,11 +19,15 @@ from workbench.core.words import negations, numbers, terms
 from workbench.gateway.meter import Meter
 from workbench.pipeline.request import Caller
 from workbench.rag.embedding import query_tokens
+from workbench.rag.expansion import StoredQuestion
 from workbench.rag.index import PassageIndex
-from workbench.workers.models import HostedModel, Models
+from workbench.workers.models import HostedModel, Models, Reranker
 
 _SHORTLIST = 20
 _KEYWORD_WEIGHT = 0.35
+_QUESTION_WEIGHT = 0.6  # of a stored question, beside the other two searches together
+_LIKE_QUESTION = 0.7  # the cosine from which a stored question speaks for its passage
+_LOGITS_PER_COSINE = 20
 _ENOUGH_OF_THE_QUERY = 0.6
 _CLEAR_LEAD = 0.12
 _SAME_TEXT = 0.8
@@ -36,6 +40,7 @@ class Candidate:
     cosine: float | None  # None in a search by keywords alone
     keywords: float  # its BM25 score
     covers: float  # the share of the query's words that it holds
+    question: StoredQuestion | None = None  # the nearest that it is known to answer
     ranks: dict[str, int] = field(default_factory=dict)  # after each step that saw it, from 1
     reranked: float | None = None
     left_out: str = ""  # why
@@ -82,6 +87,10 @@ def search(
         if knobs.search != "dense":
             matching = np.flatnonzero(allowed & (keywords > 0))
             lists["bm25"] = matching[np.argsort(-keywords[matching], kind="stable")[:depth]].tolist()
+        questions = {}
+        if index.expansion and knobs.expansion and knobs.search == "fused" and vector is not None:
+            questions = index.expansion.nearest(vector)
+            lists["questions"] = [row for row in questions if allowed[row]][:depth]
         candidates = {
             row: Candidate(
                 index.passages[row],
@@ -89,6 +98,7 @@ def search(
                 None if vector is None else float(index.vectors[row] @ vector),
                 keywords[row],
                 covers[row],
+                questions.get(row),
             )
             for row in itertools.chain(*lists.values())
         }
@@ -132,9 +142,10 @@ def _fused(candidates: list[Candidate], how: str) -> list[Candidate]:
     best = max((candidate.keywords for candidate in candidates), default=0) or 1
     weight = {"dense": 0, "bm25": 1, "fused": _KEYWORD_WEIGHT}[how]
     for c in candidates:
-        c.passage = replace(
-            c.passage, score=float((1 - weight) * (c.cosine or 0) + weight * c.keywords / best)
-        )
+        score = (1 - weight) * (c.cosine or 0) + weight * c.keywords / best
+        if c.question:
+            score = (1 - _QUESTION_WEIGHT) * score + _QUESTION_WEIGHT * c.question.cosine
+        c.passage = replace(c.passage, score=float(score))
     candidates.sort(key=lambda candidate: -candidate.passage.score)
     for rank, candidate in enumerate(candidates if how == "fused" else (), start=1):
         candidate.ranks["fused"] = rank
@@ -160,14 +171,31 @@ def _mark_duplicates(candidates: list[Candidate], enough: int) -> None:
             return
 
 
+def text_to_rerank(candidate: Candidate) -> str:
+    passage = candidate.passage
+    if candidate.question:
+        return f"{candidate.question.text} {passage.text}"
+    return ". ".join(filter(None, [passage.title, passage.section, passage.text]))
+
+
+def rerank_score(candidate: Candidate, query: str, reranker: Reranker) -> float:
+    """The reranker's logit. A stored question raises it if it is like the query, and lowers it if not."""
+    if candidate.reranked is not None:
+        return candidate.reranked
+    (logit,) = reranker.relevance(query, [text_to_rerank(candidate)])
+    if candidate.question:
+        logit += _LOGITS_PER_COSINE * (candidate.question.cosine - _LIKE_QUESTION)
+    return logit
+
+
 def _rerank(found: Search, query: str, depth: int, budget_s: float, models: Models) -> None:
     """One at a time, best first, stopping when the next would not fit at the pace so far."""
     began, read, scored = time.perf_counter(), 0, list[Candidate]()
     for candidate in [c for c in found.candidates if not c.left_out][:depth]:
-        text = f"{candidate.passage.title}\n{candidate.passage.text}"
+        text = text_to_rerank(candidate)
         if read and (time.perf_counter() - began) * (read + len(text)) / read > budget_s:
             break
-        (candidate.reranked,) = models.reranker.relevance(query, [text])
+        candidate.reranked = rerank_score(candidate, query, models.reranker)
         # Above 1, so that what the reranker has read stays ahead of what it has not.
         candidate.passage = replace(candidate.passage, score=1.5 + math.tanh(candidate.reranked / 20) / 2)
         read, scored = read + len(text), [*scored, candidate]
@@ -193,4 +221,5 @@ def _is_relevant(candidate: Candidate, knobs: Knobs) -> bool:
     if candidate.cosine is None:
         return bool(candidate.covers >= knobs.min_relevance)
     by_words = knobs.search == "fused" and candidate.covers >= max(_ENOUGH_OF_THE_QUERY, knobs.min_relevance)
-    return bool(candidate.cosine >= knobs.min_relevance or by_words)
+    by_question = candidate.question and candidate.question.cosine >= max(_LIKE_QUESTION, knobs.min_relevance)
+    return bool(candidate.cosine >= knobs.min_relevance or by_words or by_question)

@@ -1,30 +1,33 @@
-"""The retrieve stage. A search always returns its nearest passages, so a floor decides what is relevant."""
+"""The retrieve stage: find passages, then the sentences that answer, and say so if none does."""
 
 import functools
-import re
 import time
 from dataclasses import replace
 from typing import Any
 
-from workbench.core.conversation import Passage
 from workbench.core.formatting import counted
-from workbench.core.trace import Decision, Quote, Score
-from workbench.core.words import sentences
+from workbench.core.trace import NOTE, Decision, Quote, Score
 from workbench.pipeline.request import Grounding, Request
 from workbench.pipeline.stage import Stage
-from workbench.rag.bm25 import Bm25
-from workbench.rag.follow_ups import standalone_query
+from workbench.rag.coverage import Coverage, judge
+from workbench.rag.extraction import with_extracts
+from workbench.rag.follow_ups import Query, query_for
+from workbench.rag.index import PassageIndex
 from workbench.rag.library import HANDBOOK, Library
-from workbench.rag.search import Candidate, search
+from workbench.rag.quoting import is_question
+from workbench.rag.search import Candidate, Search, rerank_score, search
 from workbench.safety.guard import Guard
 from workbench.safety.prompts import safe_passages
 from workbench.safety.screener import Screener
 from workbench.workers.models import Models
 
 RERANKED = "Passages reranked"
-_QUESTION = re.compile(
-    r"(?i)^(?:what|which|who|whose|when|where|why|how)\b|^(?!(?:can|could|would|will) you).*\?$"
-)
+_CAVEATS = {
+    "answered": "",
+    "close call": "Another passage matches nearly as well, so the answer may be in that one.",
+    "unsure": "The nearest passage is on the topic, but {what} may not cover this very question.",
+    "not covered": "No source: {what} does not seem to cover this. The passage cited is only the nearest.",
+}
 
 
 class Retrieve(Stage):
@@ -33,69 +36,135 @@ class Retrieve(Stage):
     writes = ("passages", "grounding")
 
     def __init__(self, library: Library, models: Models, screener: Screener) -> None:
-        self._library, self._models, self._screener = library, models, screener
+        self._library = library
+        self._models = models
+        self._screener = screener
 
     def run(self, request: Request) -> Decision:
-        knobs, wait_for = request.knobs, functools.partial(self.wait_for, request=request)
-        wait_for(self._models.embedder)
-        events = len(request.lifecycle.events)
-        what = "the handbook" if knobs.collection == HANDBOOK else "the collection"
-        index = self._library.index(
-            request.tenant,
-            knobs.collection,
-            lambda _, share: self.report_loading(request, f"Indexing {what}", share),
-        )
-        if len(request.lifecycle.events) > events:
-            self.report_loading(request, "")
-        query = standalone_query(request.messages) if knobs.follow_ups else request.question
-        found = search(index, query, knobs, self._models, wait_for=wait_for)
+        knobs = request.knobs
+        index = self._index(request)
+        query = self._query(request, index)
+        wait_for = functools.partial(self.wait_for, request=request)
+        found = search(index, query.text, knobs, self._models, wait_for=wait_for)
         request.passages = found.passages
+        evidence = _about_search(query, found, knobs.min_relevance)
 
-        evidence: dict[str, Any] = {}
-        if query != request.question:
-            evidence["A follow-up, so the search was for"] = Quote(query)
-        if reranked := sum(candidate.reranked is not None for candidate in found.candidates):
-            evidence[RERANKED] = reranked
         if knobs.guard_passages and knobs.collection != HANDBOOK and request.passages:
             guard = Guard.of(request, self._screener, self)
             request.passages = safe_passages(guard, request.passages)
             if (screened := guard.decide(request, "A passage", "")).outcome:
                 return screened
             evidence |= guard.layers
-        if request.passages and knobs.key_sentence and _QUESTION.search(request.question):
-            request.passages[0] = _with_key_sentence(request.passages[0], query)
-        chosen = [candidate for candidate in found.candidates if not candidate.left_out]
-        for number, candidate in enumerate(chosen or found.candidates[:1], start=1):
-            relevance = candidate.covers if candidate.cosine is None else candidate.cosine
-            evidence[f"[{number}] Relevance"] = Score(float(relevance), knobs.min_relevance)
-            evidence[f"[{number}] Rank"] = _ranks(candidate)
-            evidence[f"[{number}] {candidate.passage.label}"] = Quote(candidate.passage.text)
-        unsafe = len(chosen) - len(request.passages)
-        asides = f" Left out {unsafe} that read like an injection." if unsafe else ""
-        if stale := int(index.stale(time.time()).sum()):
-            note = f"Left out {counted(stale, 'stale document')}: re-index to use them."
-            asides += f" {note}"
-            if request.passages:
-                request.grounding = Grounding(note)
-        if request.passages:
-            # A reason is kept where operators read it, so it names no file or heading.
-            reason = f"The best of {len(index.passages):,} in {what}.{asides}"
-            return Decision(counted(len(request.passages), "passage"), reason, evidence)
 
-        finding = f"No source: nothing in {what} is relevant{' and safe' * bool(unsafe)}"
-        if knobs.require_source:
-            reason = f"{finding}, so the question is declined.{asides}"
-            return Decision("declined", reason, evidence, outcome="rejected")
-        request.grounding = Grounding(f"{finding}, so the model answered unaided.{asides}")
-        return Decision("no source", asides.strip() or "Nothing is close in meaning or in wording.", evidence)
+        what = _name_of(knobs.collection)
+        unsafe = len(found.passages) - len(request.passages)
+        left_out = _left_out(unsafe, index)
+        if not request.passages:
+            finding = f"No source: nothing in {what} is relevant{' and safe' * bool(unsafe)}"
+            return _without_source(request, finding, left_out, evidence)
+
+        caveat = ""
+        if is_question(request.question):
+            coverage = self._find_answer(request, query, found)
+            evidence["Does it answer the question?"] = f"{coverage.level.capitalize()}. {coverage.reason}"
+            if coverage.level == "not covered" and knobs.require_source:
+                request.passages = []
+                return _without_source(request, f"No source: {what} does not cover this", left_out, evidence)
+            caveat = _CAVEATS[coverage.level].format(what=what)
+        if note := _joined(caveat, _stale(index)):
+            request.grounding = Grounding(note)
+            evidence[NOTE] = note
+
+        # A reason is kept where operators read it, so it names no file or heading.
+        reason = _joined(f"The best of {len(index.passages):,} in {what}.", left_out)
+        return Decision(counted(len(request.passages), "passage"), reason, evidence)
+
+    def _index(self, request: Request) -> PassageIndex:
+        collection = request.knobs.collection
+
+        def report(_doing: str, share: float) -> None:
+            self.report_loading(request, f"Indexing {_name_of(collection)}", share)
+
+        self.wait_for(self._models.embedder, request)
+        events = len(request.lifecycle.events)
+        index = self._library.index(request.tenant, collection, report)
+        if len(request.lifecycle.events) > events:
+            self.report_loading(request, "")
+        return index
+
+    def _query(self, request: Request, index: PassageIndex) -> Query:
+        turns = sum(message.role == "user" for message in request.messages)
+        if turns < 2 or not request.knobs.follow_ups:
+            return Query(request.question)
+        self.wait_for(self._models.reranker, request)
+        return query_for(request.messages, index, request.knobs, self._models)
+
+    def _find_answer(self, request: Request, query: Query, found: Search) -> Coverage:
+        """Mark the best passage with the sentences that answer, and with whether they really do."""
+        reranker = self._models.reranker
+        self.wait_for(reranker, request)
+        passage, key_sentence = with_extracts(request.passages[0], query.text, reranker)
+
+        best, *others = _from(found, passage.source, passage.start)
+        score = rerank_score(best, query.text, reranker)
+        was_close = best.reranked is not None and others
+        runner_up = rerank_score(others[0], query.text, reranker) if was_close else None
+        coverage = judge(query, passage, score, runner_up)
+
+        request.passages[0] = replace(
+            passage,
+            key_sentence=key_sentence if request.knobs.key_sentence else "",
+            answers=coverage.level == "answered",
+        )
+        return coverage
 
 
-def _with_key_sentence(passage: Passage, question: str) -> Passage:
-    """A small model often answers from the wrong sentence of the right passage."""
-    texts = [passage.text[start:end].strip() for start, end in sentences(passage.text)]
-    scores, _ = Bm25(texts).score(question)
-    return replace(passage, key_sentence=texts[scores.argmax()]) if scores.any() else passage
+def _from(found: Search, source: str, start: int) -> list[Candidate]:
+    """The candidates from this one on. The guard may have left out those before it."""
+    candidates = [one for one in found.candidates if one.left_out != "a duplicate"]
+    places = [(one.passage.source, one.passage.start) for one in candidates]
+    return candidates[places.index((source, start)) :]
 
 
-def _ranks(candidate: Candidate) -> str:
-    return ", ".join(f"{step} {rank}" for step, rank in candidate.ranks.items())
+def _without_source(request: Request, finding: str, left_out: str, evidence: dict[str, Any]) -> Decision:
+    if request.knobs.require_source:
+        reason = _joined(f"{finding}, so the question is declined.", left_out)
+        return Decision("declined", reason, evidence, outcome="rejected")
+    note = _joined(f"{finding}, so the model answered unaided.", left_out)
+    request.grounding = Grounding(note)
+    reason = left_out or "Nothing is close in meaning or in wording."
+    return Decision("no source", reason, evidence | {NOTE: note})
+
+
+def _about_search(query: Query, found: Search, min_relevance: float) -> dict[str, Any]:
+    evidence: dict[str, Any] = {}
+    if query.context:
+        evidence["A follow-up, so the search was for"] = Quote(query.text)
+    if reranked := sum(candidate.reranked is not None for candidate in found.candidates):
+        evidence[RERANKED] = reranked
+    chosen = [candidate for candidate in found.candidates if not candidate.left_out]
+    for number, candidate in enumerate(chosen or found.candidates[:1], start=1):
+        relevance = candidate.covers if candidate.cosine is None else candidate.cosine
+        evidence[f"[{number}] Relevance"] = Score(float(relevance), min_relevance)
+        evidence[f"[{number}] Rank"] = ", ".join(f"{step} {rank}" for step, rank in candidate.ranks.items())
+        if candidate.question:
+            evidence[f"[{number}] Its nearest stored question"] = candidate.question.text
+        evidence[f"[{number}] {candidate.passage.label}"] = Quote(candidate.passage.text)
+    return evidence
+
+
+def _name_of(collection: str) -> str:
+    return "the handbook" if collection == HANDBOOK else "the collection"
+
+
+def _left_out(unsafe: int, index: PassageIndex) -> str:
+    return _joined(f"Left out {unsafe} that read like an injection." if unsafe else "", _stale(index))
+
+
+def _stale(index: PassageIndex) -> str:
+    stale = int(index.stale(time.time()).sum())
+    return f"Left out {counted(stale, 'stale document')}: re-index to use them." if stale else ""
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

@@ -56,7 +56,12 @@ def redact_passages(guard: Guard, passages: Sequence[Passage], labels: Labels) -
 
     def change_all(change: Change) -> None:
         redacted[:] = [
-            replace(passage, text=change(passage.text), key_sentence=change(passage.key_sentence))
+            replace(
+                passage,
+                text=change(passage.text),
+                key_sentence=change(passage.key_sentence),
+                extracts=tuple(map(change, passage.extracts)),
+            )
             for passage in redacted
         ]
 

@@ -1,0 +1,66 @@
+"""Find the sentences of a passage that answer a question.
+
+The reranker reads the question with each sentence, as it did with each passage. One sentence is seldom a
+whole answer, so the extract is a run of them: from the first that is needed to the last.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.core.conversation import Passage
+from workbench.core.words import content_terms, sentences
+from workbench.rag.table_headers import TableHeaders
+from workbench.workers.models import Reranker
+
+# How far below the best sentence's logit another is still needed, and still worth allowing.
+_NEEDED = 4.0
+_ALLOWED = 6.0
+_MOST_CHARACTERS = 520  # about 110 tokens, so that it fits the default max_tokens
+_LEANS_ON_THE_LAST = re.compile(
+    r"(?i)^(?:it|its|they|their|this|that|these|those|he|she|his|her|so|but|such|both|otherwise)\b"
+    r"|\b(?:therefore|instead|also|then)\b"
+)
+
+
+def with_extracts(passage: Passage, query: str, reranker: Reranker) -> tuple[Passage, str]:
+    """The passage with the extracts that may be quoted from it, and its best sentence."""
+    spans = sentences(passage.text)
+    texts = [passage.text[start:end].strip() for start, end in spans]
+    if not texts:
+        return passage, ""
+    # The heading says what a sentence is about, when the sentence itself only says "it".
+    heading = f"{passage.section}: " if passage.section else ""
+    scores = reranker.relevance(query, [heading + text for text in texts])
+    best = scores.index(max(scores))
+
+    def extract(first: int, last: int) -> str:
+        start, end = spans[first][0], spans[last][1]
+        return TableHeaders(passage.text).above(start) + passage.text[start:end].strip()
+
+    needed = _needed(texts, scores, query)
+    while len(needed) > 1 and len(extract(min(needed), max(needed))) > _MOST_CHARACTERS:
+        needed.remove(min(needed - {best}, key=scores.__getitem__))
+    first, last = min(needed), max(needed)
+
+    # The model chooses whether to take in a neighbour that is nearly good enough.
+    allowed = {at for at, score in enumerate(scores) if score >= scores[best] - _ALLOWED}
+    starts = [first, *({first - 1} & allowed)]
+    ends = [last, *({last + 1} & allowed)]
+    shortest, *longer = (extract(start, end) for start in starts for end in ends)
+    extracts = [shortest, *(text for text in longer if len(text) <= _MOST_CHARACTERS)]
+    return replace(passage, extracts=tuple(extracts)), texts[best]
+
+
+def _needed(texts: Sequence[str], scores: Sequence[float], query: str) -> set[int]:
+    """The sentences that score near the best, and those that a reader needs beside them."""
+    needed = {at for at, score in enumerate(scores) if score >= max(scores) - _NEEDED}
+
+    # A comparison names two things, and the best sentence may speak of only one.
+    unmet = content_terms(query) - content_terms(" ".join(texts[at] for at in needed))
+    needed |= {at for at, text in enumerate(texts) if unmet & content_terms(text)}
+
+    first = min(needed)
+    if first and _LEANS_ON_THE_LAST.search(texts[first]):
+        needed.add(first - 1)
+    return needed
