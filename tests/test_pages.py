@@ -166,7 +166,7 @@ def test_the_privacy_page_shows_roles_expiry_and_a_hold(visit):
 
 def test_the_naive_cache_gives_a_wrong_answer_and_the_verifier_stops_it(visit):
     page = visit("cache")
-    expect(page.get_by_text("which the verifier would refuse")).to_be_visible()
+    expect(page.get_by_text("The verifier would refuse it")).to_be_visible()
     page.get_by_text("Verify candidates").click()
     expect(page.get_by_text("another kind of question")).to_be_visible()
     click(page, "True rewording")

@@ -93,6 +93,10 @@ class Judging(Experiment[list[Judged]]):
             self.doing = f"Checked {len(judged)} of {len(pairs)} pairs"
 
 
+def record(bench: "Workbench") -> Judging:
+    return Judging(bench, CacheKnobs())
+
+
 def a_day(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Day:
     here = rates(judged, knobs.threshold, knobs.verifier)
     right, wrong = knobs.reworded / 100 * here.rewordings, knobs.near_misses / 100 * here.near_misses
