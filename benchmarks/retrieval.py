@@ -63,12 +63,13 @@ def answering(bench: Workbench, questions: list[Question]) -> None:
 def ingesting(bench: Workbench, path: Path) -> None:
     """Each copy has its own title, so that no embedding is remembered from another."""
     process, copies = psutil.Process(), []
-    for number in range(11):
+    for number in range(15):
         writer, saved = pypdf.PdfWriter(clone_from=path), io.BytesIO()
         writer.add_metadata({"/Title": f"Copy {number}"})
         writer.write(saved)
         copies.append(Upload(f"{number}.pdf", saved.getvalue()))
-    for name, files in (("once", copies[:1]), ("ten times", copies[1:])):
+    runs = {f"once {number + 1}": [copy] for number, copy in enumerate(copies[:5])}
+    for name, files in (runs | {"ten times": copies[5:]}).items():
         began, before = time.perf_counter(), process.memory_info().rss
         by_words: list[float] = []
 
@@ -82,7 +83,7 @@ def ingesting(bench: Workbench, path: Path) -> None:
         grown = (process.memory_info().rss - before) / 1e6
         print(
             f"PDF {name}: {report.passages:,} passages searchable in {time.perf_counter() - began:.1f} s, "
-            f"by keyword in {by_words[0] - began:.1f} s, {grown:+.0f} MB"
+            f"by keyword in {by_words[0] - began:.2f} s, {grown:+.0f} MB"
         )
 
 
@@ -90,13 +91,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Retrieval quality and speed, answers, and ingestion.")
     parser.add_argument("folder", type=Path, help="holds questions.jsonl and documents/")
     parser.add_argument("--answers", type=int, default=200, help="how many questions the model answers")
+    parser.add_argument("--only-pdf", action="store_true", help="time the ingestion of the PDF, and no more")
     options = parser.parse_args()
+    pdf = options.folder / "documents" / "GeoTopo-komprimiert.pdf"
+    if options.only_pdf:
+        with tempfile.TemporaryDirectory() as home, Workbench(home=home) as bench:
+            bench.search("What is a KV cache?")  # the models load first, as in a workbench that is in use
+            ingesting(bench, pdf)
+        return
     articles = list(map(json.loads, (options.folder / "questions.jsonl").read_bytes().splitlines()))
     questions = [Question(q["question"], q["answer"]) for article in articles for q in article["questions"]]
     with tempfile.TemporaryDirectory() as home, Workbench(home=home) as bench:
         bench.ingest([Upload(f"{a['title']}.txt", a["text"].encode()) for a in articles], "articles")
         searching(bench, questions)
-        ingesting(bench, options.folder / "documents" / "GeoTopo-komprimiert.pdf")
+        ingesting(bench, pdf)
         random.Random(0).shuffle(questions)
         answering(bench, questions[-options.answers :])
 

@@ -32,7 +32,7 @@ def test_a_report_names_all_that_was_left_out_of_a_folder(bench, tenant, tmp_pat
 
     assert _tell("mine", report) == 0  # a logo must not fail a nightly job
     printed = capsys.readouterr()
-    assert "Left out: 7." in printed.out and printed.err.splitlines() == report.problems
+    assert "Problems: 7." in printed.out and printed.err.splitlines() == report.problems
 
     os.mkfifo(tmp_path / "pipe.txt")
     assert _tell("mine", bench.reindex(tenant=tenant, progress=follow)) == 1

@@ -77,6 +77,7 @@ STRUCK = {
     "sheet.html": b"<style>.a.b, a::after {text-decoration: none} .a {text-decoration-line: line-through}"
     b"</style>Pay in <b class=a>10</b><b class='a b'>45</b>",
     "tildes.md": b"Pay in ~~10\nor 20~~45",
+    "spaced.md": b"Pay ~~soon~~ in~~side~~ 45",
     "tag.md": b"Pay in <del>10</del>45",
     "span.md": b'Pay in <span style="text-decoration:line-through">10</span>45',
     "block.md": b"<p>Pay in <s>10</s>45</p>",
@@ -457,6 +458,7 @@ def test_a_merge_over_too_many_cells_is_refused():
         ("a.csv", "sep=:\nItem:Price\nTea, green:1,5"),
         ("a.csv", 'Item\tPrice\r"Tea,\ngreen"\t1,5'),
         ("a.tsv", "Item\tPrice\nTea, green\t1,5"),
+        ("a.tsv", "Item;Price\n\x1b[32mTea, green\x1b[0m;1,5"),
     ],
 )
 def test_a_csv_is_a_table_however_it_is_separated(name, text):

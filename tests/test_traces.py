@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from workbench.core.errors import InvalidInput
 from workbench.core.notices import collecting
+from workbench.evals.suites import read_suite
 from workbench.sim.cluster.traces import read_trace
 
 AZURE = "TIMESTAMP,ContextTokens,GeneratedTokens\n"
@@ -35,6 +38,20 @@ def test_every_spelling_reads_the_same(text):
     assert [request[:3] for request in read_trace(text.encode())] == [(0, 1374, 44), (2.5, 396, 109)]
 
 
+@pytest.mark.parametrize(("mark", "indent"), [("", None), ("", 2), ("\ufeff", None), ("\ufeff\r\n", "\t")])
+def test_a_trace_or_a_suite_can_be_a_json_array(mark, indent):
+    def saved(*rows):
+        return (mark + json.dumps(rows, indent=indent)).encode()
+
+    trace = saved(
+        {"timestamp": 0, "input_length": 600, "output_length": 9, "hash_ids": [4, 5]},
+        {"timestamp": 1500, "input_length": 30, "output_length": 7, "hash_ids": [6]},
+    )
+    assert [(*one[:3], one.prefix) for one in read_trace(trace)] == [(0, 600, 9, (4, 5)), (1.5, 30, 7, (6,))]
+    (case,) = read_suite("mine.json", saved({"question": "Two and two?", "answer": ["four", 4]}))
+    assert (case.input, case.expected) == ("Two and two?", ("four", "4"))
+
+
 def test_hash_ids_become_prefixes():
     line = b'{"timestamp": 0, "input_length": 1100, "output_length": 1, "hash_ids": [0, 7.0, "9"]}'
     assert read_trace(line)[0].prefix == (0, 7, 9)
@@ -66,3 +83,11 @@ def test_burstgpt_is_read_and_its_other_columns_are_named():
         trace = read_trace(f"{header}5,ChatGPT,472,18,490,API log\n45,GPT-4,900,0,900,API log".encode())
     assert [request[:3] for request in trace] == [(0, 472, 18), (40, 900, 1)]
     assert "Model, Total tokens, Log Type" in notices[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b" \n", "empty"), (b'// mine\n[{"time": 0}]', "JSON with something")]
+)
+def test_a_file_with_no_header_is_told_the_real_cause(data, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read_trace(data)

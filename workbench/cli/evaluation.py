@@ -19,7 +19,7 @@ def evaluate(
     suite: Annotated[
         list[str] | None,
         typer.Option(
-            help="A shipped suite, or a CSV or JSONL file. By default: correctness, groundedness, safety, "
+            help="A shipped suite, or a CSV or JSON file. By default: correctness, groundedness, safety, "
             "format."
         ),
     ] = None,

@@ -53,6 +53,8 @@ def read_table(
         return (line.replace("\xa0", " ") for line in lines())
 
     first_line = next(_filled(text()), "")
+    if not first_line:
+        raise InvalidInput("The file is empty.")
     if first_line.lstrip().startswith("{"):
         _check_count(_filled(text()), most_rows, "rows")
         found = _json_rows(_objects(text(), _FLAT), columns, optional, lists)
@@ -231,7 +233,8 @@ def _csv_rows(text: _Text, start: int, separator: str, header: list[str]) -> Ite
 def _find_header(
     lines: Iterator[str], columns: Columns, optional: Collection[str]
 ) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(itertools.islice(lines, 50)):
+    top = list(itertools.islice(lines, 50))
+    for number, line in enumerate(top):
         for separator in ",;\t|":
             header = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
             places = _places(names := _headings(header), columns)
@@ -239,6 +242,8 @@ def _find_header(
                 if twice := [names[at] for at in places.values() if names.count(names[at]) > 1]:
                     raise BadLine(number + 1, f"there are two columns named {twice[0]}.")
                 return number, separator, header
+    if any(line.lstrip().startswith(("{", "[{")) for line in top):
+        raise InvalidInput("The file looks like JSON with something else above it. Remove that.")
     needed = ", ".join(name for name in columns if name not in optional)
     raise InvalidInput(f"No header was found. The columns must be named {needed}.")
 

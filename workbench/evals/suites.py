@@ -1,4 +1,4 @@
-"""A suite is a table of cases: one of those shipped, or the user's CSV or JSONL."""
+"""A suite is a table of cases: one of those shipped, or the user's CSV, JSON lines or JSON array."""
 
 import ast
 import functools

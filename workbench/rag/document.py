@@ -13,6 +13,7 @@ MAX_TEXT_CHARACTERS = 20_000_000
 _LONGEST_HEADING = 300  # a longer one is kept as text too
 
 _UNSTORABLE = re.compile("[\0-\x08\x0e-\x1f\ud800-\udfff\ufeff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # a terminal's codes, in a log or a cell's output
 # A file written out inside the text, as editors do with a pasted picture.
 _INLINE_FILE = re.compile(
     r"""data:[\w.+/-]{0,100}(?:;[\w.=-]{1,50}){0,3}?
@@ -77,7 +78,7 @@ def without_inline_files(text: str) -> str:
 
 
 def tidy(text: str) -> str:
-    lines = _UNSTORABLE.sub("", text).replace("\xa0", " ").splitlines()
+    lines = _UNSTORABLE.sub("", _COLOUR.sub("", text)).replace("\xa0", " ").splitlines()
     return re.sub(r"\n{3,}|[ \t]{40,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip()
 
 

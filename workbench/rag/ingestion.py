@@ -46,7 +46,7 @@ class Ingested:
         return (
             f"Documents: {self.documents:,} new or changed, {self.unchanged:,} unchanged, {self.removed:,} "
             f"removed. Passages: {self.passages:,}, of which {self.embedded:,} had to be embedded."
-            + (f" Left out: {len(self.problems):,}." if self.problems else "")
+            + (f" Problems: {len(self.problems):,}." if self.problems else "")
         )
 
 

@@ -45,7 +45,7 @@ def compare_view(knobs: EvalKnobs) -> None:
         return comparing.about_report(comparing.as_set(report, knobs))
 
     with st.sidebar:
-        help = "CSV or JSONL with input and expected, and perhaps check and context."
+        help = "CSV, JSON lines or a JSON array, with input and expected, and perhaps check and context."
         file = kept_file("Your own suite", "suite", read_suite, MAX_FILE_BYTES, help=help)
     start = functools.partial(
         comparing.Comparing, own=file.content if file else [], tenant=workspace_tenant()

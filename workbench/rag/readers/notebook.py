@@ -1,7 +1,6 @@
 """Jupyter notebooks: their prose, their code, and what the code printed. Nothing is run."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,6 @@ from workbench.rag.readers.plain import decoded, markdown_blocks
 from workbench.rag.readers.web import text_of
 
 LONGEST_OUTPUT = 10_000  # characters; a training log would otherwise outweigh the notebook
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def read_notebook(data: bytes) -> Contents:
@@ -42,9 +40,9 @@ def _blocks(cell: dict[str, Any], tables: Tables) -> Iterator[Block]:
 
 def _output(output: dict[str, Any], tables: Tables) -> str:
     if output.get("output_type") == "error":
-        return _COLOUR.sub("", f"{output.get('ename')}: {output.get('evalue')}")
+        return f"{output.get('ename')}: {output.get('evalue')}"
     if output.get("output_type") == "stream":
-        lines = _COLOUR.sub("", _joined(output.get("text"))).split("\n")
+        lines = _joined(output.get("text")).split("\n")
         # A progress bar draws over its own line, and only the last drawing shows.
         return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines).rstrip()
     forms = output.get("data") or {}  # the same result in several forms, of which Jupyter shows the richest
@@ -54,7 +52,7 @@ def _output(output: dict[str, Any], tables: Tables) -> str:
         return "\n\n".join(block.text for block in markdown_blocks(_joined(forms["text/markdown"]), tables))
     if any(form.startswith("image/") for form in forms):
         return ""
-    return _COLOUR.sub("", _joined(forms.get("text/plain")))
+    return _joined(forms.get("text/plain"))
 
 
 def _joined(text: str | list[str] | None) -> str:

@@ -17,9 +17,10 @@ _MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")  # only t
 _STRUCK = re.compile(
     r"""
     (?P<literal> \\. | (?<!`)(?P<ticks>`++) .{1,1000}? (?<!`)(?P=ticks)(?!`) )
-    | (?<!~)~~(?![\s~]) (?:(?!~~).)++ (?<!\s)~~
-    | <(?P<tag>del|s|strike)(?:\s[^<>]*)?> (?:(?!</?(?P=tag)[\s>]).)*+ </(?P=tag)>
-    | <span\s(?=[^<>]*line-through)[^<>]*> (?:(?!</?span).)*+ </span>
+    | (?: (?<!~)~~(?![\s~]) (?:(?!~~).)++ (?<!\s)~~
+        | <(?P<tag>del|s|strike)(?:\s[^<>]*)?> (?:(?!</?(?P=tag)[\s>]).)*+ </(?P=tag)>
+        | <span\s(?=[^<>]*line-through)[^<>]*> (?:(?!</?span).)*+ </span>
+      ) (?P<space>[ ]?)
     """,
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
@@ -110,4 +111,5 @@ def _unless_struck(found: re.Match[str]) -> str:
     if found["literal"]:
         return found[0]
     notice_struck()
-    return ""
+    follows_space = found.string[found.start() - 1 : found.start()] == " "
+    return "" if follows_space else found["space"]

@@ -55,13 +55,13 @@ def read_csv(data: bytes) -> Contents:
     check_length(len(text))
     if declared := re.match(r"sep=(.)\r?\n", text):  # Excel's own way to say
         return _separated(text[declared.end() :], declared[1])
-    return _separated(text, max("\t;,|", key=lambda separator: _regularity(text, separator)))
+    return _separated(text, _separator_of(text))
 
 
 def read_tsv(data: bytes) -> Contents:
     text = without_inline_files(decoded(data))
     check_length(len(text))
-    return _separated(text, "\t")
+    return _separated(text, "\t" if "\t" in text else _separator_of(text))
 
 
 def _check_package(archive: zipfile.ZipFile) -> None:
@@ -167,6 +167,10 @@ def _csv_cells(text: str, separator: str) -> Iterator[Cell]:
         yield from (Cell(number, column, value) for column, value in enumerate(row))
 
 
+def _separator_of(text: str) -> str:
+    return max("\t;,|", key=lambda separator: _regularity(text, separator))
+
+
 def _regularity(text: str, separator: str) -> tuple[int, int]:
     """The right separator cuts the most rows into the same number of columns."""
     rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=separator, skipinitialspace=True)
@@ -181,7 +185,7 @@ def _blocks(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Block]:
     had_figures = False
     for number, row in rows:
         has_figures = any(map(_FIGURE.fullmatch, row))
-        if had_figures and not has_figures and number > last_number + 1:
+        if had_figures and not has_figures and row[0] and number > last_number + 1:
             yield Block("\n".join(lines))
             lines = []
         lines.append(line(row))

@@ -22,6 +22,7 @@ from workbench.rag.readers.grid import Cell, Tables, check_cells
 from workbench.rag.readers.numerals import numeral
 
 MAX_STRIKING_RULES = 500
+MAX_STYLE_MATCHES = 200_000_000  # each numbered list is matched against each CSS rule
 DEEPEST_TABLE = 500
 _UNSEEN = (
     "head, script, style, noscript, template, svg, nav, footer, iframe, datalist, [hidden], "
@@ -76,6 +77,7 @@ def blocks_of(page: Document, tables: Tables) -> Iterator[Block]:
     # Past 512 levels the parser stops nesting, as browsers do. Text survives that, but not a table.
     if page.select_one("* > " * DEEPEST_TABLE + "table"):
         raise InvalidInput(f"has a table that is nested more than {DEEPEST_TABLE} deep.")
+    _check_styling(page)
     _number_items(content)  # first, since a struck-out item keeps its number
     _drop_struck(page)
     content.remove(_UNSEEN)
@@ -88,6 +90,13 @@ def _date_of(page: Document) -> date | None:
         with contextlib.suppress(ValueError):
             return date.fromisoformat((tag.attr("content") or "").strip()[:10])
     return None
+
+
+def _check_styling(page: Document) -> None:
+    rules = sum(sheet.text.count("{") for sheet in page.select("style"))
+    lists = len(page.select("ol"))
+    if rules * lists > MAX_STYLE_MATCHES:
+        raise InvalidInput(f"has too many CSS rules ({rules:,}) to apply to its {lists:,} numbered lists.")
 
 
 def _number_items(content: Element) -> None:
