@@ -27,7 +27,7 @@ from workbench.core.metrics import percentile
 from workbench.course.classroom.passes import Passes
 
 _TOPICS = ("a KV cache", "a token bucket", "prefill", "continuous batching", "a reranker", "a cold start")
-_ANSWER = re.compile(r'Seat\d+x[^<]*</div><div class="wb-answer wb-text">[^▌<]')
+_ANSWER = re.compile(r'Seat\d+x[^<]*</div>(?:(?!wb-prompt).)*?<div class="wb-answer wb-text">[^▌<]')
 
 
 @dataclass

@@ -10,5 +10,5 @@ from workbench.core.trace import Reply, Trace
 def cell(result: Reply | Trace) -> str:
     if isinstance(result, Trace):
         return diagram(result)._repr_html_()
-    parts = exchange(None, result), summary(result), diagram(result.trace)
+    parts = exchange(None, result, links=False), summary(result), diagram(result.trace)
     return tag("div", *parts, style="display: grid; gap: 8px")._repr_html_()

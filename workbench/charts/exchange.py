@@ -1,40 +1,42 @@
-"""A prompt and its answer. Both are shown as plain text: never as Markdown, LaTeX or HTML."""
+"""A prompt, its answer and the source. All are shown as plain text: never as Markdown, LaTeX or HTML."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from workbench.charts.markup import Html, callout, picture, tag
+from workbench.charts.markup import Html, anchor_of, callout, chip, picture, tag
+from workbench.core.conversation import Claim, Passage
 from workbench.core.trace import ENDS_REQUEST, Reply, Trace
 
 _LONGEST_SHOWN = 5_000
 
 
-def exchange(prompt: str | None, result: Reply | Trace) -> Html:
+def exchange(prompt: str | None, result: Reply | Trace, *, links: bool = True) -> Html:
+    """`links` lead to the app's other pages, so a notebook goes without."""
     shown = prompt and (prompt if len(prompt) <= _LONGEST_SHOWN else prompt[:_LONGEST_SHOWN] + "…")
     asked = tag("div", shown, class_="wb-prompt wb-text") if shown else None
+    # A warning below the answer comes too late: the reader has believed it by then.
+    note = tag("div", result.note, class_="wb-callout caution wb-note") if result.note else None
     if isinstance(result, Trace):
-        return tag("div", asked, _answer(result.text + "▌"), class_="wb-exchange")
+        return tag("div", asked, note, _answer(result.text + "▌"), class_="wb-exchange")
 
-    parts = [_answer(*_with_support(result))] if result.trace.text else []
-    parts += [tag("div", f"{call.name}({call.arguments})", class_="wb-quote") for call in result.tool_calls]
-    parts += [picture(image.url, "A generated picture") for image in result.images]
-    supportive = any(ended.decision.label == "support" for ended in result.trace.stages.values())
-    if result.outcome in ENDS_REQUEST and not supportive:
-        parts.append(callout(f"{result.outcome.capitalize()}.", result.reason, "alarm"))
-    for number, passage in enumerate(result.citations, start=1):
-        quotes = [claim.quote for claim in result.support if claim.citation == number]
-        quote = tag("div", *_highlighted(passage.text, quotes), class_="wb-quote")
-        parts.append(tag("details", tag("summary", f"[{number}] {passage.label}"), quote, class_="wb-quiet"))
-    if result.trace.text and not supportive:
-        facts = [result.outcome.replace("_", " ").capitalize(), result.model and f"{result.model} model"]
-        facts += [
-            "cut at the longest answer allowed" if result.finish_reason == "length" else "",
-            result.reason if result.outcome == "degraded" else "",
-            f"flagged for {', '.join(result.flags)}" if result.flags else "",
-            "no passage supports the underlined" if not all(c.supported for c in result.support) else "",
-            result.note,
-        ]
-        parts.append(tag("div", " · ".join(filter(None, facts)), class_="wb-quiet"))
-    return tag("div", asked, *parts, class_="wb-exchange")
+    is_supportive = any(ended.decision.label == "support" for ended in result.trace.stages.values())
+    said: list[Html | None] = []
+    if result.trace.text:
+        said += [_whose_words(result), _answer(*_with_support(result))]
+    said += [tag("div", f"{call.name}({call.arguments})", class_="wb-quote") for call in result.tool_calls]
+    said += [picture(image.url, "A generated picture") for image in result.images]
+    if result.outcome in ENDS_REQUEST and not is_supportive:
+        said.append(callout(f"{result.outcome.capitalize()}.", result.reason, "alarm"))
+    if result.trace.text and not is_supportive:
+        said.append(_facts(result))
+    if not result.citations:
+        return tag("div", asked, note, *said, class_="wb-exchange")
+
+    sources = [
+        _source(number, passage, result.support, links)
+        for number, passage in enumerate(result.citations, start=1)
+    ]
+    side_by_side = tag("div", tag("div", *said), tag("div", *sources), class_="wb-beside")
+    return tag("div", asked, note, side_by_side, class_="wb-exchange")
 
 
 def said_earlier(messages: Sequence[Mapping[str, str]]) -> Html:
@@ -48,15 +50,53 @@ def _answer(*parts: str) -> Html:
     return tag("div", *parts, class_="wb-answer wb-text")
 
 
+def _whose_words(reply: Reply) -> Html | None:
+    if reply.wording == "quoted":
+        return tag("div", chip("Quoted from the source"))
+    if reply.wording == "small model":
+        return tag("div", chip("A small model's own words, often wrong", "caution"))
+    return None
+
+
+def _facts(reply: Reply) -> Html:
+    has_doubts = any(_is_doubtful(claim, reply) for claim in reply.support)
+    facts = [
+        reply.outcome.replace("_", " ").capitalize(),
+        reply.model and f"{reply.model} model",
+        "cut at the longest answer allowed" if reply.finish_reason == "length" else "",
+        reply.reason if reply.outcome == "degraded" else "",
+        f"flagged for {', '.join(reply.flags)}" if reply.flags else "",
+        "no passage supports the underlined as an answer" if has_doubts else "",
+    ]
+    return tag("div", " · ".join(filter(None, facts)), class_="wb-quiet")
+
+
+def _is_doubtful(claim: Claim, reply: Reply) -> bool:
+    """A quotation is never made up. If it may not answer the question, the note has said so."""
+    return not claim.supported and reply.wording != "quoted"
+
+
 def _with_support(reply: Reply) -> Iterator[str]:
-    """Each supported sentence gets its passage's number, and each other one a wavy line."""
+    """Each supported sentence gets its passage's number, and each doubtful one a wavy line."""
     rest = reply.trace.text
     for claim in reply.support:
         before, sentence, rest = rest.partition(claim.sentence)
         yield before
-        yield tag("span", sentence, class_=None if claim.supported else "wb-unsupported")
+        yield tag("span", sentence, class_="wb-unsupported" if _is_doubtful(claim, reply) else None)
         yield tag("sup", f"[{claim.citation}]") if claim.supported else ""
     yield rest
+
+
+def _source(number: int, passage: Passage, support: Sequence[Claim], links: bool) -> Html:
+    """The best passage is unfolded, and so is any other that the answer draws on."""
+    quotes = [claim.quote for claim in support if claim.citation == number]
+    text = tag("div", *_highlighted(passage.text, quotes), class_="wb-quote")
+    link = None
+    if links and passage.article:
+        address = f"./handbook?article={passage.article}#{anchor_of(passage.section)}"
+        link = tag("a", f"Read the article: {passage.title}", href=address)
+    summary = tag("summary", f"[{number}] {passage.label}")
+    return tag("details", summary, text, link, open=number == 1 or bool(quotes), class_="wb-source")
 
 
 def _highlighted(text: str, quotes: Sequence[str]) -> Iterator[str]:

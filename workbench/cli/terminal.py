@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from workbench.pipeline.stream import Stream
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_WORDINGS = {"quoted": "Quoted from [1].", "small model": "A small model's own words, often wrong."}
 
 
 def print_as_it_streams(stream: "Stream") -> None:
@@ -28,8 +29,10 @@ def print_as_it_streams(stream: "Stream") -> None:
     for number, passage in enumerate(reply.citations, start=1):
         _aside(f"[{number}] {passage.label}")
     for claim in reply.support:
-        if not claim.supported:
+        if not claim.supported and reply.wording != "quoted":
             _aside(f"Not supported by them: {claim.sentence}")
+    if reply.wording:
+        _aside(_WORDINGS[reply.wording])
     if reply.note:
         _aside(reply.note)
     _aside(

@@ -72,7 +72,7 @@ def _reranking(testing: Testing) -> Iterator[Case]:
     testing.finish(WarmUp(testing.bench, SEARCH))
     index = testing.bench.internals.services.library.index(_TENANT, HANDBOOK, testing.report)
     for how, title in _SEARCHES.items():
-        knobs = Knobs().replace(search=how, top_k=1, min_relevance=0, rerank_budget_ms=250)
+        knobs = Knobs().replace(search=how, expansion=False, top_k=1, min_relevance=0, rerank_budget_ms=250)
         (plain, _), (reranked, seconds) = (
             _score(testing, index, knobs.replace(rerank=r)) for r in ("never", "always")
         )

@@ -168,7 +168,7 @@ def _transcript(chat: Chat, turns: list[Turn]) -> Html:
         if parts and (len(turn.messages) == 1 or turn.unseen):
             parts.append(tag("div", "With no earlier messages", class_="wb-quiet wb-divider"))
         parts += [said_earlier(turn.unseen), exchange(turn.prompt, turn.stream.result())]
-    hint = "Type a question below, or try an example. These tiny models are often wrong."
+    hint = "Ask about LLM serving below, or try an example. Answers are quoted from the handbook."
     return tag("div", *parts or [tag("div", hint, class_="wb-quiet")], class_="wb-exchange")
 
 

@@ -21,7 +21,13 @@ from workbench.rag.search import Search
 
 CHUNKS_A_SCREEN = 40
 _FOLLOWED, _LOWEST = 5, 10
-_STEPS = {"dense": "Dense", "bm25": "BM25", "fused": "Fused", "reranked": "Reranked"}
+_STEPS = {
+    "dense": "Dense",
+    "bm25": "BM25",
+    "questions": "Questions",
+    "fused": "Fused",
+    "reranked": "Reranked",
+}
 
 
 def chunks_on_document(index: PassageIndex, number: int, first: int = 0) -> Html:

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 _RECUT = "handbook, recut"
 _MOST_POINTS = 3_000
+_ABOUT_QUOTING = (
+    "Constrained decoding let the model write only the passage's own sentences. That cannot invent a fact, "
+    "but it can quote the wrong one. Production models are large enough to answer in their own words."
+)
+_ABOUT_OWN_WORDS = "A citation shows only what the model was given, so what it wrote still has to be checked."
 SAMPLES = {
     "A fact": "Which paper came up with iteration-level scheduling?",
     "Other words": "Why is my first token slow?",
@@ -43,7 +48,7 @@ class Corpus:
         self._indexing = Indexing(**knobs.of(Indexing))
         recut = self._indexing != Indexing()
         self.collection = UPLOADS if knobs.corpus == "my uploads" else _RECUT if recut else HANDBOOK
-        quiet = Knobs(cache=False, monitor_abuse=False, max_tokens=64, collection=self.collection)
+        quiet = Knobs(cache=False, monitor_abuse=False, collection=self.collection)
         self.knobs = quiet.replace(**knobs.of(Knobs))
 
     def remove(self, source: str) -> None:
@@ -99,7 +104,7 @@ def about_search(found: Search) -> Takeaway:
             "Without a floor on relevance, the model is handed noise, and cites it.",
         )
     best = next(candidate for candidate in found.candidates if not candidate.left_out)
-    ways = {"dense": "meaning", "bm25": "keyword"}
+    ways = {"dense": "meaning", "bm25": "keyword", "questions": "its stored questions"}
     ranks = ", ".join(f"{best.ranks[step]} by {name}" for step, name in ways.items() if step in best.ranks)
     search_s, rerank_s = found.phases["embed"] + found.phases["search"], found.phases.get("rerank")
     reranking = f" and reranking {duration(rerank_s)}" if rerank_s else ""
@@ -128,6 +133,6 @@ def about_answers(unaided: Reply, grounded: Reply) -> Takeaway:
         f"Retrieval grew the prompt from {before:,} tokens to {after:,}, and the passages support "
         f"{sum(c.supported for c in grounded.support)} of the answer's "
         f"{counted(len(grounded.support), 'sentence')}.",
-        "A citation shows only what the model was given, so what it wrote still has to be checked.",
+        _ABOUT_QUOTING if grounded.wording == "quoted" else _ABOUT_OWN_WORDS,
         after / before,
     )

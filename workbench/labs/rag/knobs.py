@@ -17,6 +17,7 @@ class RagKnobs(KnobSet):
     overlap_tokens: int = borrowed(Indexing, "overlap_tokens", "chunks")
 
     search: Literal["fused", "dense", "bm25"] = borrowed(Knobs, "search", "search")
+    expansion: bool = borrowed(Knobs, "expansion", "search")
     rerank: Literal["never", "close calls", "always"] = borrowed(Knobs, "rerank", "search", default="always")
     rerank_budget_ms: int = borrowed(Knobs, "rerank_budget_ms", "search", default=250)
     top_k: int = borrowed(Knobs, "top_k", "search")
@@ -29,6 +30,7 @@ class RagKnobs(KnobSet):
     model: Literal["small", "large"] = knob(
         "large", "answer", "Model",
         "The model that answers.")
+    quote: Literal["auto", "always", "never"] = borrowed(Knobs, "quote", "answer")
     key_sentence: bool = borrowed(Knobs, "key_sentence", "answer")
     require_source: bool = borrowed(Knobs, "require_source", "answer")
 

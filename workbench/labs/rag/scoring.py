@@ -30,12 +30,14 @@ _COLUMNS = {
     "question": ("question", "query", "prompt", "q"),
     "answer": ("answer", "expected", "expected answer", "a"),
 }
+# Only the handbook as shipped has stored questions, so they would spoil a comparison of chunk sizes.
+_PLAIN = {"search": "fused", "expansion": False, "rerank": "never", "top_k": 1}
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "dense": {"search": "dense", "rerank": "never", "top_k": 1},
-    "BM25": {"search": "bm25", "rerank": "never", "top_k": 1},
-    "fused": {"search": "fused", "rerank": "never", "top_k": 1},
-    "reranked": {"search": "fused", "rerank": "always", "top_k": 1},
-    "fused, 3 passages": {"search": "fused", "rerank": "never", "top_k": 3, "passage_budget": 8192},
+    "dense": _PLAIN | {"search": "dense"},
+    "BM25": _PLAIN | {"search": "bm25"},
+    "fused": _PLAIN,
+    "reranked": _PLAIN | {"rerank": "always"},
+    "fused, 3 passages": _PLAIN | {"top_k": 3, "passage_budget": 8192},
     YOURS: {},
 }
 
