@@ -24,11 +24,13 @@ def commands(data: Path, serving: list[str]) -> dict[str, list[object]]:
             for name in ("roofline", "roomful", "lessons", "effort", "bad_days", "planning", "drawing")
         },
         **{name: [data] for name in ("pii", "semantic_cache", "retrieval", "tool_calls")},
+        "answers": [],
         "image_memory": [],
         "serving": [*serving],
         "simulator": [data / "traces" / "azure-conversation.csv"],
     }
     return {name: [_HERE / f"{name}.py", *given] for name, given in arguments.items()} | {
+        "follow-ups": [_HERE / "answers.py", "follow_ups"],
         "effort-large": [_HERE / "effort.py", "--model", "large"],
         "engine-moe": [_HERE / "engine.py", "--models", "moe", "--no-llama-cpp", "--batches", "1", "8"],
         "experiments": [_HERE / "experiments.py"],

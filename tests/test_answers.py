@@ -97,6 +97,11 @@ def test_a_readers_own_document_is_quoted_without_the_sentences_around(ask_ferry
     assert "handbook?article" not in exchange(None, reply)
 
 
+def test_without_the_reranker_keywords_find_the_sentence_and_nothing_is_vouched_for(ask_ferry):
+    reply = ask_ferry("How much does a return cost?", rerank="never", require_source=True)
+    assert reply.text == "A return costs 14 euros." and not reply.support[0].supported
+
+
 def test_a_row_of_a_table_is_quoted_under_its_header(ask_ferry):
     text = ask_ferry("What is the fare for a lorry?").text
     assert text.startswith("| Vehicle | Length | Fare |") and "| Lorry | 12 m | 95 euros |" in text

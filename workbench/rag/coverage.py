@@ -11,7 +11,7 @@ from workbench.core.conversation import Passage
 from workbench.core.words import content_terms
 from workbench.rag.follow_ups import Query
 
-Level = Literal["answered", "close call", "unsure", "not covered"]
+Level = Literal["answered", "close call", "unsure", "not covered", "not judged"]
 
 _ANSWERED = 4.5
 _COVERED = 1.0

@@ -5,13 +5,15 @@ whole answer, so the extract is a run of them: from the first that is needed to 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.core.conversation import Passage
 from workbench.core.words import content_terms, sentences
+from workbench.rag.bm25 import Bm25
 from workbench.rag.table_headers import TableHeaders
-from workbench.workers.models import Reranker
+
+Relevance = Callable[[str, Sequence[str]], list[float]]  # of each text to a query, as a logit
 
 # How far below the best sentence's logit another is still needed, and still worth allowing.
 _NEEDED = 4.0
@@ -23,7 +25,13 @@ _LEANS_ON_THE_LAST = re.compile(
 )
 
 
-def with_extracts(passage: Passage, query: str, reranker: Reranker) -> tuple[Passage, str]:
+def by_keywords(query: str, texts: Sequence[str]) -> list[float]:
+    """For when the reranker is switched off. BM25 has no scale, so it is stretched to a logit's."""
+    scores, _ = Bm25(texts).score(query)
+    return list(10 * scores / (scores.max() or 1))
+
+
+def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[Passage, str]:
     """The passage with the extracts that may be quoted from it, and its best sentence."""
     spans = sentences(passage.text)
     texts = [passage.text[start:end].strip() for start, end in spans]
@@ -31,7 +39,7 @@ def with_extracts(passage: Passage, query: str, reranker: Reranker) -> tuple[Pas
         return passage, ""
     # The heading says what a sentence is about, when the sentence itself only says "it".
     heading = f"{passage.section}: " if passage.section else ""
-    scores = reranker.relevance(query, [heading + text for text in texts])
+    scores = relevance(query, [heading + text for text in texts])
     best = scores.index(max(scores))
 
     def extract(first: int, last: int) -> str:

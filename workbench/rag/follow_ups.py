@@ -15,12 +15,17 @@ from typing import NamedTuple
 
 from workbench.core.conversation import Message, asked_at
 from workbench.core.knobs import Knobs
+from workbench.core.words import content_terms
 from workbench.rag.index import PassageIndex
 from workbench.rag.search import Candidate, search, text_to_rerank
 from workbench.workers.models import Models
 
-_CLOSE_PASSAGE = 0.45  # a cosine
-_SPOILED = 3.5  # the fall in the reranker's logit
+_CLOSE_PASSAGE = 0.5  # a cosine
+# The fall in the reranker's logit that spoils a match. One or two words can seldom stand alone, so a
+# question of so few is given more room.
+_SPOILED = 3.5
+_SPOILED_BY_FEW_WORDS = 6.5
+_FEW_WORDS = 2
 _MOST_CHARACTERS = 300  # of each earlier question
 _MOST_EARLIER = 50
 _PASSAGES_READ = 2
@@ -66,7 +71,8 @@ class _Probe:
 
     def follows(self, question: str, topic: str) -> bool:
         together = self._match(f"{topic} {question}")
-        if together < self._match(topic) - _SPOILED:
+        room = _SPOILED_BY_FEW_WORDS if len(content_terms(question)) <= _FEW_WORDS else _SPOILED
+        if together < self._match(topic) - room:
             return False
         return together > self._match(question)
 

@@ -10,7 +10,7 @@ from workbench.core.trace import NOTE, Decision, Quote, Score
 from workbench.pipeline.request import Grounding, Request
 from workbench.pipeline.stage import Stage
 from workbench.rag.coverage import Coverage, judge
-from workbench.rag.extraction import with_extracts
+from workbench.rag.extraction import by_keywords, with_extracts
 from workbench.rag.follow_ups import Query, query_for
 from workbench.rag.index import PassageIndex
 from workbench.rag.library import HANDBOOK, Library
@@ -24,6 +24,7 @@ from workbench.workers.models import Models
 RERANKED = "Passages reranked"
 _CAVEATS = {
     "answered": "",
+    "not judged": "",
     "close call": "Another passage matches nearly as well, so the answer may be in that one.",
     "unsure": "The nearest passage is on the topic, but {what} may not cover this very question.",
     "not covered": "No source: {what} does not seem to cover this. The passage cited is only the nearest.",
@@ -101,15 +102,13 @@ class Retrieve(Stage):
 
     def _find_answer(self, request: Request, query: Query, found: Search) -> Coverage:
         """Mark the best passage with the sentences that answer, and with whether they really do."""
-        reranker = self._models.reranker
-        self.wait_for(reranker, request)
-        passage, key_sentence = with_extracts(request.passages[0], query.text, reranker)
-
-        best, *others = _from(found, passage.source, passage.start)
-        score = rerank_score(best, query.text, reranker)
-        was_close = best.reranked is not None and others
-        runner_up = rerank_score(others[0], query.text, reranker) if was_close else None
-        coverage = judge(query, passage, score, runner_up)
+        if request.knobs.rerank == "never":
+            passage, key_sentence = with_extracts(request.passages[0], query.text, by_keywords)
+            coverage = Coverage("not judged", "The reranker is switched off.")
+        else:
+            relevance = self._models.reranker.relevance
+            passage, key_sentence = with_extracts(request.passages[0], query.text, relevance)
+            coverage = self._judge(query, passage, found)
 
         request.passages[0] = replace(
             passage,
@@ -117,6 +116,14 @@ class Retrieve(Stage):
             answers=coverage.level == "answered",
         )
         return coverage
+
+    def _judge(self, query: Query, passage: Passage, found: Search) -> Coverage:
+        reranker = self._models.reranker
+        best, *others = _from(found, passage.source, passage.start)
+        score = rerank_score(best, query.text, reranker)
+        was_close = best.reranked is not None and others
+        runner_up = rerank_score(others[0], query.text, reranker) if was_close else None
+        return judge(query, passage, score, runner_up)
 
 
 def _from(found: Search, source: str, start: int) -> list[Candidate]:
