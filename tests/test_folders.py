@@ -68,6 +68,7 @@ def _upload_page():
 
     st.session_state.update(address={}, page="rag")
     uploads_view.take_in({})
+    uploads_view.show_what_was_lost()
 
 
 def test_a_page_shows_warnings_and_problems_until_they_are_dismissed(bench, tenant, monkeypatch):

@@ -34,6 +34,8 @@ def chat_view(knobs: Knobs) -> None:
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="center", key="examples"):
         st.caption("Try", width="content")
         clicked = [name for name, example in EXAMPLES.items() if st.button(name, help=example.help)]
+    with st.container():  # always there, so that what is below keeps its place
+        uploads_view.show_what_was_lost()
     left, right = st.columns([8, 5])
     transcript = left.container(height=380, autoscroll=True, key="transcript")
     pipeline, figures, details = right.empty(), right.container(key="figures").empty(), st.empty()

@@ -34,7 +34,6 @@ def take_in(then: Mapping[str, str | None], indexing: Indexing | None = None) ->
     """`then` is the knobs that turn the page to them."""
     if not (files := list(memory().get(_WAITING, ()))):
         _offer_the_refused()
-        _show_what_was_lost()
         return
     waiting = memory()[_WAITING]
     added = Added([], [], [], [])
@@ -59,7 +58,7 @@ def take_in(then: Mapping[str, str | None], indexing: Indexing | None = None) ->
     st.rerun()
 
 
-def _show_what_was_lost() -> None:
+def show_what_was_lost() -> None:
     """It stays until it is dismissed, since it explains why a later question finds nothing."""
     problems = dict.fromkeys(memory().get(_PROBLEMS, ()))
     warnings = dict.fromkeys(memory().get(_WARNINGS, ()))

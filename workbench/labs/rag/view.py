@@ -52,4 +52,5 @@ def show() -> None:
     )
     with st.container():
         uploads_view.take_in({"corpus": "my uploads"}, Indexing(**knobs.of(Indexing)))
+        uploads_view.show_what_was_lost()
     show_tabs(dict.fromkeys(TABS, tab_view), knobs)
