@@ -324,7 +324,7 @@ class Knobs(KnobSet):
 
     check_support: bool = _knob(
         True, "check_support", "Check support", Api.CALLER, Key.NO,
-        "When the answer is whole, check that a passage says each sentence, and that it answers the question.")
+        "Check that a passage says each sentence of the answer, and that it answers the question.")
 
     screen_images: bool = _knob(
         True, "images", "Screen images", Api.RAISE, Key.NO,
