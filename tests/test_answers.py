@@ -12,7 +12,7 @@ from workbench.course.handbook.articles import handbook_articles
 from workbench.rag.coverage import judge
 from workbench.rag.expansion import HANDBOOK_QUESTIONS
 from workbench.rag.follow_ups import Query
-from workbench.rag.quoting import is_question
+from workbench.rag.questions import is_question
 from workbench.rag.sources import Upload
 from workbench.rag.support import answering, check
 

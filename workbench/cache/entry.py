@@ -41,7 +41,12 @@ class Entry:
             return self
         if max_tokens >= len(self.tokens):
             return None
-        if not self.pieces[max_tokens - 1]:  # its text was held back, and comes with a later token
+        if self._is_held_back(max_tokens - 1):
             return None
         usage = replace(self.usage, completion_tokens=max_tokens)
         return replace(self, pieces=self.pieces[:max_tokens], finish_reason="length", usage=usage)
+
+    def _is_held_back(self, at: int) -> bool:
+        """Whether this token's text came with a later one. A part of an emoji has no text to lose."""
+        shown_next = next((piece for piece in self.pieces[at:] if piece), "")
+        return not self.pieces[at] and shown_next[:2].isascii()

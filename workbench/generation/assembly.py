@@ -15,11 +15,11 @@ from workbench.engine.messages import Finished, Piece, Sampling, Submit
 from workbench.gateway.backends import Backends
 from workbench.generation.fitting import Fit, fit_to_window
 from workbench.generation.hierarchy import fenced, ranked, unranked
+from workbench.generation.quoting import why_not_quote
 from workbench.generation.summary import SUMMARY_TOKENS, summary_prompt, with_summary
 from workbench.generation.thoughts import Thoughts
 from workbench.pipeline.request import Context, Grounding, Request
 from workbench.pipeline.stage import Stage
-from workbench.rag.quoting import why_not_quote
 from workbench.safety.canary_token import canary_token_of, planted
 from workbench.safety.guard import Guard
 from workbench.safety.redaction import labels_for, redact_passages

@@ -32,11 +32,11 @@ from workbench.gateway.breaker import backoff_s
 from workbench.gateway.routing import may_fall_back
 from workbench.generation.assembly import Assemble
 from workbench.generation.hierarchy import TEMPLATE_ECHOES
+from workbench.generation.quoting import why_not_quote
 from workbench.generation.thoughts import Thoughts
 from workbench.generation.tool_grammar import tool_grammar
 from workbench.pipeline.request import Cached, Output, PartialHit, Request
 from workbench.pipeline.stage import Cancelled, Stage, Streaming, cancelled
-from workbench.rag.quoting import why_not_quote
 from workbench.safety.stand_in_schemas import admitting
 from workbench.workers.models import ChatModel, Models
 from workbench.workers.remote import RemoteModel

@@ -11,6 +11,7 @@ from dataclasses import replace
 from workbench.core.conversation import Passage
 from workbench.core.words import content_terms, sentences
 from workbench.rag.bm25 import Bm25
+from workbench.rag.questions import asks_for_a_fact
 from workbench.rag.table_headers import TableHeaders
 
 Relevance = Callable[[str, Sequence[str]], list[float]]  # of each text to a query, as a logit
@@ -47,6 +48,8 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
         return TableHeaders(passage.text).above(start) + passage.text[start:end].strip()
 
     needed = _needed(texts, scores, query)
+    if _explains(passage, query):
+        needed |= {0, min(1, len(texts) - 1)}
     while len(needed) > 1 and len(extract(min(needed), max(needed))) > _MOST_CHARACTERS:
         needed.remove(min(needed - {best}, key=scores.__getitem__))
     first, last = min(needed), max(needed)
@@ -58,6 +61,12 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
     shortest, *longer = (extract(start, end) for start in starts for end in ends)
     extracts = [shortest, *(text for text in longer if len(text) <= _MOST_CHARACTERS)]
     return replace(passage, extracts=tuple(extracts)), texts[best]
+
+
+def _explains(passage: Passage, query: str) -> bool:
+    """An explanation starts at the top of its section, where a writer puts the main point."""
+    is_on_topic = passage.article or content_terms(passage.section) & content_terms(query)
+    return bool(is_on_topic) and not asks_for_a_fact(query)
 
 
 def _needed(texts: Sequence[str], scores: Sequence[float], query: str) -> set[int]:

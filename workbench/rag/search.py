@@ -28,6 +28,7 @@ _KEYWORD_WEIGHT = 0.35
 _QUESTION_WEIGHT = 0.6  # of a stored question, beside the other two searches together
 _LIKE_QUESTION = 0.7  # the cosine from which a stored question speaks for its passage
 _LOGITS_PER_COSINE = 20
+_QUESTIONS_LIE_NEARER = 0.2  # to each other than to a passage, so they have a higher floor
 _ENOUGH_OF_THE_QUERY = 0.6
 _CLEAR_LEAD = 0.12
 _SAME_TEXT = 0.8
@@ -193,7 +194,8 @@ def _rerank(found: Search, query: str, depth: int, budget_s: float, models: Mode
     began, read, scored = time.perf_counter(), 0, list[Candidate]()
     for candidate in [c for c in found.candidates if not c.left_out][:depth]:
         text = text_to_rerank(candidate)
-        if read and (time.perf_counter() - began) * (read + len(text)) / read > budget_s:
+        # With fewer than two there is nothing to compare.
+        if len(scored) >= 2 and (time.perf_counter() - began) * (read + len(text)) / read > budget_s:
             break
         candidate.reranked = rerank_score(candidate, query, models.reranker)
         # Above 1, so that what the reranker has read stays ahead of what it has not.
@@ -221,5 +223,7 @@ def _is_relevant(candidate: Candidate, knobs: Knobs) -> bool:
     if candidate.cosine is None:
         return bool(candidate.covers >= knobs.min_relevance)
     by_words = knobs.search == "fused" and candidate.covers >= max(_ENOUGH_OF_THE_QUERY, knobs.min_relevance)
-    by_question = candidate.question and candidate.question.cosine >= max(_LIKE_QUESTION, knobs.min_relevance)
+    by_question = (
+        candidate.question and candidate.question.cosine >= knobs.min_relevance + _QUESTIONS_LIE_NEARER
+    )
     return bool(candidate.cosine >= knobs.min_relevance or by_words or by_question)

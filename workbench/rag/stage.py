@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from workbench.core.conversation import Passage
 from workbench.core.formatting import counted
 from workbench.core.trace import NOTE, Decision, Quote, Score
 from workbench.pipeline.request import Grounding, Request
@@ -14,7 +15,7 @@ from workbench.rag.extraction import by_keywords, with_extracts
 from workbench.rag.follow_ups import Query, query_for
 from workbench.rag.index import PassageIndex
 from workbench.rag.library import HANDBOOK, Library
-from workbench.rag.quoting import is_question
+from workbench.rag.questions import is_question
 from workbench.rag.search import Candidate, Search, rerank_score, search
 from workbench.safety.guard import Guard
 from workbench.safety.prompts import safe_passages
