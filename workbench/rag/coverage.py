@@ -14,11 +14,12 @@ from workbench.rag.follow_ups import Query
 Level = Literal["answered", "close call", "unsure", "not covered", "not judged"]
 
 _ANSWERED = 4.5
-_COVERED = 1.0
+_COVERED = -3.0
+_COVERED_IF_EXPANDED = 1.0  # a passage that answers nearly always has a stored question that raises its score
 _CLEAR_LEAD = 1.5
 _WANTS_A_FIGURE = re.compile(r"(?i)\bhow (?:many|much)\b")
 _FIGURE = re.compile(
-    r"(?i)\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|twenty|thirty|forty"
+    r"(?i)\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|twenty|thirty|forty"
     r"|fifty|sixty|seventy|eighty|ninety|hundred|thousand|million|dozen|half|twice|third|quarter|tenth|free)s?\b"
 )
 _PER_UNIT = re.compile(r"(?i)\bper (?!cent)(\w+)")
@@ -31,11 +32,14 @@ class Coverage(NamedTuple):
     reason: str
 
 
-def judge(query: Query, passage: Passage, score: float, runner_up: float | None) -> Coverage:
+def judge(
+    query: Query, passage: Passage, score: float, runner_up: float | None, *, expanded: bool = False
+) -> Coverage:
     """`score` is the reranker's for the passage, and `runner_up` for the next best, if that was close."""
     scored = f"The best passage scores {score:.1f}"
-    if score < _COVERED:
-        return Coverage("not covered", f"{scored}, below {_COVERED:g}.")
+    floor = _COVERED_IF_EXPANDED if expanded else _COVERED
+    if score < floor:
+        return Coverage("not covered", f"{scored}, below {floor:g}.")
     if score < _ANSWERED:
         return Coverage("unsure", f"{scored}, and an answer needs {_ANSWERED:g}.")
     if lack := _lack(query, passage):

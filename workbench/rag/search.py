@@ -223,7 +223,6 @@ def _is_relevant(candidate: Candidate, knobs: Knobs) -> bool:
     if candidate.cosine is None:
         return bool(candidate.covers >= knobs.min_relevance)
     by_words = knobs.search == "fused" and candidate.covers >= max(_ENOUGH_OF_THE_QUERY, knobs.min_relevance)
-    by_question = (
-        candidate.question and candidate.question.cosine >= knobs.min_relevance + _QUESTIONS_LIE_NEARER
-    )
+    question_floor = knobs.min_relevance + _QUESTIONS_LIE_NEARER
+    by_question = candidate.question and candidate.question.cosine >= question_floor
     return bool(candidate.cosine >= knobs.min_relevance or by_words or by_question)

@@ -124,7 +124,7 @@ class Retrieve(Stage):
         score = rerank_score(best, query.text, reranker)
         was_close = best.reranked is not None and others
         runner_up = rerank_score(others[0], query.text, reranker) if was_close else None
-        return judge(query, passage, score, runner_up)
+        return judge(query, passage, score, runner_up, expanded=best.question is not None)
 
 
 def _from(found: Search, source: str, start: int) -> list[Candidate]:
