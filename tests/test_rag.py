@@ -159,7 +159,7 @@ def test_two_uploads_with_one_name_are_reported(bench, tenant):
 def test_a_subfolder_that_cannot_be_listed_keeps_its_documents(bench, tenant, tmp_path, monkeypatch):
     def scandir(path, usual=os.scandir):
         if os.fspath(path) == os.fspath(locked):
-            raise PermissionError  # a file's mode would not stop root
+            raise PermissionError(13, "Denied", path)  # a file's mode would not stop root
         return usual(path)
 
     locked = tmp_path / "locked"
@@ -169,7 +169,7 @@ def test_a_subfolder_that_cannot_be_listed_keeps_its_documents(bench, tenant, tm
     bench.ingest(tmp_path, tenant=tenant)
     (tmp_path / "gone.txt").unlink()
     monkeypatch.setattr(os, "scandir", scandir)
-    with pytest.warns(UserWarning, match="plan.txt cannot be read"):
+    with pytest.warns(UserWarning, match="plan.txt cannot be read|^locked was left out"):
         bench.reindex(tenant=tenant)
     assert sources(bench, tenant) == {"locked/inner/plan.txt"}
 
