@@ -36,6 +36,7 @@ def chat(*questions):
         ("Any discount?", ["Rent"]),
         ("When do new tenants get their key?", ["Keys"]),
         ("Is it true that hoses are allowed this summer?", ["Water"]),
+        ("What is mulch?", []),
         ("Why do cats knead their blankets?", []),
     ],
 )

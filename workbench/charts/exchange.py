@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from workbench.charts.markup import Html, anchor_of, callout, chip, picture, tag
+from workbench.charts.markup import Html, callout, chip, picture, tag
 from workbench.core.conversation import Claim, Passage
 from workbench.core.trace import ENDS_REQUEST, Reply, Trace
 
 _LONGEST_SHOWN = 5_000
+_ALL_ARE_SMALL = "Even the model that is called large here is far smaller than those in production."
 
 
 def exchange(prompt: str | None, result: Reply | Trace, *, links: bool = True) -> Html:
@@ -54,7 +55,7 @@ def _whose_words(reply: Reply) -> Html | None:
     if reply.wording == "quoted":
         return tag("div", chip("Quoted from the source"))
     if reply.wording == "small model":
-        return tag("div", chip("A small model's own words, often wrong", "caution"))
+        return tag("div", chip("A small model's own words, often wrong", "caution"), title=_ALL_ARE_SMALL)
     return None
 
 
@@ -77,13 +78,14 @@ def _is_doubtful(claim: Claim, reply: Reply) -> bool:
 
 
 def _with_support(reply: Reply) -> Iterator[str]:
-    """Each supported sentence gets its passage's number, and each doubtful one a wavy line."""
+    """A run of supported sentences gets its passage's number, and each doubtful one a wavy line."""
     rest = reply.trace.text
-    for claim in reply.support:
+    numbers = [claim.citation if claim.supported else None for claim in reply.support]
+    for claim, number, following in zip(reply.support, numbers, [*numbers[1:], None], strict=False):
         before, sentence, rest = rest.partition(claim.sentence)
         yield before
         yield tag("span", sentence, class_="wb-unsupported" if _is_doubtful(claim, reply) else None)
-        yield tag("sup", f"[{claim.citation}]") if claim.supported else ""
+        yield tag("sup", f"[{number}]") if number and number != following else ""
     yield rest
 
 
@@ -93,7 +95,7 @@ def _source(number: int, passage: Passage, support: Sequence[Claim], links: bool
     text = tag("div", *_highlighted(passage.text, quotes), class_="wb-quote")
     link = None
     if links and passage.article:
-        address = f"./handbook?article={passage.article}#{anchor_of(passage.section)}"
+        address = f"./handbook?article={passage.article}"
         link = tag("a", f"Read the article: {passage.title}", href=address)
     summary = tag("summary", f"[{number}] {passage.label}")
     return tag("details", summary, text, link, open=number == 1 or bool(quotes), class_="wb-source")

@@ -49,11 +49,6 @@ def explained(text: str) -> Html:
     return text if isinstance(text, Html) else tag("span", *parts)
 
 
-def anchor_of(heading: str) -> str:
-    """The name by which an address points at a heading."""
-    return re.sub(r"\W+", "-", heading.lower())
-
-
 def callout(title: str, text: str, tone: Tone = "") -> Html:
     return tag(
         "div",

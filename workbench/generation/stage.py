@@ -246,7 +246,8 @@ class Generate(Stage):
 
         knobs = request.knobs
         has_a_set_form = knobs.json_schema or request.tooling.offered or knobs.ignore_eos
-        if knobs.stop_loops and not has_a_set_form:
+        # With no chat template the model continues a text, and that may well be a repeating pattern.
+        if knobs.stop_loops and knobs.chat_template and not has_a_set_form:
             echoes = TEMPLATE_ECHOES if request.passages else ()
             sampling = replace(sampling, stop_loops=True, echoes=echoes)
         if not request.passages:

@@ -7,6 +7,8 @@ do not tell: "When do new staff get their laptop?" has a pronoun, and "Any limit
 - A question that finds a close passage by itself needs no context.
 - Otherwise it is joined to the earlier question. A true follow-up leaves the earlier passage a good match.
   A question on something else spoils the match, even if the collection has nothing on it.
+- One word is too little to spoil a match. So if the question names a subject, as "What is LoRA?" does, the
+  passages that are found must mention it.
 """
 
 import re
@@ -26,12 +28,21 @@ _CLOSE_PASSAGE = 0.5  # a cosine
 _SPOILED = 3.5
 _SPOILED_BY_FEW_WORDS = 6.5
 _FEW_WORDS = 2
+_ANSWERED_ALONE = 4.5  # a logit. A rare word such as "goodput" can have a low cosine, and yet a sure match.
 _MOST_CHARACTERS = 300  # of each earlier question
+_LONGEST_FOLLOW_UP = 600
 _MOST_EARLIER = 50
 _PASSAGES_READ = 2
 # Left in, "What is HNSW? Can it delete?" would find the definition again.
 _QUESTION_FRAME = re.compile(
     r"(?i)^(?:what(?:'s| is| are)|how (?:does|do)|explain|tell me about) (?:an? |the )?|(?: work)?\W*$"
+)
+# A question gives a subject of its own as a name, or as a thing to define or to compare.
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z]\w*")
+_TO_DEFINE = re.compile(
+    r"(?i)^(?:what(?:'?s| is| are)|explain|define|tell me about) "
+    r"(?!(?:the|its?|that|this|their|these|more|further|again|why|how)\b)(.+)"
+    r"|^how does (.+) work\W*$|^(.+ (?:vs|versus)\b.+)"
 )
 
 
@@ -49,7 +60,7 @@ def query_for(messages: Sequence[Message], index: PassageIndex, knobs: Knobs, mo
     question = messages[at].content
     earlier = [one.content[:_MOST_CHARACTERS] for one in messages[:at] if one.role == "user"]
     probe = _Probe(index, knobs, models)
-    if not earlier or probe.stands_alone(question):
+    if not earlier or len(question) > _LONGEST_FOLLOW_UP or probe.stands_alone(question):
         return Query(question)
 
     topic = _topic_of(earlier[-_MOST_EARLIER:], probe)
@@ -70,11 +81,16 @@ class _Probe:
         return any((candidate.cosine or 0) >= _CLOSE_PASSAGE for candidate in self._best(question))
 
     def follows(self, question: str, topic: str) -> bool:
-        together = self._match(f"{topic} {question}")
+        joined = f"{topic} {question}"
+        found = content_terms(" ".join(text_to_rerank(candidate) for candidate in self._best(joined)))
+        if _subject_of(question) - found:
+            return False
+        together = self._match(joined)
         room = _SPOILED_BY_FEW_WORDS if len(content_terms(question)) <= _FEW_WORDS else _SPOILED
         if together < self._match(topic) - room:
             return False
-        return together > self._match(question)
+        alone = self._match(question)
+        return alone < min(together, _ANSWERED_ALONE)
 
     def _best(self, query: str) -> list[Candidate]:
         found = search(self._index, query, self._knobs, self._models, k=_PASSAGES_READ)
@@ -84,6 +100,13 @@ class _Probe:
         """How well the collection answers it."""
         texts = [text_to_rerank(candidate) for candidate in self._best(query)]
         return max(self._models.reranker.relevance(query, texts), default=0.0)
+
+
+def _subject_of(question: str) -> set[str]:
+    """The terms of what it asks about by name. "What are the downsides?" has none."""
+    to_define = _TO_DEFINE.search(question)
+    phrases = [*_NAME.findall(question), *(to_define.groups("") if to_define else ())]
+    return content_terms(" ".join(phrases))
 
 
 def _topic_of(earlier: list[str], probe: _Probe) -> str:

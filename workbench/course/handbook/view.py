@@ -1,8 +1,10 @@
 """The articles that retrieval searches, to read."""
 
+import re
+
 import streamlit as st
 
-from workbench.charts.markup import anchor_of, tag
+from workbench.charts.markup import tag
 from workbench.course.handbook.articles import article_named, contents, diagrams, handbook_articles
 from workbench.labs.manifest import manifests
 from workbench.ui import address
@@ -34,7 +36,7 @@ def _list(group: str, names: list[str]) -> None:
 
 def _article(name: str) -> None:
     article, order = handbook_articles()[name], [one for names in contents().values() for one in names]
-    anchors = {heading: anchor_of(heading) for heading, _ in article.sections if heading}
+    anchors = {heading: re.sub(r"\W+", "-", heading.lower()) for heading, _ in article.sections if heading}
     st.subheader(escaped(article.title), anchor=False)
     links = (
         part for heading, anchor in anchors.items() for part in (" · ", tag("a", heading, href=f"#{anchor}"))
