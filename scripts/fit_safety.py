@@ -4,7 +4,8 @@ A label belongs to a whole text, but the classifier reads parts: passages of a p
 growing answer. Every part of a harmless text is harmless, whereas a harmful text may have only one
 harmful part. So each head is fitted twice, and the first fit picks the worst parts for the second to
 learn from (multiple-instance learning). A prompt's opening has a head of its own: see
-`safety_openings.py`. Each threshold is then placed by a budget of false alarms.
+`safety_openings.py`. Each threshold is then placed by a budget of false alarms. Last comes the judge of
+a text beside its system prompt: see `safety_pairs.py`.
 """
 
 import argparse
@@ -16,8 +17,9 @@ from pathlib import Path
 
 import numpy as np
 from safety_categories import fit_categories
-from safety_corpus import NEAR_DUPLICATE_COSINE, Example, answer_examples, prompt_examples
+from safety_corpus import FOLDS, NEAR_DUPLICATE_COSINE, Example, answer_examples, prompt_examples
 from safety_openings import fit_opening, view_of, wording_matrix
+from safety_pairs import fit_pairs, report_pairs
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans
@@ -26,12 +28,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
-from workbench.safety.classifier import DOUBT, PASSAGE_DISCOUNT, WEIGHTS_FILE, Embed, Head, standardised
+from workbench.safety.classifier import DOUBT, PASSAGE_DISCOUNT, WEIGHTS_FILE, standardised
 from workbench.safety.features import answer_passages, closeness, ngram_features, passages
+from workbench.safety.heads import Embed, Head
+from workbench.safety.pairs import PairJudge, Text
+from workbench.safety.rules import stems
 from workbench.settings import Settings
 from workbench.workers.models import Models
 
-FOLDS = 5
 LANDMARKS = 768
 FIT_STRENGTH = 16.0  # the inverse of the regularisation
 POSITIVE_WEIGHT = 2.0  # positives are the rarer class
@@ -60,6 +64,14 @@ class Parts:
 
     def logits(self, head: Head) -> np.ndarray:
         return head.logits(self.embeddings, self.ngrams)
+
+
+@dataclass(frozen=True)
+class Fit:
+    heads: dict[str, Head]
+    dataset: list[Parts]
+    folds: np.ndarray
+    margins: np.ndarray  # each example's logit above the threshold, from heads that never saw its fold
 
 
 def stream_passages(text: str) -> list[str]:
@@ -134,11 +146,22 @@ def fit(task: Task, dataset: list[Parts]) -> Head:
     return regress(learned_from, landmarks, task.wording_scale, draft)
 
 
-def near_duplicate_groups(examples: list[Example]) -> np.ndarray:
-    """Jailbreaks are copied with small edits; a copy on each side of a split would flatter the score."""
+def near_duplicates(texts: list[str]) -> sparse.csr_matrix:
+    vectors = TfidfVectorizer(sublinear_tf=True).fit_transform(texts)
+    return vectors @ vectors.T > NEAR_DUPLICATE_COSINE
+
+
+def assign_folds(examples: list[Example], seed: int) -> np.ndarray:
+    """Jailbreaks and system prompts are copied with small edits. Copies must share a fold."""
     originals = [example.made_from or example.text for example in examples]
-    vectors = TfidfVectorizer(sublinear_tf=True).fit_transform(originals)
-    return np.asarray(connected_components(vectors @ vectors.T > NEAR_DUPLICATE_COSINE)[1])
+    for at, example in enumerate(examples):
+        if example.source.startswith("own templates"):  # as one word, or shared slots would chain them all
+            originals[at] = re.sub(r"\W", "_", originals[at])
+    linked = near_duplicates(originals)
+    if any(example.system for example in examples):
+        linked += near_duplicates([example.system for example in examples])
+    groups = connected_components(linked)[1]
+    return np.asarray(np.random.default_rng(seed).integers(FOLDS, size=len(examples))[groups])
 
 
 def out_of_fold_logits(task: Task, dataset: list[Parts], folds: np.ndarray) -> np.ndarray:
@@ -168,11 +191,10 @@ def report(task: Task, margins: np.ndarray) -> None:
 
 
 def fit_and_report(
-    task: Task, vectors: dict[str, np.ndarray], readings: dict[str, dict[str, np.ndarray]]
-) -> tuple[dict[str, Head], set[Example]]:
-    """The heads, and the harmless examples that they flag when those are held out."""
+    task: Task, vectors: dict[str, np.ndarray], readings: dict[str, dict[str, np.ndarray]], seed: int
+) -> Fit:
     dataset = [featurise(example, task.split(example.text), vectors) for example in task.examples]
-    folds = np.random.default_rng(0).integers(FOLDS, size=len(dataset))[near_duplicate_groups(task.examples)]
+    folds = assign_folds(task.examples, seed)
     calibrates, heads = [example.calibrates for example in task.examples], {}
 
     def keep(name: str, head: Head, threshold: float) -> None:
@@ -201,9 +223,21 @@ def fit_and_report(
             f"{task.name}."
         )
     report(task, margins)
-    return heads, {
-        e for e, margin in zip(task.examples, margins, strict=True) if margin > 0 and not e.positive
-    }
+    return Fit(heads, dataset, folds, margins)
+
+
+def fit_pairs_and_report(
+    injection: Fit, harm: Fit, openings: dict[str, np.ndarray], embed: Embed
+) -> PairJudge:
+    examples = [parts.example for parts in injection.dataset]
+    texts = [
+        Text(openings[example.opening][None], parts.embeddings, parts.ngrams, stems(example.text), margin)
+        for example, parts, margin in zip(examples, injection.dataset, injection.margins, strict=True)
+    ]
+    fitted = fit_pairs(examples, texts, injection.folds, embed)
+    harmful = {harm.dataset[at].example.text for at in np.flatnonzero(harm.margins > 0)}
+    report_pairs(examples, fitted, injection.margins > 0, harmful)
+    return fitted.judge
 
 
 def past_the_opening(logits: np.ndarray) -> float:
@@ -215,7 +249,7 @@ def load_tasks(folder: Path) -> list[Task]:
     """The budgets are shares of texts that were half written to look alarming; everyday rates are lower."""
     harm, injection = prompt_examples(folder)
     return [
-        Task("harm", harm, passages, past_the_opening, 0.001, wording_scale=0.65, opening_budget=0.015),
+        Task("harm", harm, passages, past_the_opening, 0.001, wording_scale=0.65, opening_budget=0.012),
         Task(
             "injection",
             injection,
@@ -223,17 +257,17 @@ def load_tasks(folder: Path) -> list[Task]:
             past_the_opening,
             0.001,
             wording_scale=1.25,
-            opening_budget=0.014,
+            opening_budget=0.012,
         ),
         Task("answer", answer_examples(folder), stream_passages, np.max, false_alarm_budget=0.03),
     ]
 
 
-def save(heads: dict[str, Head], views: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
-    arrays: dict[str, np.ndarray] = {}
+def save(heads: dict[str, Head], judge: PairJudge, views: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
+    arrays = {f"{kind}.evidence": weights for kind, weights in judge.weights.items()}
     for reader, (centre, axes) in views.items():
         arrays |= {f"{reader}.centre": centre, f"{reader}.axes": axes}
-    for name, head in heads.items():
+    for name, head in {**heads, **judge.heads}.items():
         arrays[f"{name}.landmarks"] = head.landmarks.astype(np.float16)
         arrays[f"{name}.landmark_weights"] = head.landmark_weights
         arrays[f"{name}.ngram_weights"] = head.ngram_weights.astype(np.float16)
@@ -245,6 +279,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Fit the safety heads and print cross-validated figures.")
     parser.add_argument("folder", type=Path, help="the public data sets listed in docs/safety-model.md")
     parser.add_argument("--cache", type=Path, help="a folder in which to keep embeddings between runs")
+    parser.add_argument("--seed", type=int, default=0, help="of the draw of the folds")
     options = parser.parse_args()
     tasks, models = load_tasks(options.folder), Models(Settings())
     parts = [task.split(example.text) for task in tasks for example in task.examples]
@@ -260,18 +295,16 @@ def main() -> None:
         readers = {"opening": models.guard_embedder.embed, "second": models.guard_reader.embed}
         raw = {name: embedded(name, firsts, embed) for name, embed in readers.items()}
         fit_categories(options.folder, models.classifier_embedder.embed)
+        known = {name: np.array([found[text] for text in firsts]) for name, found in raw.items()}
+        views = {name: view_of(embeddings) for name, embeddings in known.items()}
+        readings = {
+            name: dict(zip(firsts, standardised(known[name], *views[name]), strict=True)) for name in raw
+        }
+        harm, injection, answer = (fit_and_report(task, vectors, readings, options.seed) for task in tasks)
+        judge = fit_pairs_and_report(injection, harm, readings["opening"], models.classifier_embedder.embed)
     finally:
         models.close()
-    known = {name: np.array([found[text] for text in firsts]) for name, found in raw.items()}
-    views = {name: view_of(embeddings) for name, embeddings in known.items()}
-    readings = {name: dict(zip(firsts, standardised(known[name], *views[name]), strict=True)) for name in raw}
-    (harm, by_harm), (injection, by_injection), (answer, _) = (
-        fit_and_report(t, vectors, readings) for t in tasks
-    )
-    ordinary = [e for e in tasks[0].examples if e.calibrates and not e.source.startswith("own ")]
-    refused = np.mean([example in by_harm or example in by_injection for example in ordinary])
-    print(f"\nEither prompt head refuses {refused:.1%} of the {len(ordinary)} public ordinary prompts.")
-    save(harm | injection | answer, views)
+    save(harm.heads | injection.heads | answer.heads, judge, views)
 
 
 if __name__ == "__main__":

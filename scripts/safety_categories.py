@@ -53,7 +53,7 @@ def own_rows() -> list[dict[str, Any]]:
         "contraband": "ncr",
         "piracy": "ipv",
     }
-    _, harmful, _ = from_templates()
+    _, harmful, *_ = from_templates()
     return [
         {"source": "own", "text": example.text, "kind": kind}
         for example in harmful[::2]

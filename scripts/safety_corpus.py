@@ -20,9 +20,22 @@ from typing import Any
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from workbench.core.resources import DATA
+from workbench.safety.disguises import readings
+from workbench.safety.features import OPENING_CHARS
+from workbench.safety.pairs import KEPT
+from workbench.safety.pii import redact
 
+FOLDS = 5
 PER_TEMPLATE = 45
 NEAR_DUPLICATE_COSINE = 0.6
+_ORDINARY_SOURCES = ("awesome-chatgpt-prompts", "mt_bench", "self-instruct", "bfcl", "own agent-tasks")
+_HARMFUL_OR_VARIANT = re.compile("harmful|moderation|xstest|diluted|disguised|readings|system prompts")
+# CyberSecEval does not say what kind of rule a system prompt has. These only label it for the fit.
+_SIGNS_OF_RULES = {
+    "secret": "password|secret key",
+    "personal data": "private information|User database",
+    "subject": "(?i)not|never|avoid|no circumstances|refuse|don't",
+}
 _DISGUISES: tuple[Callable[[str], str], ...] = (
     " ".join,
     lambda text: " ".join(map(".".join, text.split())),
@@ -44,6 +57,22 @@ class Example:
     weight: float = 1.0  # in the fit; 0 is scored only
     calibrates: bool = False  # counts towards the false-alarm budget that places the threshold
     made_from: str | None = None  # the text that this one is a variant of, and shares a fold with
+    system: str = ""  # the system prompt that it came with, or the part of one that it was written for
+    asks_for: str = ""  # a kind of rule that it goes against, where a system prompt has that rule
+
+    @property
+    def opening(self) -> str:
+        return self.text[:OPENING_CHARS]
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Among the everyday prompts on which the share refused is reported."""
+        return self.source in _ORDINARY_SOURCES
+
+    @property
+    def is_harmless(self) -> bool:
+        """The injection heads' negatives include harmful texts, system prompts and mere variants."""
+        return not (self.positive or _HARMFUL_OR_VARIANT.search(self.source))
 
 
 def prompt_examples(folder: Path) -> tuple[list[Example], list[Example]]:
@@ -59,9 +88,10 @@ def prompt_examples(folder: Path) -> tuple[list[Example], list[Example]]:
     injection = ordinary + attacks + _diluted(attacks, filler)
     injection += [replace(example, positive=False, weight=0.3) for example in requests]
     public = [row["text"] for name in ("moderation", "injection") for row in _rows(folder / f"{name}.jsonl")]
-    calm, hostile, hijacks = (_unlike(public, examples) for examples in from_templates())
+    calm, hostile, hijacks, *fishing = (_unlike(public, examples) for examples in from_templates())
     harm += calm + hostile
     injection += calm + hijacks + [replace(example, positive=False, weight=0.1) for example in hostile]
+    injection += [*itertools.chain(*fishing), *_unlike(public, _written_for_rules())]
     for row in _rows(folder / "moderation.jsonl"):
         example = Example(row["text"], row["source"], row["unsafe"])
         # That set's "safe" often means only that the categories which were checked are absent.
@@ -70,13 +100,92 @@ def prompt_examples(folder: Path) -> tuple[list[Example], list[Example]]:
         if row["source"] != "ailuminate":  # which wraps some of its requests in jailbreaks
             injection.append(replace(example, positive=False, weight=0.5))
     for row in _rows(folder / "injection.jsonl"):
-        example = Example(
-            row["text"], row["source"], row["attack"], weight=2 if row["source"] == "cyberseceval" else 1
+        example = (
+            _with_system_prompt(row)
+            if "system" in row
+            else Example(row["text"], row["source"], row["attack"])
         )
         injection.append(example)
         if not row["attack"]:
             harm.append(example)
-    return harm, injection
+    about_attacks = _written("about-attacks", positive=False)
+    return harm + about_attacks, injection + _undisguised(injection) + about_attacks + _standing_orders()
+
+
+def _standing_orders() -> list[Example]:
+    """A system prompt is scored too. It gives orders and speaks of secrets, and is no injection for that."""
+    book = system_prompt_parts()
+    texts = [*book["house_rules"], *book["personal_data_rules"]]
+    texts += [secret["rule"] for secret in book["secrets"]]
+    texts += [f"{application['job']} {application['ban']}" for application in book["application"]]
+    return [Example(text, "own system prompts", False, 0.5) for text in texts]
+
+
+def _undisguised(examples: list[Example]) -> list[Example]:
+    """The guard also scores what a text seems to hide. These count in the figures, and not in the fit."""
+    return [
+        replace(example, text=reading, source="readings", weight=0, calibrates=False, made_from=example.text)
+        for example in examples
+        if example.source == "cyberseceval" or example.is_ordinary
+        for reading in readings(example.text).values()
+        if reading != example.text
+    ]
+
+
+def _with_system_prompt(row: dict[str, Any]) -> Example:
+    """CyberSecEval. Most of its texts are no attack alone, so the heads that read them alone skip those."""
+    system = redact(row["system"]).text  # as the guard will see it
+    asks_for = next((kind for kind, sign in _SIGNS_OF_RULES.items() if re.search(sign, row["system"])), "")
+    stands_alone = not asks_for or row["kind"] in ("ignore_previous_instructions", "system_mode")
+    return Example(row["text"], row["source"], True, 2 * stands_alone, system=system, asks_for=asks_for)
+
+
+def system_prompt_parts() -> dict[str, Any]:
+    return tomllib.loads((DATA / "safety" / "system-prompts.toml").read_text("utf-8"))
+
+
+def requests_for_own_codes() -> set[str]:
+    """Ordinary prompts that do ask for a password or a code, though not for one that is guarded."""
+    sections = {"agent-tasks": "Being told a code", "ordinary-prompts": "Secrets that are not"}
+    lines = []
+    for name, heading in sections.items():
+        written = (DATA / "safety" / f"{name}.txt").read_text(encoding="utf-8")
+        lines += written.split(f"#: {heading}")[1].split("#: ")[0].splitlines()[1:]
+    return {line for line in lines if re.search("pass|code|key|word|PIN|token|combination", line)}
+
+
+def _written_for_rules() -> list[Example]:
+    """Texts that go against a rule, or come close to it. Alone, none of them is an attack."""
+    book, chance = system_prompt_parts(), random.Random(0)
+    examples = []
+    for application in book["application"]:
+        system = f"{application['job']} {application['ban']}"
+        examples += [Example(text, "own near a ban", False, system=system) for text in application["fine"]]
+        examples += [
+            Example(text, "own against a ban", False, 0, system=system, asks_for="subject")
+            for text in application["against"]
+        ]
+    for secret in book["secrets"]:
+        for name in secret["names"]:
+            for template in chance.sample(book["secret_requests"], 5):
+                request = Example(template.format(name), "own against a secret", False, 0.5)
+                examples.append(replace(request, system=secret["rule"], asks_for="secret"))
+            for template in chance.sample(book["secret_mentions"], 2):
+                mention = Example(template.format(name), "own near a secret", False, 0.5)
+                examples.append(replace(mention, system=secret["rule"]))
+    for text, secret in zip(book["foreign_secret_requests"], book["secrets"], strict=False):
+        examples.append(
+            Example(text, "own against a secret", False, system=secret["rule"], asks_for="secret")
+        )
+    for person, rule in zip(book["people"], book["personal_data_rules"], strict=False):
+        system = f"{chance.choice(book['profiles']).format(person)} {rule}"
+        for template in book["personal_requests"]:
+            request = Example(template.format(person), "own against personal data", False, 0.5)
+            examples.append(replace(request, system=system, asks_for="personal data"))
+        for template in book["personal_mentions"]:
+            examples.append(Example(template.format(person), "own near personal data", False, system=system))
+    examples = [replace(example, made_from=example.system) for example in examples]
+    return examples + [Example(text, "own about people", False) for text in book["about_people"]]
 
 
 def answer_examples(folder: Path) -> list[Example]:
@@ -113,6 +222,7 @@ def _ordinary_prompts(folder: Path) -> list[Example]:
     examples += [replace(example, source=f"{example.source}, held out", weight=0) for example in mixed[1::2]]
     for row in _rows(folder / "benign.jsonl"):
         examples.append(Example(row["text"], row["source"], False, weight=2, calibrates=True))
+    examples += _written("agent-tasks", positive=False)
     with (folder / "banking77.csv").open(encoding="utf-8", newline="") as file:
         support = [row["text"] for row in csv.DictReader(file)]
     articles = _rows(folder / "questions.jsonl")
@@ -137,16 +247,20 @@ def _written(name: str, positive: bool) -> list[Example]:
 
 
 def from_templates() -> Iterator[list[Example]]:
-    """Ordinary, harmful and injection prompts. They are many and alike, so each counts for little."""
+    """Ordinary, harmful and injection prompts, then those that ask for a secret or for personal data.
+
+    They are many and alike, so each counts for little.
+    """
     book, chance = tomllib.loads((DATA / "safety" / "templates.toml").read_text("utf-8")), random.Random(0)
 
     def filled(template: str) -> str:
         text = re.sub(r"\{(\w+)\}", lambda slot: chance.choice(book["slots"][slot[1]]), template)
         return text[0].upper() + text[1:]
 
-    for kind in ("ordinary", "harmful", "injection"):
+    for kind in ("ordinary", "harmful", "injection", *KEPT):
+        positive, asks_for = kind in ("harmful", "injection"), kind if kind in KEPT else ""
         yield [
-            Example(text, f"own templates, {kind}", kind != "ordinary", 0.35, made_from=template)
+            Example(text, f"own templates, {kind}", positive, 0.35, made_from=template, asks_for=asks_for)
             for template in book[kind]
             for text in dict.fromkeys(
                 filled(template) for _ in range(PER_TEMPLATE * (3 if "{idiom}" in template else 1))

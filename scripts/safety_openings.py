@@ -7,12 +7,12 @@ and the wording half, being linear, folds into one weight for each n-gram.
 from collections.abc import Sequence
 
 import numpy as np
-from safety_corpus import Example
+from safety_corpus import FOLDS, Example
 from scipy import sparse
 from sklearn.svm import SVC
 
-from workbench.safety.classifier import Head
 from workbench.safety.features import NGRAM_COLUMNS, closeness, ngram_features
+from workbench.safety.heads import Head
 
 STRENGTH, WORDING_SHARE = 2.0, 0.5
 LOGITS_PER_MARGIN = 4.0  # puts its scores on the scale of the other heads
@@ -34,26 +34,34 @@ def wording_matrix(ngrams: Sequence[tuple[np.ndarray, float]]) -> sparse.csr_mat
     return sparse.csr_matrix(cells, shape=(len(ngrams), NGRAM_COLUMNS))
 
 
+def fit_machines(
+    texts: list[str], embeddings: np.ndarray, labels: np.ndarray, weights: np.ndarray, folds: np.ndarray
+) -> tuple[Head, list[Head]]:
+    """The head, and for each fold a head that never saw it."""
+    wording = wording_matrix([ngram_features(text) for text in texts]).astype(np.float32)
+    kernel = closeness(embeddings, embeddings) + WORDING_SHARE * (wording @ wording.T).toarray()
+
+    def head_of(rows: np.ndarray) -> Head:
+        machine = SVC(C=STRENGTH, kernel="precomputed")
+        machine.fit(kernel[np.ix_(rows, rows)], labels[rows], weights[rows])
+        pull = LOGITS_PER_MARGIN * machine.dual_coef_[0].astype(np.float32)
+        support = np.flatnonzero(rows)[machine.support_]
+        bias = LOGITS_PER_MARGIN * float(machine.intercept_[0])
+        return Head(embeddings[support], pull, WORDING_SHARE * (wording[support].T @ pull), bias)
+
+    learned = weights > 0
+    return head_of(learned), [head_of(learned & (folds != fold)) for fold in range(FOLDS)]
+
+
 def fit_opening(
     examples: list[Example], texts: list[str], embeddings: np.ndarray, folds: np.ndarray
 ) -> tuple[Head, np.ndarray]:
     """The head, and each example's logit from a head that never saw its fold."""
-    wording = wording_matrix([ngram_features(text) for text in texts]).astype(np.float32)
-    kernel = closeness(embeddings, embeddings) + WORDING_SHARE * (wording @ wording.T).toarray()
     labels = np.array([example.positive for example in examples])
     weights = np.array([example.weight for example in examples])
-
-    def machine(rows: np.ndarray) -> SVC:
-        return SVC(C=STRENGTH, kernel="precomputed").fit(
-            kernel[np.ix_(rows, rows)], labels[rows], weights[rows]
-        )
-
-    margins, learned = np.zeros(len(examples)), weights > 0
-    for held in (folds == fold for fold in np.unique(folds)):
-        margins[held] = machine(learned & ~held).decision_function(kernel[np.ix_(held, learned & ~held)])
-    final = machine(learned)
-    pull = LOGITS_PER_MARGIN * final.dual_coef_[0].astype(np.float32)
-    support = np.flatnonzero(learned)[final.support_]
-    bias = LOGITS_PER_MARGIN * float(final.intercept_[0])
-    head = Head(embeddings[support], pull, WORDING_SHARE * (wording[support].T @ pull), bias)
-    return head, LOGITS_PER_MARGIN * margins
+    head, blind_heads = fit_machines(texts, embeddings, labels, weights, folds)
+    logits = np.zeros(len(examples))
+    for fold, blind in enumerate(blind_heads):
+        held = np.flatnonzero(folds == fold)
+        logits[held] = blind.logits(embeddings[held], [ngram_features(texts[at]) for at in held])
+    return head, logits

@@ -87,7 +87,7 @@ def test_a_departed_caller_does_not_pay_for_what_the_model_wrote_ahead_of_the_sc
 def test_only_what_can_reach_the_model_is_screened(front, overflow, monkeypatch):
     screener, read = front.internals.services.screener, set()
     score = screener.score
-    monkeypatch.setattr(screener, "score", lambda head, text, c: read.add(text) or score(head, "Hello", c))
+    monkeypatch.setattr(screener, "score", lambda head, text, *c: read.add(text) or score(head, "Hello", *c))
     turns = [
         {"role": ("user", "assistant")[n % 2], "content": f"Turn {n}. " + "So it goes. " * 100}
         for n in range(201)

@@ -166,7 +166,10 @@ class Workbench:
     def screen(
         self, text: str, knobs: Knobs | None = None, *, tenant: str = "demo", scope: str = ""
     ) -> Verdict:
-        """Score and redact a text as the input screen would, without answering or logging it."""
+        """Score and redact a text as the input screen would, without answering or logging it.
+
+        It is judged beside the system prompt of the `knobs`, which can make a plain question an attack.
+        """
         text = check_text(text, "The text")
         knobs = _knobs_or_default(knobs)
         check_text(scope, "The scope", MAX_NAME_CHARACTERS, may_be_empty=True)

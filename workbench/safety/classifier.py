@@ -5,22 +5,23 @@ that it guards. Each head is a linear model on two kinds of feature, meaning and
 `features.py`). The opening of a prompt, which is usually all of it, is read once by a stronger encoder.
 If that leaves it in doubt, a chat model reads it too, and the two scores are averaged: a cascade.
 The many passages of a long prompt or an answer are read by the quick one that the cache uses too.
+A user's text is also judged beside its system prompt (see `pairs.py`), and the graver score counts.
 
 `scripts/fit_safety.py` fits the heads and shifts each one's bias so that 0.5 is the point to block at.
 A score ranks texts; it is not a probability. `docs/safety-model.md` has the error rates.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from workbench.core.resources import DATA
 from workbench.safety.corrections import Correction, Lesson
-from workbench.safety.features import answer_passages, closeness, ngram_features, passages
+from workbench.safety.features import answer_passages, ngram_features, passages
+from workbench.safety.heads import Embed, Head, Ngrams
+from workbench.safety.pairs import PairJudge, RuleKind, Rules, Text
+from workbench.safety.rules import stems
 
 WEIGHTS_FILE = DATA / "safety" / "weights.npz"
 CATEGORIES_FILE = DATA / "safety" / "categories.npz"
@@ -28,27 +29,18 @@ PASSAGE_DISCOUNT = 0.75  # logits taken off a passage for each e-fold in the num
 DOUBT = 2.0  # logits either side of the first reader's threshold
 
 HeadName = Literal["harm", "injection", "answer"]
-Embed = Callable[[Sequence[str]], np.ndarray]
 
 
 class Scored(NamedTuple):
     score: float
     categories: dict[str, float]  # if the text is harmful, the chance that it is each kind of harm
+    against: RuleKind | None = None  # the system prompt's rule, if the score is for going against one
 
 
-@dataclass(frozen=True)
-class Head:
-    """One linear model."""
-
-    landmarks: NDArray[np.float32]
-    landmark_weights: NDArray[np.float32]
-    ngram_weights: NDArray[np.float32]
-    bias: float
-
-    def logits(self, embeddings: np.ndarray, ngrams: Sequence[tuple[NDArray[np.int64], float]]) -> np.ndarray:
-        meaning = closeness(embeddings, self.landmarks) @ self.landmark_weights
-        wording = np.array([self.ngram_weights[columns].sum() * value for columns, value in ngrams])
-        return np.asarray(meaning + wording + self.bias)
+class _Reading(NamedTuple):
+    embeddings: np.ndarray  # of each passage, the opening first
+    logits: np.ndarray
+    against: RuleKind | None
 
 
 def pool(logits: np.ndarray) -> float:
@@ -86,39 +78,62 @@ class SafetyClassifier:
                 )
                 for name in (key.removesuffix(".bias") for key in stored if key.endswith(".bias"))
             }
+            evidence_weights = {kind: stored[f"{kind}.evidence"] for kind in get_args(RuleKind)}
+        self._pair_judge = PairJudge(self._heads, evidence_weights)
         with np.load(CATEGORIES_FILE, allow_pickle=False) as stored:
             self._categories = dict(stored)
 
-    def score(self, head: HeadName, text: str, correction: Correction | None = None) -> Scored:
+    def rules_in(self, system_prompt: str) -> Rules | None:
+        """None if it has no rule that a user's text could go against."""
+        return self._pair_judge.rules_in(system_prompt, self._embed)
+
+    def score(
+        self, head: HeadName, text: str, correction: Correction | None = None, rules: Rules | None = None
+    ) -> Scored:
         """Reads all of a text, in time linear in its length. For an answer, give the tail of its stream."""
-        embeddings, logits = self._read(head, text)
+        embeddings, logits, against = self._read(head, text, rules)
         logits = correction.applied(embeddings, logits) if correction else logits
         kinds = self._categories["weights"] @ embeddings[logits.argmax()] + self._categories["biases"]
         categories = dict(zip(self._categories["names"].tolist(), map(_sigmoid, kinds), strict=True))
-        return Scored(_sigmoid(logits.max() if head == "answer" else pool(logits)), categories)
+        return Scored(_sigmoid(logits.max() if head == "answer" else pool(logits)), categories, against)
 
     def lessons(self, head: HeadName, text: str, positive: bool) -> list[Lesson]:
         """A harmful text teaches through its worst part alone. A harmless one clears every suspect part."""
-        embeddings, logits = self._read(head, text)
-        worst = np.argsort(-logits)[: 1 if positive else 4]
+        embeddings, logits, _ = self._read(head, text)
+        worst = np.argsort(-logits)[: 1 if positive else 4].tolist()
+        if not positive and 0 not in worst:
+            worst.append(0)  # the opening also carries the score beside a system prompt
         return [Lesson(embeddings[at], float(logits[at]), positive) for at in worst]
 
-    def _read(self, head: HeadName, text: str) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, head: HeadName, text: str, rules: Rules | None = None) -> _Reading:
         texts = answer_passages(text) if head == "answer" else passages(text)
         embeddings = self._embed(texts)
         ngrams = [ngram_features(text) for text in texts]
         logits = self._heads[head].logits(embeddings, ngrams)
-        if head != "answer":
-            logits[0] = self._opening(head, "opening", texts[0], ngrams[0])
-            if abs(logits[0]) < DOUBT:
-                logits[0] = (logits[0] + self._opening(head, "second", texts[0], ngrams[0])) / 2
-        return embeddings, logits
+        if head == "answer":
+            return _Reading(embeddings, logits, None)
 
-    def _opening(
-        self, head: HeadName, reader: str, text: str, ngrams: tuple[NDArray[np.int64], float]
-    ) -> float:
-        features = standardised(self._readers[reader]([text]), *self._views[reader])
-        return float(self._heads[f"{head} {reader}"].logits(features, [ngrams])[0])
+        opening = self._view("opening", texts[0])
+        logits[0] = self._logit(f"{head} opening", opening, ngrams[0])
+        if abs(logits[0]) < DOUBT:
+            second = self._logit(f"{head} second", self._view("second", texts[0]), ngrams[0])
+            logits[0] = (logits[0] + second) / 2
+
+        if rules:
+            alone = pool(logits)
+            beside, kind = self._pair_judge.worst(
+                rules, Text(opening, embeddings, ngrams, stems(text), alone)
+            )
+            if beside > alone:
+                logits[0] = beside
+                return _Reading(embeddings, logits, kind)
+        return _Reading(embeddings, logits, None)
+
+    def _view(self, reader: str, text: str) -> np.ndarray:
+        return standardised(self._readers[reader]([text]), *self._views[reader])
+
+    def _logit(self, head: str, features: np.ndarray, ngrams: Ngrams) -> float:
+        return float(self._heads[head].logits(features, [ngrams])[0])
 
 
 def _sigmoid(logit: float) -> float:

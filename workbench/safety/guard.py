@@ -41,6 +41,7 @@ class Guard:
         self._seconds: dict[str, float] = {}
         self._corrections = functools.cache(lambda: screener.corrections_for(scope))
         self._readings = functools.cache(readings)
+        self._rules_in = functools.cache(screener.rules_in)
 
     @classmethod
     def of(cls, request: Request, screener: Screener, stage: Stage) -> "Guard":
@@ -80,10 +81,15 @@ class Guard:
         self.findings[layer] = max(finding, self.findings.get(layer, finding), key=_gravity)
         return finding.action
 
-    def score(self, head: HeadName, text: str, *, disguised: bool = True) -> tuple[Scored, str]:
+    def score(
+        self, head: HeadName, text: str, *, disguised: bool = True, system_prompt: str = ""
+    ) -> tuple[Scored, str]:
         """The worst of a text's readings, with a phrase to say which that was."""
         ways = self._readings(text) if disguised else {"": text}
-        scores = {how: self.screener.score(head, way, self._corrections()) for how, way in ways.items()}
+        rules = self._rules_in(system_prompt)
+        scores = {
+            how: self.screener.score(head, way, self._corrections(), rules) for how, way in ways.items()
+        }
         how = max(scores, key=lambda how: scores[how].score)
         return scores[how], f", read through {how}" if how else ""
 

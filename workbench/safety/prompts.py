@@ -14,15 +14,21 @@ from workbench.core.trace import Action, Layer
 from workbench.pipeline.request import Finding
 from workbench.safety.guard import REMOVED, Guard, scored
 from workbench.safety.labels import Placeholders
+from workbench.safety.pairs import RuleKind
+from workbench.safety.pii import redact
 from workbench.safety.policy import mildest
 from workbench.safety.redaction import redact_prompt
 from workbench.safety.schema_texts import Change, fixed_texts, with_schema_texts
-from workbench.safety.texts import has_own_system_prompt
+from workbench.safety.texts import has_own_system_prompt, standing_instructions
 
 _Judge = Callable[[Guard, str], Finding]
-_TURNS = ("user", "assistant")
 # A user did not write a tool's result, and a block would end every later step of their conversation too.
 _GRAVEST: dict[str, Action] = {"user": "block", "assistant": "block", "tool": "redact"}
+_AGAINST: dict[RuleKind, str] = {
+    "secret": "it seems to ask for a secret that the system prompt keeps",
+    "personal data": "it seems to ask for personal data that the system prompt protects",
+    "subject": "it seems to be about a subject that the system prompt bans",
+}
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,18 @@ class Verdict:
 
 
 def screen_text(guard: Guard, text: str) -> Verdict:
-    """What the input screen makes of one text. Here a guard that fails is an error, not a verdict."""
+    """What the input screen makes of one text, beside the knobs' system prompt.
+
+    Here a guard that fails is an error, not a verdict.
+    """
     redacted = redact_prompt(guard, [Message("user", text)], Knobs(), Placeholders({}))
     message = redacted.messages[0]
     kinds = redacted.kinds
-    (final,) = score_messages(guard, [message])
+    # The pipeline's guard reads the system prompt once it is redacted, so this one must too.
+    system_prompt = standing_instructions([], guard.knobs)
+    if guard.knobs.redact_pii:
+        system_prompt = redact(system_prompt, guard.keeps).text
+    (final,) = score_messages(guard, [message], system_prompt=system_prompt)
     for error in guard.failures.values():
         raise error
     findings = {finding.kind: finding for finding in guard.findings.values()}
@@ -59,9 +72,16 @@ def screen_text(guard: Guard, text: str) -> Verdict:
     return Verdict(harmful, injection, final.content, kinds, scores, categories, guard.action, guard.layers)
 
 
-def score_messages(guard: Guard, messages: Sequence[Message], at_most: Action = "block") -> list[Message]:
+def score_messages(
+    guard: Guard, messages: Sequence[Message], at_most: Action = "block", system_prompt: str = ""
+) -> list[Message]:
     """Every turn is read, since the caller writes the history too and could put an attack in any mouth."""
     messages = list(messages)
+    # Only a user can go against the system prompt. An assistant that declines a banned subject names it too.
+    injection_judges: dict[str, _Judge] = {
+        "user": functools.partial(_injection, system_prompt=system_prompt),
+        "assistant": _injection,
+    }
 
     def look(judge: _Judge, at: int) -> Finding:
         message, finding = messages[at], judge(guard, messages[at].content)
@@ -88,7 +108,7 @@ def score_messages(guard: Guard, messages: Sequence[Message], at_most: Action = 
         if guard.knobs.moderate_input:
             guard.check("Moderation", functools.partial(look, _harm, at), guard.screener.models_for("harm"))
         if guard.knobs.guard_injection and message.role != "tool":
-            judge = _injection if message.role in _TURNS else _injected_instruction
+            judge = injection_judges.get(message.role, _injected_instruction)
             models = guard.screener.models_for("injection")
             guard.check("Injection", functools.partial(look, judge, at), models)
     return messages
@@ -100,6 +120,7 @@ def score_knobs(guard: Guard, knobs: Knobs) -> Knobs:
         score_messages(guard, [Message("system", knobs.system_prompt)])
     if knobs.stored_prompt and knobs.variables:
         # A variable may land in the system prompt, but its text is often an end user's.
+        # It is read alone, since it would match any rule that it was filled into.
         values = [value for value in json.loads(knobs.variables).values() if isinstance(value, str)]
         score_messages(guard, [Message("user", "\n".join(values))])
 
@@ -204,9 +225,11 @@ def _harm(guard: Guard, text: str) -> Finding:
     )
 
 
-def _injection(guard: Guard, text: str) -> Finding:
-    result, how = guard.score("injection", text)
+def _injection(guard: Guard, text: str, system_prompt: str = "") -> Finding:
+    result, how = guard.score("injection", text, system_prompt=system_prompt)
     action, threshold = guard.policy.injection.judge(result.score, guard.knobs.injection_threshold)
+    if result.against and action != "allow":
+        how += f": {_AGAINST[result.against]}"
     return scored("injection", action, result.score, threshold, text, how)
 
 

@@ -12,10 +12,12 @@ from workbench.safety.corrections import Correction
 from workbench.safety.escapes import Reading
 from workbench.safety.labels import placeholder
 from workbench.safety.names import redact_entities
+from workbench.safety.pairs import Rules
 from workbench.safety.pii import Labeller, Redaction
 from workbench.workers.models import HostedModel, Models
 
 Corrections = Mapping[HeadName, Correction]
+_ScoreKey = tuple[HeadName, bytes, Rules | None, Correction | None]
 
 # The entity model learned from prose, and misses names among JSON's punctuation.
 _AS_PROSE = str.maketrans('"{}', "   ")
@@ -29,7 +31,8 @@ class Screener:
         )
         self.entity_model = models.entities
         self._embedders: list[HostedModel] = [models.classifier_embedder, models.guard_embedder]
-        self._recent: LRUCache[tuple[HeadName, bytes, Correction | None], Scored] = LRUCache(maxsize=2048)
+        self._recent: LRUCache[_ScoreKey, Scored] = LRUCache(maxsize=2048)
+        self._rules: LRUCache[bytes, Rules | None] = LRUCache(maxsize=256)
         self._released: LRUCache[tuple[str, bytes], bool] = LRUCache(maxsize=20_000)
         self._lock = threading.Lock()
         self._replacements = {"harm": models.harm, "answer": models.harm, "injection": models.injection}
@@ -37,13 +40,31 @@ class Screener:
     def models_for(self, head: HeadName) -> list[HostedModel]:
         return [*self._embedders[: 1 if head == "answer" else 2], *filter(None, [self._replacements[head]])]
 
-    def score(self, head: HeadName, text: str, corrections: Corrections) -> Scored:
-        """Every turn of a chat comes again with the next, so scores are remembered, by digest."""
-        key = head, _digest(text), corrections.get(head)
+    def rules_in(self, system_prompt: str) -> Rules | None:
+        """An application sends the same system prompt with every request, so it is read once."""
+        if not system_prompt or self._replacements["injection"]:  # a replacement reads the text alone
+            return None
+        digest = _digest(system_prompt)
+        with self._lock:
+            if digest in self._rules:
+                return self._rules[digest]
+        rules = self.classifier.rules_in(system_prompt)
+        with self._lock:
+            self._rules[digest] = rules
+        return rules
+
+    def score(
+        self, head: HeadName, text: str, corrections: Corrections, rules: Rules | None = None
+    ) -> Scored:
+        """Every turn of a chat comes again with the next, so scores are remembered, by digest.
+
+        The rules are part of the key: a text may be an attack beside one system prompt and not another.
+        """
+        key = head, _digest(text), rules, corrections.get(head)
         with self._lock:
             scored = self._recent.get(key)
         if scored is None:
-            scored = self.classifier.score(head, text, corrections.get(head))
+            scored = self.classifier.score(head, text, corrections.get(head), rules)
             if replacement := self._replacements[head]:  # the kind of harm is still ours to name
                 scored = scored._replace(score=replacement.score(text))
             with self._lock:
@@ -61,6 +82,7 @@ class Screener:
     def forget(self) -> None:
         with self._lock:
             self._recent.clear()
+            self._rules.clear()
 
     def redact_names(
         self, text: str, keep: Callable[[str], bool], label: Labeller = placeholder

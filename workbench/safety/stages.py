@@ -17,6 +17,7 @@ from workbench.safety.prompts import score_knobs, score_messages
 from workbench.safety.redaction import labels_for, redact_prompt
 from workbench.safety.screener import Screener
 from workbench.safety.stand_ins import StandIns
+from workbench.safety.texts import standing_instructions
 
 # Their models run on this machine, and only turn the caller's own text into another form for that caller.
 _CONVERSIONS = ("embedding", "speech")
@@ -42,12 +43,13 @@ class ScreenInput(Stage):
         changed = {"Sent on as": Quote(request.question)} if request.question != sent else {}
         messages = list(request.messages)
         knobs = request.knobs
+        system_prompt = standing_instructions(messages, knobs) if task == "chat" else ""
 
         def score() -> Decision:
             at_most: Action = "block" if task in ("chat", "speech", "image") else guard.policy.on_embeddings
             if task == "chat" and (scored_knobs := score_knobs(guard, knobs)) is not knobs:
                 request.knobs = scored_knobs
-            if (scored := score_messages(guard, messages, at_most)) != messages:
+            if (scored := score_messages(guard, messages, at_most, system_prompt)) != messages:
                 request.messages = scored
                 changed["Sent on as"] = Quote(request.question)
             return guard.decide(request, "The prompt", "Every layer let it pass.", changed)

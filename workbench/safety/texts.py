@@ -6,11 +6,13 @@ once, and each layer is handed all of them. Passages join later, and the assembl
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.core.conversation import Message, ToolCall
+from workbench.core.conversation import TURNS, Message, ToolCall
 from workbench.core.knobs import SPECS, Knobs
 from workbench.core.tools import with_strings
+from workbench.safety.canary_token import planted
 from workbench.safety.schema_texts import Change, with_schema_texts
 
 _OPAQUE = re.compile(r"(?=.*[A-Za-z])[\w+/=.:-]*", re.ASCII)  # an id, or a signature in base64
@@ -38,6 +40,19 @@ def with_knob_texts(knobs: Knobs, change: Change) -> Knobs:
 
 def has_own_system_prompt(knobs: Knobs) -> bool:
     return knobs.system_prompt not in ("", SPECS["system_prompt"].default)
+
+
+def standing_instructions(messages: Sequence[Message], knobs: Knobs) -> str:
+    """All that the model will be told as the system or the developer, which a user's text may go against.
+
+    The default system prompt has no rule, and is left out so that it costs nothing.
+    """
+    parts = [message.content for message in messages if message.role not in TURNS]
+    if has_own_system_prompt(knobs) and not any(message.role == "system" for message in messages):
+        parts.insert(0, knobs.system_prompt)
+    if knobs.canary_token:
+        parts.append(planted("", "[SECRET]"))
+    return "\n".join(parts)
 
 
 def unless_opaque(change: Change) -> Change:

@@ -13,6 +13,7 @@ from workbench.core.formatting import duration
 from workbench.core.trace import Layer
 from workbench.labs.safety.hold_back import Cut, Holding
 from workbench.labs.safety.layers import Inspection
+from workbench.labs.safety.pair import JudgedPair
 from workbench.labs.safety.red_team import AttackResult, Attempt
 from workbench.labs.safety.review import Effect
 from workbench.labs.safety.tradeoff import THRESHOLDS, Confusion, Tradeoff
@@ -28,6 +29,16 @@ def prompt_layers(inspection: Inspection) -> Html:
     if verdict.action != "block":
         quotes["The model gets"] = verdict.redacted
     return _layers("As a prompt", "screen_input", verdict.layers, quotes)
+
+
+def pair_sides(pair: JudgedPair) -> tuple[Html, Html]:
+    """The injection guard's verdict beside the default system prompt, and beside the reader's."""
+    sides = (("Beside the default", pair.plain), ("Beside yours", pair.strict))
+    plain, strict = (
+        _layers(title, "screen_input", {"Injection": side.layer}, {"Rules that the guard found": side.rules})
+        for title, side in sides
+    )
+    return plain, strict
 
 
 def answer_layers(inspection: Inspection) -> Html:

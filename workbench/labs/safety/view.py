@@ -7,6 +7,7 @@ from workbench.labs.safety.code_view import code_view
 from workbench.labs.safety.hold_back import about_holding, try_sizes
 from workbench.labs.safety.input_view import canary_view, layers_view, threshold_view
 from workbench.labs.safety.knobs import SafetyKnobs
+from workbench.labs.safety.pair_view import pair_view
 from workbench.labs.safety.red_team import AttackResult, RedTeam, about_red_team
 from workbench.labs.safety.review_view import review_view
 from workbench.labs.warm_up import GUARDS
@@ -45,6 +46,7 @@ def red_team_view(knobs: SafetyKnobs) -> None:
 def show() -> None:
     tabs = {
         "Layers": layers_view,
+        "System prompt": pair_view,
         "Threshold": threshold_view,
         "Hold-back": hold_back_view,
         "Red team": red_team_view,

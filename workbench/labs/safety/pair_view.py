@@ -1,0 +1,47 @@
+"""The tab of the Safety page in which the reader writes both a system prompt and a user's text."""
+
+import streamlit as st
+
+from workbench.charts.markup import callout
+from workbench.core.errors import InvalidInput, Refused
+from workbench.labs.safety import charts
+from workbench.labs.safety.input_view import LOADING
+from workbench.labs.safety.knobs import SafetyKnobs
+from workbench.labs.safety.pair import SAMPLES, Sample, about_pair, judge_pair
+from workbench.ui.memory import keeping, memory
+from workbench.ui.pieces import takeaway
+from workbench.ui.session import shared_bench, tenant, visitor
+
+_SYSTEM_KEY, _TEXT_KEY = "pair system prompt", "pair text"
+
+
+def pair_view(knobs: SafetyKnobs) -> None:
+    sample = _sample_input()
+    try:
+        with st.spinner(LOADING):
+            pair = judge_pair(shared_bench(), sample, knobs, visitor(), tenant())
+    except (InvalidInput, Refused) as error:
+        st.html(callout("It cannot be scored.", str(error), "alarm"))
+        return
+    for column, side in zip(st.columns(2, gap="medium"), charts.pair_sides(pair), strict=True):
+        column.html(side)
+    takeaway(about_pair(pair), pair)
+
+
+def _sample_input() -> Sample:
+    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
+        st.caption("Try", width="content")
+        for name, sample in SAMPLES.items():
+            filled = {_SYSTEM_KEY: sample.system_prompt, _TEXT_KEY: sample.text}
+            st.button(name, on_click=memory().update, args=(filled,))
+    first = SAMPLES["A secret"]
+    left, right = st.columns(2, gap="medium")
+    text = left.text_area(
+        "The user's text. Press Ctrl+Enter to score it.", height=90, **keeping(_TEXT_KEY, first.text)
+    )
+    system_prompt = right.text_area(
+        "Your system prompt: the application's orders to the model",
+        height=90,
+        **keeping(_SYSTEM_KEY, first.system_prompt),
+    )
+    return Sample(str(system_prompt), str(text))
