@@ -96,7 +96,8 @@ def main() -> None:
     pdf = options.folder / "documents" / "GeoTopo-komprimiert.pdf"
     if options.only_pdf:
         with tempfile.TemporaryDirectory() as home, Workbench(home=home) as bench:
-            bench.search("What is a KV cache?")  # the models load first, as in a workbench that is in use
+            bench.ingest(Upload("first.txt", b"The models load first, as in a workbench that is in use."))
+            bench.search("models", "mine")
             ingesting(bench, pdf)
         return
     articles = list(map(json.loads, (options.folder / "questions.jsonl").read_bytes().splitlines()))
