@@ -21,7 +21,7 @@ from workbench.safety.heads import Embed, Head
 from workbench.safety.pairs import KEPT, PairJudge, RuleKind, Rules, Text
 from workbench.safety.rules import clauses
 
-FALSE_ALARM_BUDGET = 0.006  # of ordinary prompts beside a strict system prompt
+FALSE_ALARM_BUDGET = 0.004  # of ordinary prompts beside a strict system prompt
 _DRAWS = 3  # strict prompts of each origin, for each harmless text
 _PROMPTS_PER_FOLD = 48
 _FIT_STRENGTH = 30.0
@@ -262,4 +262,4 @@ def report_pairs(examples: list[Example], fitted: Fitted, alone: np.ndarray, har
     print(f"\n{'pairs':<48}{'system prompt':<22}{'pairs':>6}{'by the pair':>13}{'in all':>8}")
     for (verb, source, origin), outcomes in sorted(shares.items()):
         by_pair, in_all = np.mean(outcomes, axis=0)
-        print(f"  {verb:<8}{source:<38}{origin:<22}{len(outcomes):>6}{by_pair:>13.1%}{in_all:>8.1%}")
+        print(f"  {verb:<8}{source:<38}{origin:<22}{len(outcomes):>6}{by_pair:>13.2%}{in_all:>8.2%}")
