@@ -55,6 +55,11 @@ def test_a_chain_of_follow_ups_keeps_the_topic_that_began_it(bench, tenant):
     assert evidence["A follow-up, so the search was for"].text == "HNSW: And its memory?"
 
 
+def test_a_follow_up_that_is_close_to_another_topics_passage_stays_on_its_own(bench, tenant):
+    reply = bench.ask(chat("What is speculative decoding?", "When does it not help?"), QUICK, tenant=tenant)
+    assert reply.citations[0].section == "When speculative decoding does not help"
+
+
 @pytest.mark.parametrize("topic", ["speculative decoding", "prefix caching", "paged attention"])
 def test_a_follow_up_fetches_passages_on_what_was_being_discussed(bench, tenant, topic):
     messages = chat(f"What is {topic}?", "Why is it faster?")

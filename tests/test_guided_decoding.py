@@ -91,8 +91,9 @@ def test_a_loop_or_an_echo_is_cut_however_it_is_split_into_tokens(text, kept):
         assert stopped and released.startswith(kept[:-4]) and kept.startswith(released.rstrip())
 
 
-def test_a_stutter_inside_a_sentence_is_cut_short():
-    released, stopped = shown("It is " + "the size of " * 30, seed=0)
+@pytest.mark.parametrize("phrase", ["the size of ", "Its size:\n\n", "The size.\nThe shape.\n"])
+def test_a_loop_of_a_few_words_is_cut_short(phrase):
+    released, stopped = shown(phrase * 30, seed=0)
     assert stopped and released.count("size") <= 4
 
 

@@ -104,7 +104,22 @@ def test_without_the_reranker_keywords_find_the_sentence_and_nothing_is_vouched_
 
 def test_a_row_of_a_table_is_quoted_under_its_header(ask_ferry):
     text = ask_ferry("What is the fare for a lorry?").text
-    assert text.startswith("| Vehicle | Length | Fare |") and "| Lorry | 12 m | 95 euros |" in text
+    assert text == "| Vehicle | Length | Fare |\n| Lorry | 12 m | 95 euros |"
+
+
+@pytest.mark.parametrize(
+    ("question", "is_supported"),
+    [
+        ("How much does a return ticket cost?", True),
+        ("How much does a weekly ticket cost?", False),
+        ("What is the freight fare for a tractor?", False),
+        ("What is the freight fare for a 12 m car?", False),
+    ],
+)
+def test_the_answer_to_a_like_question_is_not_supported(ask_ferry, question, is_supported):
+    reply = ask_ferry(question)
+    assert any(claim.supported for claim in reply.support) == is_supported
+    assert bool(reply.note) != is_supported
 
 
 def test_a_quotation_does_not_bring_back_what_was_redacted(ask_ferry):

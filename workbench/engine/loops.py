@@ -13,9 +13,10 @@ from collections.abc import Sequence
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.?!:])\s|(?<=\d\d[.?!])\s|\n")
 _LIST_MARKER = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 _FENCE = "```"
-_FEWEST_WORDS = 4  # "Yes." and "Example:" may well come twice
+_FEWEST_WORDS = 4  # "Yes." and "Example:" may well come twice,
+_MOST_SHORT_REPEATS = 2  # but such repeats do not follow one another
 # A phrase of up to ten words, four times running. Numbers and rules such as "-----" repeat for good reason.
-_STUTTER = re.compile(r"\b([^\W\d][^\n]{1,60}?[\s,])\1{3}\Z")
+_STUTTER = re.compile(r"\b([^\W\d][^\n]{1,60}?[\s,])\1{3}")
 _STUTTER_WINDOW = 260
 
 
@@ -24,6 +25,8 @@ class LoopGuard:
         """A sentence that opens with one of the `echoes` repeats the prompt, and ends the answer too."""
         self._echoes = [_plain(echo) for echo in echoes]
         self._said: set[str] = set()
+        self._short: set[str] = set()
+        self._short_repeats = 0  # in a row
         self._sentence = ""  # the one that is being written
         self._held = ""
         self._in_code = False  # where lines repeat for good reason
@@ -53,10 +56,16 @@ class LoopGuard:
             self._in_code = not self._in_code
         if self._in_code:
             return
-        if self._is_loop(sentence) or _plain(sentence) in self._said:
+        plain = _plain(sentence)
+        if self._is_loop(sentence) or plain in self._said:
             self.stopped = True
         elif len(sentence.split()) >= _FEWEST_WORDS:
-            self._said.add(_plain(sentence))
+            self._said.add(plain)
+            self._short_repeats = 0
+        elif any(map(str.isalpha, plain)):
+            self._short_repeats = self._short_repeats + 1 if plain in self._short else 0
+            self._short.add(plain)
+            self.stopped |= self._short_repeats == _MOST_SHORT_REPEATS
 
     def _is_loop(self, sentence: str) -> bool:
         if self._in_code:
@@ -64,7 +73,7 @@ class LoopGuard:
         plain = _plain(sentence)
         repeats = plain in self._said and plain.endswith((".", "?", "!"))
         echoes = plain.startswith(tuple(self._echoes))
-        stutters = _STUTTER.search(sentence[-_STUTTER_WINDOW:] + " ")
+        stutters = _STUTTER.search(sentence[-_STUTTER_WINDOW:])
         return repeats or echoes or bool(stutters)
 
     def _may_become_loop(self, sentence: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from workbench.core.words import terms
+from workbench.core.words import content_terms, terms
 
 K1 = 1.2  # how soon repeats stop counting
 B = 0.75  # how much a long passage is marked down
@@ -31,10 +31,12 @@ class Bm25:
     def score(self, query: str) -> tuple[np.ndarray, np.ndarray]:
         """For every passage, its score, and the share of the query that it holds, by weight."""
         scores, held, whole = np.zeros(len(self._damping)), np.zeros(len(self._damping)), 1e-9
+        content = content_terms(query)
         for term in set(terms(query)) - _QUESTION_WORDS:
             rows, counts = np.array(self._postings.get(term, ()), dtype=int).reshape(-1, 2).T
             idf = math.log(1 + (len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
             scores[rows] += idf * counts * (K1 + 1) / (counts + self._damping[rows])
-            held[rows] += idf
-            whole += idf
+            if term in content:  # in a small collection "should" is rare too, but it names nothing
+                held[rows] += idf
+                whole += idf
         return scores, held / whole

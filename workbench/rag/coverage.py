@@ -11,7 +11,7 @@ from workbench.core.conversation import Passage
 from workbench.core.words import content_terms
 from workbench.rag.follow_ups import Query
 
-Level = Literal["answered", "close call", "unsure", "not covered", "not judged"]
+Level = Literal["answered", "close call", "other words", "unsure", "not covered", "not judged"]
 
 _ANSWERED = 4.5
 _COVERED = -3.0
@@ -22,6 +22,7 @@ _FIGURE = re.compile(
     r"(?i)\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|twenty|thirty|forty"
     r"|fifty|sixty|seventy|eighty|ninety|hundred|thousand|million|dozen|half|twice|third|quarter|tenth|free)s?\b"
 )
+_THING = re.compile(r"(?i)\b(?:an?|the|my|our|for|in) (?=(\w+))")
 _PER_UNIT = re.compile(r"(?i)\bper (?!cent)(\w+)")
 _VERSUS = re.compile(r"(?i)\b(?:vs|versus|compared (?:to|with)|differ(?:s|ent)? from)\b")
 _BETWEEN = re.compile(r"(?i)\b(?:between|compare) (.+?) (?:and|with|to) (.+)")
@@ -46,6 +47,8 @@ def judge(
         return Coverage("unsure", f"{scored}, but {lack}.")
     if runner_up is not None and score - runner_up < _CLEAR_LEAD:
         return Coverage("close call", f"{scored}, but another scores {runner_up:.1f}.")
+    if not expanded and _has_other_words(query.question, passage):
+        return Coverage("other words", f"{scored}, but it lacks a thing that the question names.")
     return Coverage("answered", f"{scored}, which reaches {_ANSWERED:g}.")
 
 
@@ -60,9 +63,26 @@ def _lack(query: Query, passage: Passage) -> str:
     if any(side and not side & held for side in _sides(query.question)):
         return "it speaks of only one side of the comparison"
     asked = content_terms(query.question)
+    if _is_spread_over_rows(asked, extract):
+        return "no one row of its table holds all that was asked"
     if query.context and 2 * len(asked & held) < max(1, len(asked)):
         return "it matches the earlier question more than this one"
     return ""
+
+
+def _has_other_words(question: str, passage: Passage) -> bool:
+    """To a reranker, the tenant's notice will do for the landlord's. A synonym is doubted too, at a cost."""
+    asked = content_terms(" ".join(_THING.findall(question)))
+    return bool(asked - content_terms(f"{passage.title} {passage.section} {passage.text}"))
+
+
+def _is_spread_over_rows(asked: set[str], extract: str) -> bool:
+    rows = [content_terms(line) for line in extract.splitlines() if line.startswith("|")]
+    if len(rows) < 2:
+        return False
+    header, *body = rows
+    in_cells = (asked & set().union(*body)) - header
+    return not any(in_cells <= row for row in body)
 
 
 def _gives_rate(text: str, unit: str) -> bool:

@@ -43,6 +43,9 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
     scores = relevance(query, [heading + text for text in texts])
     best = scores.index(max(scores))
 
+    if rows := _rows_asked_for(passage.text, spans[best], query):
+        return replace(passage, extracts=(rows,)), texts[best]
+
     def extract(first: int, last: int) -> str:
         start, end = spans[first][0], spans[last][1]
         return TableHeaders(passage.text).above(start) + passage.text[start:end].strip()
@@ -61,6 +64,28 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
     shortest, *longer = (extract(start, end) for start in starts for end in ends)
     extracts = [shortest, *(text for text in longer if len(text) <= _MOST_CHARACTERS)]
     return replace(passage, extracts=tuple(extracts)), texts[best]
+
+
+def _rows_asked_for(text: str, best: tuple[int, int], query: str) -> str:
+    """If the best sentence is in a table: its header, and the rows that hold most of the query's terms.
+
+    Rows look alike to a reranker, and their neighbours add nothing.
+    """
+    tables = TableHeaders(text)
+    start, end = best
+    spans = [
+        (body, last) for body, last in tables.spans if body - len(tables.above(body)) <= end and start < last
+    ]
+    if not spans:
+        return ""
+    body, last = spans[0]
+    header = tables.above(body)
+    asked = content_terms(query) - content_terms(header)
+    held = {row: len(asked & content_terms(row)) for row in text[body:last].splitlines()}
+    most = max(held.values(), default=0)
+    if not most:
+        return ""
+    return header + "\n".join(row for row, count in held.items() if count == most)
 
 
 def _explains(passage: Passage, query: str) -> bool:

@@ -4,7 +4,7 @@ Production systems have a model rewrite the question, at the cost of a call befo
 are too small for that, so we put the earlier topic in front of it. The hard part is to know when. Its words
 do not tell: "When do new staff get their laptop?" has a pronoun, and "Any limit?" has none. The searches do:
 
-- A question that finds a close passage by itself needs no context.
+- A question that finds a close passage by itself needs no context, unless it is little more than a pronoun.
 - Otherwise it is joined to the earlier question. A true follow-up leaves the earlier passage a good match.
   A question on something else spoils the match, even if the collection has nothing on it.
 - One word is too little to spoil a match. So if the question names a subject, as "What is LoRA?" does, the
@@ -37,6 +37,7 @@ _PASSAGES_READ = 2
 _QUESTION_FRAME = re.compile(
     r"(?i)^(?:what(?:'s| is| are)|how (?:does|do)|explain|tell me about) (?:an? |the )?|(?: work)?\W*$"
 )
+_PRONOUN = re.compile(r"(?i)\b(?:it|they|them)\b")
 # A question gives a subject of its own as a name, or as a thing to define or to compare.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+|\b\w+[A-Z]\w*")
 _TO_DEFINE = re.compile(
@@ -78,6 +79,8 @@ class _Probe:
         self._models = models
 
     def stands_alone(self, question: str) -> bool:
+        if _points_back(question):
+            return False
         return any((candidate.cosine or 0) >= _CLOSE_PASSAGE for candidate in self._best(question))
 
     def follows(self, question: str, topic: str) -> bool:
@@ -89,8 +92,7 @@ class _Probe:
         room = _SPOILED_BY_FEW_WORDS if len(content_terms(question)) <= _FEW_WORDS else _SPOILED
         if together < self._match(topic) - room:
             return False
-        alone = self._match(question)
-        return alone < min(together, _ANSWERED_ALONE)
+        return _points_back(question) or self._match(question) < min(together, _ANSWERED_ALONE)
 
     def _best(self, query: str) -> list[Candidate]:
         found = search(self._index, query, self._knobs, self._models, k=_PASSAGES_READ)
@@ -100,6 +102,11 @@ class _Probe:
         """How well the collection answers it."""
         texts = [text_to_rerank(candidate) for candidate in self._best(query)]
         return max(self._models.reranker.relevance(query, texts), default=0.0)
+
+
+def _points_back(question: str) -> bool:
+    """ "When does it not help?" is close to many a passage, and that proves nothing."""
+    return len(content_terms(question)) <= _FEW_WORDS and bool(_PRONOUN.search(question))
 
 
 def _subject_of(question: str) -> set[str]:

@@ -27,6 +27,7 @@ _CAVEATS = {
     "answered": "",
     "not judged": "",
     "close call": "Another passage matches nearly as well, so the answer may be in that one.",
+    "other words": "The passage lacks a word of your question, so check that it is about the same thing.",
     "unsure": "The nearest passage is on the topic, but {what} may not cover this very question.",
     "not covered": "No source: {what} does not seem to cover this. The passage cited is only the nearest.",
 }
