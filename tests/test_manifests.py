@@ -133,7 +133,7 @@ def test_the_how_to_adds_a_knob(checkout, tiny_models):
     (root, python), (declared, used) = checkout, python_blocks(DOCS / "add-a-knob.md")
     for path, before, code in (
         ("core/knobs.py", "    key_sentence: bool", declared),
-        ("rag/stage.py", "        evidence: dict[str, Any] = {}", used),
+        ("rag/stage.py", "        evidence = _about_search(", used),
     ):
         file = root / "workbench" / path
         file.write_text(

@@ -11,7 +11,7 @@ from dataclasses import replace
 from workbench.core.conversation import Passage
 from workbench.core.words import content_terms, sentences
 from workbench.rag.bm25 import Bm25
-from workbench.rag.questions import asks_for_a_fact
+from workbench.rag.questions import asks_for_a_fact, asks_for_reasons
 from workbench.rag.table_headers import TableHeaders
 
 Relevance = Callable[[str, Sequence[str]], list[float]]  # of each text to a query, as a logit
@@ -53,6 +53,8 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
     needed = _needed(texts, scores, query)
     if _explains(passage, query):
         needed |= {0, min(1, len(texts) - 1)}
+        if asks_for_reasons(query):  # an argument ends on its conclusion, which the reranker does not value
+            needed.add(len(texts) - 1)
     while len(needed) > 1 and len(extract(min(needed), max(needed))) > _MOST_CHARACTERS:
         needed.remove(min(needed - {best}, key=scores.__getitem__))
     first, last = min(needed), max(needed)

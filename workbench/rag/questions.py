@@ -19,6 +19,11 @@ _ASKS_FOR_A_FACT = re.compile(
     r"(?i)\b(?:who|whom|whose|when|where|which|how (?:many|much|long|often|big|far|old))\b"
     r"|\bwhat (?!is|are|do|happen|should|would|can)\w"
 )
+_ASKS_FOR_REASONS = re.compile(r"(?i)\b(?:why|how|should)\b")
+
+
+def asks_for_reasons(question: str) -> bool:
+    return bool(_ASKS_FOR_REASONS.search(question))
 
 
 def asks_for_a_fact(question: str) -> bool:
