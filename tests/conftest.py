@@ -120,10 +120,11 @@ def tiny_moe(tmp_path_factory, small_folder):
 @pytest.fixture
 def tiny_settings(tiny_folder, tmp_path):
     """Settings for a bench of its own, whose random-weight models load at once and never stop talking."""
-    (compiled := Settings().home / "kernels").mkdir(parents=True, exist_ok=True)
     if sys.platform == "linux":
         (tmp_path / "home").mkdir()
-        (tmp_path / "home" / "kernels").symlink_to(compiled)
+        for slow_to_make in ("kernels", "vectors"):
+            (shared := Settings().home / slow_to_make).mkdir(parents=True, exist_ok=True)
+            (tmp_path / "home" / slow_to_make).symlink_to(shared)
     return {"home": tmp_path / "home", "small_model": str(tiny_folder), "large_model": str(tiny_folder)}
 
 

@@ -50,6 +50,7 @@ _TO_DEFINE = re.compile(
 class Query(NamedTuple):
     question: str
     context: str = ""  # the topic that it follows up, if it does
+    source: str = ""  # the document on that topic
 
     @property
     def text(self) -> str:
@@ -67,7 +68,7 @@ def query_for(messages: Sequence[Message], index: PassageIndex, knobs: Knobs, mo
     topic = _topic_of(earlier[-_MOST_EARLIER:], probe)
     if not probe.follows(question, topic):
         return Query(question)
-    return Query(question, _QUESTION_FRAME.sub("", topic))
+    return Query(question, _QUESTION_FRAME.sub("", topic), probe.source_on(topic))
 
 
 class _Probe:
@@ -93,6 +94,9 @@ class _Probe:
         if together < self._match(topic) - room:
             return False
         return _points_back(question) or self._match(question) < min(together, _ANSWERED_ALONE)
+
+    def source_on(self, topic: str) -> str:
+        return next((candidate.passage.source for candidate in self._best(topic)), "")
 
     def _best(self, query: str) -> list[Candidate]:
         found = search(self._index, query, self._knobs, self._models, k=_PASSAGES_READ)

@@ -28,6 +28,7 @@ _KEYWORD_WEIGHT = 0.35
 _QUESTION_WEIGHT = 0.6  # of a stored question, beside the other two searches together
 _LIKE_QUESTION = 0.7  # the cosine from which a stored question speaks for its passage
 _LOGITS_PER_COSINE = 20
+_SAME_DOCUMENT = 2.0  # logits, since a follow-up is most often answered where the last answer was
 _QUESTIONS_LIE_NEARER = 0.2  # to each other than to a passage, so they have a higher floor
 _ENOUGH_OF_THE_QUERY = 0.6
 _CLEAR_LEAD = 0.12
@@ -42,6 +43,7 @@ class Candidate:
     keywords: float  # its BM25 score
     covers: float  # the share of the query's words that it holds
     question: StoredQuestion | None = None  # the nearest that it is known to answer
+    is_discussed: bool = False  # it is from the document that a follow-up follows
     ranks: dict[str, int] = field(default_factory=dict)  # after each step that saw it, from 1
     reranked: float | None = None
     left_out: str = ""  # why
@@ -70,9 +72,13 @@ def search(
     models: Models,
     *,
     k: int | None = None,
+    discussed: str = "",
     wait_for: Callable[[HostedModel], object] = HostedModel.ready,
 ) -> Search:
-    """Given k, the best k. Without, those that are fit for a prompt: relevant, and within its budget."""
+    """Given k, the best k. Without, those that are fit for a prompt: relevant, and within its budget.
+
+    For a follow-up, `discussed` is the source that the conversation has been about.
+    """
     found, allowed = Search(), index.allowed(knobs, time.time())
     if not (depth := min(max(_SHORTLIST, 2 * (k or knobs.top_k)), int(allowed.sum()))):
         return found
@@ -100,6 +106,7 @@ def search(
                 keywords[row],
                 covers[row],
                 questions.get(row),
+                is_discussed=index.passages[row].source == discussed,
             )
             for row in itertools.chain(*lists.values())
         }
@@ -186,6 +193,8 @@ def rerank_score(candidate: Candidate, query: str, reranker: Reranker) -> float:
     (logit,) = reranker.relevance(query, [text_to_rerank(candidate)])
     if candidate.question:
         logit += _LOGITS_PER_COSINE * (candidate.question.cosine - _LIKE_QUESTION)
+    if candidate.is_discussed:
+        logit += _SAME_DOCUMENT
     return logit
 
 

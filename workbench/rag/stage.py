@@ -48,7 +48,7 @@ class Retrieve(Stage):
         index = self._index(request)
         query = self._query(request, index)
         wait_for = functools.partial(self.wait_for, request=request)
-        found = search(index, query.text, knobs, self._models, wait_for=wait_for)
+        found = search(index, query.text, knobs, self._models, discussed=query.source, wait_for=wait_for)
         request.passages = found.passages
         evidence = _about_search(query, found, knobs.min_relevance)
 
