@@ -1,6 +1,8 @@
 """Nothing is left out in silence: not of a folder, on the command line, or on a page."""
 
+import io
 import os
+import uuid
 
 import pytest
 from files import SCAN, pdf_drawing, typed
@@ -61,24 +63,31 @@ def test_reindexing_mends_what_an_older_reader_stored(bench, tenant, tmp_path, m
     assert bench.search("pay", "mine", tenant=tenant)[0].text == "Pay in 45 days."
 
 
-def _upload_page():
+def _upload_page(visitor, files):
     import streamlit as st
 
     from workbench.labs.rag import uploads_view
 
-    st.session_state.update(address={}, page="rag")
+    st.session_state.update(address={}, page="rag", visitor=visitor)
+    while files:
+        uploads_view.receive([files.pop()])
     uploads_view.take_in({})
     uploads_view.show_what_was_lost()
 
 
+def _dropped(name, data):
+    file = io.BytesIO(data)
+    file.name = name
+    return file
+
+
 def test_a_page_shows_warnings_and_problems_until_they_are_dismissed(bench, tenant, monkeypatch):
-    memory = {"waiting documents": [Upload("scan.pdf", STAMPED), Upload("talk.mp4", b"x")]}
-    for module in ("workbench.ui.memory", "workbench.labs.rag.uploads_view"):
-        monkeypatch.setattr(f"{module}.memory", lambda: memory)
+    files = [_dropped("scan.pdf", STAMPED), _dropped("talk.mp4", b"x")]
+    visitor = uuid.uuid4().hex
     monkeypatch.setattr("workbench.labs.rag.uploads_view.shared_bench", lambda: bench)
     monkeypatch.setattr("workbench.labs.rag.uploads_view.visitors_tenant", lambda: tenant)
     for _ in range(2):  # the second is a reload
-        page = AppTest.from_function(_upload_page, default_timeout=120).run()
+        page = AppTest.from_function(_upload_page, args=(visitor, files), default_timeout=120).run()
         problem, warning = (html.proto.body for html in page.get("html"))
         assert "talk.mp4 is not a kind" in problem and "If they are scans" in warning
     assert not page.button[0].click().run().get("html")

@@ -63,7 +63,9 @@ def shown(app):
 
 
 def press(app, label):
-    next(button for button in app.button if button.label == label).click().run()
+    buttons = [button for button in app.button if button.label == label]
+    assert buttons, f"There is no {label} button among {[button.label for button in app.button]}"
+    buttons[0].click().run()
     return shown(app)
 
 

@@ -271,14 +271,9 @@ def test_the_menu_leads_to_a_fine_tune_that_outlives_its_page_and_a_blind_review
     page.get_by_role("radio", name="your file").click()
     for answer, shown in (("", "Line 1: Message 2 is empty"), ("Ahoy", "In use: aAhoy.jsonl")):
         messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": answer}]
-        file = {
-            "name": f"a{answer}.jsonl",
-            "mimeType": "text/plain",
-            "buffer": json.dumps({"messages": messages}).encode(),
-        }
-        page.locator("input[type=file]").set_input_files(file)
+        upload(page, f"a{answer}.jsonl", json.dumps({"messages": messages}).encode())
         expect(page.get_by_text(shown)).to_be_visible()
-    at_rest(page)
+        at_rest(page)  # until then, the uploader that was emptied is still on the page
     click(page, "Train")
     expect(page.get_by_text("It goes on if you leave")).to_be_visible()
 
