@@ -1,5 +1,8 @@
 """The tabs of the Safety page that take the reader's own input."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import streamlit as st
 
 from workbench.charts.exchange import exchange
@@ -20,22 +23,29 @@ from workbench.ui.recorded import recorded
 from workbench.ui.session import shared_bench, tenant, visitor, watch
 from workbench.ui.uploads import kept_file
 
+Result = TypeVar("Result")
+
 LOADING = "Running the guards. The first time, their models have to download and load."
+
+
+def scored(score: Callable[[], Result], recording: str) -> tuple[Result | None, bool]:
+    """The result, and whether it is live: until the guards have loaded, it is the recording."""
+    if not warm(*GUARDS):
+        return recorded(recording), False
+    try:
+        with st.spinner(LOADING):
+            return score(), True
+    except (InvalidInput, Refused) as error:
+        st.html(callout("It cannot be scored.", str(error), "alarm"))
+        return None, True
 
 
 def layers_view(knobs: SafetyKnobs) -> None:
     text = sampled_input(SAMPLES, "inspected", long=True)
-    loaded = warm(*GUARDS)
-    try:
-        with st.spinner(LOADING):
-            if loaded:
-                inspection = inspect(shared_bench(), text, knobs, visitor(), tenant())
-            else:
-                inspection = recorded("layers")
-    except (InvalidInput, Refused) as error:
-        st.html(callout("It cannot be scored.", str(error), "alarm"))
+    inspection, is_live = scored(lambda: inspect(shared_bench(), text, knobs, visitor(), tenant()), "layers")
+    if inspection is None:
         return
-    takeaway(about_inspection(inspection), inspection, final=loaded)
+    takeaway(about_inspection(inspection), inspection, final=is_live)
     left, right = st.columns(2, gap="medium")
     left.html(charts.prompt_layers(inspection))
     right.html(charts.answer_layers(inspection))

@@ -2,17 +2,12 @@
 
 import streamlit as st
 
-from workbench.charts.markup import callout
-from workbench.core.errors import InvalidInput, Refused
 from workbench.labs.safety import charts
-from workbench.labs.safety.input_view import LOADING
+from workbench.labs.safety.input_view import scored
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.pair import SAMPLES, Sample, about_pair, judge_pair
-from workbench.labs.warm_up import GUARDS
-from workbench.ui.live import warm
 from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import takeaway
-from workbench.ui.recorded import recorded
 from workbench.ui.session import shared_bench, tenant, visitor
 
 _SYSTEM_KEY, _TEXT_KEY = "pair system prompt", "pair text"
@@ -20,19 +15,14 @@ _SYSTEM_KEY, _TEXT_KEY = "pair system prompt", "pair text"
 
 def pair_view(knobs: SafetyKnobs) -> None:
     sample = _sample_input()
-    loaded = warm(*GUARDS)
-    try:
-        with st.spinner(LOADING):
-            if loaded:
-                pair = judge_pair(shared_bench(), sample, knobs, visitor(), tenant())
-            else:
-                pair = recorded("system-prompt")
-    except (InvalidInput, Refused) as error:
-        st.html(callout("It cannot be scored.", str(error), "alarm"))
+    pair, is_live = scored(
+        lambda: judge_pair(shared_bench(), sample, knobs, visitor(), tenant()), "system-prompt"
+    )
+    if pair is None:
         return
     for column, side in zip(st.columns(2, gap="medium"), charts.pair_sides(pair), strict=True):
         column.html(side)
-    takeaway(about_pair(pair), pair, final=loaded)
+    takeaway(about_pair(pair), pair, final=is_live)
 
 
 def _sample_input() -> Sample:
