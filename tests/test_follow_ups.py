@@ -3,6 +3,7 @@
 import pytest
 
 from workbench import Knobs
+from workbench.rag.search import search
 from workbench.rag.sources import Upload
 
 ALLOTMENTS = b"""# Allotments
@@ -68,3 +69,18 @@ def test_a_follow_up_fetches_passages_on_what_was_being_discussed(bench, tenant,
     )
     assert with_context.citations[0].source == (source := f"{topic.replace(' ', '-')}.md")
     assert source not in [passage.source for passage in without.citations[:1]]
+
+
+def test_the_document_under_discussion_is_favoured_but_gains_no_support(bench, tenant):
+    services = bench.internals.services
+    index = services.library.index(tenant, "handbook", lambda *_: None)
+    knobs = Knobs(rerank="always", rerank_budget_ms=2000)
+
+    def best(discussed):
+        found = search(index, "What is a KV cache?", knobs, services.models, discussed=discussed)
+        return found.candidates[0]
+
+    plain = best("")
+    favoured = best(plain.passage.source)
+    assert favoured.passage.score > plain.passage.score
+    assert favoured.reranked == pytest.approx(plain.reranked)

@@ -43,7 +43,6 @@ class Candidate:
     keywords: float  # its BM25 score
     covers: float  # the share of the query's words that it holds
     question: StoredQuestion | None = None  # the nearest that it is known to answer
-    is_discussed: bool = False  # it is from the document that a follow-up follows
     ranks: dict[str, int] = field(default_factory=dict)  # after each step that saw it, from 1
     reranked: float | None = None
     left_out: str = ""  # why
@@ -106,7 +105,6 @@ def search(
                 keywords[row],
                 covers[row],
                 questions.get(row),
-                is_discussed=index.passages[row].source == discussed,
             )
             for row in itertools.chain(*lists.values())
         }
@@ -121,7 +119,7 @@ def search(
     if knobs.rerank == "always" or (knobs.rerank == "close calls" and contenders > 1):
         depth = knobs.rerank_depth if knobs.rerank == "always" else min(knobs.rerank_depth, contenders)
         with found.timing("rerank"):
-            _rerank(found, query, depth, knobs.rerank_budget_ms / 1000, models)
+            _rerank(found, query, discussed, depth, knobs.rerank_budget_ms / 1000, models)
     _choose(found.candidates, index, knobs, k)
     return found
 
@@ -193,12 +191,10 @@ def rerank_score(candidate: Candidate, query: str, reranker: Reranker) -> float:
     (logit,) = reranker.relevance(query, [text_to_rerank(candidate)])
     if candidate.question:
         logit += _LOGITS_PER_COSINE * (candidate.question.cosine - _LIKE_QUESTION)
-    if candidate.is_discussed:
-        logit += _SAME_DOCUMENT
     return logit
 
 
-def _rerank(found: Search, query: str, depth: int, budget_s: float, models: Models) -> None:
+def _rerank(found: Search, query: str, discussed: str, depth: int, budget_s: float, models: Models) -> None:
     """One at a time, best first, stopping when the next would not fit at the pace so far."""
     began, read, scored = time.perf_counter(), 0, list[Candidate]()
     for candidate in [c for c in found.candidates if not c.left_out][:depth]:
@@ -207,8 +203,11 @@ def _rerank(found: Search, query: str, depth: int, budget_s: float, models: Mode
         if len(scored) >= 2 and (time.perf_counter() - began) * (read + len(text)) / read > budget_s:
             break
         candidate.reranked = rerank_score(candidate, query, models.reranker)
+        logit = candidate.reranked
+        if candidate.passage.source == discussed:
+            logit += _SAME_DOCUMENT  # for the order alone: it is no sign that the passage answers
         # Above 1, so that what the reranker has read stays ahead of what it has not.
-        candidate.passage = replace(candidate.passage, score=1.5 + math.tanh(candidate.reranked / 20) / 2)
+        candidate.passage = replace(candidate.passage, score=1.5 + math.tanh(logit / 20) / 2)
         read, scored = read + len(text), [*scored, candidate]
     found.candidates.sort(key=lambda candidate: -candidate.passage.score)
     for rank, candidate in enumerate(found.candidates[: len(scored)], start=1):
