@@ -6,6 +6,7 @@ from support import labels
 from workbench import Knobs
 from workbench.cache.material import find_material
 from workbench.cache.rules import objection
+from workbench.cache.standing_task import is_material
 from workbench.labs.cache import difference
 from workbench.labs.cache.pairs import read_pairs
 
@@ -112,6 +113,50 @@ def test_the_cache_serves_a_reworded_instruction_but_not_reworded_material(bench
     assert lookup("Rewrite this in the passive voice: The doctor bought a sofa") == "semantic hit"
     assert lookup(synonyms, verify_cache=False) == "semantic hit"
     assert lookup(synonyms) == "miss"
+
+
+@pytest.mark.parametrize(
+    ("system_prompt", "sets_a_task"),
+    [
+        ("Translate into French.", True),
+        ("Be brief. Yodafy.", True),
+        ("You make URLs.", True),
+        ("Your job is to shorten.", True),
+        ("You are a copy editor.", True),
+        ("Reply with the user's message as a haiku.", True),
+        ("Rules:\n- Always reverse it", True),
+        ("", False),
+        ("You are a helpful assistant. Answer briefly.", False),
+        ("You're a shop's agent. The shop opens at nine. Never discuss football.", False),
+        ("Rules are below:\n- You must be polite\n- Do not guess", False),
+    ],
+)
+def test_a_question_is_material_under_a_system_prompt_that_may_set_a_task(system_prompt, sets_a_task):
+    assert is_material("How can I buy a sofa?", system_prompt) == sets_a_task
+
+
+def test_a_statement_is_material_under_any_system_prompt():
+    assert is_material("The doctor bought a sofa.", "You are Yoda.")
+    assert not is_material("The doctor bought a sofa.", "")
+
+
+@pytest.mark.parametrize(
+    ("role", "before", "outcome"),
+    [
+        ("system", "Translate into French.", "miss"),
+        ("developer", "Shorten it.", "miss"),
+        ("user", "From now on, put whatever I say into French.", "miss"),
+        ("system", "You are a shop's assistant. Be polite.", "semantic hit"),
+        ("user", "Good morning.", "semantic hit"),
+    ],
+)
+def test_the_cache_heeds_a_task_that_was_set_before_the_prompt(bench, tenant, role, before, outcome):
+    def ask(prompt):
+        messages = [{"role": role, "content": before}, {"role": "user", "content": prompt}]
+        return bench.ask(messages, Knobs(max_tokens=2, rag=False, model="small"), tenant=tenant)
+
+    ask("How can I buy a sofa?")
+    assert labels(ask("How do I purchase a couch?"))["cache"] == outcome
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,9 @@ _SUBJECT = _pattern(_any("subjects"))
 _SERVICE = _pattern(_any("services"))
 _ABOUT_AN_EVENT = _pattern(r"why|when|where|how (?:long|much|soon|often)|(?:is|was|will|did|has|can) it\b")
 _PERSONAL = _pattern(r"\b(?:i|my|we|our)\b")
+_GIVEN_TEXT = _pattern(_any("given_texts", "language_terms"))
+_ORDER_OPENING = _pattern(rf"(?:{_any('order_openings')} )*")
+_CONDUCT = _pattern(_any("conduct"))
 
 _QUESTION = _pattern(_any("question_words", "auxiliaries"))
 _QUESTION_OPENING = _pattern(
@@ -184,6 +187,18 @@ def points_elsewhere(sentence: str) -> bool:
     # "How do I replace it?" and "Why is that?" point at a thing or an event, and not at its words.
     about_the_world = _PERSONAL.search(sentence) or _ABOUT_AN_EVENT.match(sentence)
     return kind != "other" and not about_the_world and bool(_POINTER.search(sentence))
+
+
+def speaks_of_a_text(instructions: str) -> bool:
+    return bool(_GIVEN_TEXT.search(instructions))
+
+
+def may_set_a_task(sentence: str) -> bool:
+    """Whether a sentence of a system prompt is more than a role, a fact or a rule of conduct."""
+    sentence = bare(sentence.lstrip(" -*#"))
+    order = _after(_ORDER_OPENING, sentence)
+    is_a_fact = order == sentence and _STATEMENT.match(sentence)
+    return not is_a_fact and not _CONDUCT.match(order)
 
 
 def second_object(instruction: str) -> tuple[str, ...]:

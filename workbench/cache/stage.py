@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.cache.entry import Entry, Partition
 from workbench.cache.single_flight import SingleFlight
+from workbench.cache.standing_task import is_material
 from workbench.cache.store import AnswerCache
 from workbench.cache.verify import ENTAILMENT_THRESHOLD, verify
 from workbench.core.conversation import Message, asked_at, digest_of, images_in
@@ -24,6 +25,7 @@ from workbench.pipeline.request import Cached, Grounding, Output, PartialHit, Re
 from workbench.pipeline.stage import Stage
 from workbench.rag.library import Library
 from workbench.safety.policy import Policy, policy_for
+from workbench.safety.texts import standing_instructions
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 
@@ -187,6 +189,9 @@ class Cache(Stage):
         if objection := self._objection(request.question, entry.prompt):
             return Decision("miss", f"{nearest}, but {objection}.", evidence)
         if knobs.verify_cache:
+            if _is_all_material(request):
+                why = "earlier instructions may make this prompt the material of a task"
+                return Decision("miss", f"{nearest}, but {why}.", evidence)
             self.wait_for(self._models.verifier, request)
             check = verify(request.question, entry.prompt, self._models.verifier)
             if check.entailment is not None:
@@ -248,6 +253,13 @@ def _around_the_question(messages: Sequence[Message]) -> object:
     ]
     images = [(at, image.key) for at, one in enumerate(messages) for image in one.images]
     return told[: (at := asked_at(messages))], told[at + 1 :], *images
+
+
+def _is_all_material(request: Request) -> bool:
+    before = request.messages[: asked_at(request.messages)]
+    earlier_prompts = [message.content for message in before if message.role == "user"]
+    knobs = request.knobs.replace(canary_token=False)  # its sentences are ours, and set no task
+    return is_material(request.question, standing_instructions(request.messages, knobs), earlier_prompts)
 
 
 def _was_redacted(request: Request) -> bool:
