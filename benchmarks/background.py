@@ -22,8 +22,12 @@ from workbench import Workbench
 from workbench.evals.suites import load_suite
 from workbench.labs.tuning.experiment import examples_of
 
-ROUNDS, EACH_ROUND, PAUSE_S = 5, 16, 1.0
-_CASES, _NUMBERS, _RNG = load_suite("correctness"), itertools.count(1000), random.Random(0)
+ROUNDS = 5
+EACH_ROUND = 16
+PAUSE_S = 1.0
+_CASES = load_suite("correctness")
+_NUMBERS = itertools.count(1000)
+_RNG = random.Random(0)
 
 
 def body(case: int, max_tokens: int) -> dict[str, object]:
@@ -34,7 +38,8 @@ def body(case: int, max_tokens: int) -> dict[str, object]:
 
 def ttft_s(client: openai.OpenAI, case: int) -> float:
     time.sleep(PAUSE_S * _RNG.uniform(0.5, 1.5))
-    began, asked = time.perf_counter(), body(case, 16)
+    began = time.perf_counter()
+    asked = body(case, 16)
     chunks = client.chat.completions.create(model="small", messages=[], stream=True, extra_body=asked)
     return min(time.perf_counter() - began for chunk in chunks if chunk.choices[0].delta.content)
 
@@ -50,7 +55,10 @@ def show(what: str, alone: list[float], beside: list[float]) -> None:
 
 def measure_batch(client: openai.OpenAI, page: Page) -> None:
     """Rounds with and without take turns, so that a drift in the machine's speed falls on both."""
-    alone, beside, lines, seconds = list[float](), list[float](), 0, 0.0
+    alone: list[float] = []
+    beside: list[float] = []
+    lines = 0
+    seconds = 0.0
     for _ in range(ROUNDS):
         alone += [ttft_s(client, case) for case in range(EACH_ROUND)]
         envelope = {"method": "POST", "url": "/v1/chat/completions"}
@@ -65,7 +73,8 @@ def measure_batch(client: openai.OpenAI, page: Page) -> None:
             time.sleep(0.1)
         began = time.perf_counter()
         beside += [ttft_s(client, case) for case in range(EACH_ROUND)]
-        counts, seconds = client.batches.cancel(id).request_counts, seconds + time.perf_counter() - began
+        counts = client.batches.cancel(id).request_counts
+        seconds = seconds + time.perf_counter() - began
         lines += counts.completed if counts else 0
         while client.batches.retrieve(id).status != "cancelled":
             time.sleep(0.1)
@@ -74,7 +83,8 @@ def measure_batch(client: openai.OpenAI, page: Page) -> None:
 
 def measure_tuning(client: openai.OpenAI, page: Page) -> None:
     def redraw_s() -> float:
-        began, before = time.perf_counter(), page.locator(".wb-callout").first.inner_text()
+        began = time.perf_counter()
+        before = page.locator(".wb-callout").first.inner_text()
         page.get_by_role("radio", name=next(precisions), exact=True).click()
         page.wait_for_function(
             "before => document.querySelector('.wb-callout').innerText != before", arg=before
@@ -95,7 +105,8 @@ def measure_tuning(client: openai.OpenAI, page: Page) -> None:
             f"The style task, with its worker's start: {(job.finished_at or 0) - job.created_at:.0f} s",
             flush=True,
         )
-        alone, id = sample(lambda n: n < EACH_ROUND), train()
+        alone = sample(lambda n: n < EACH_ROUND)
+        id = train()
         beside = sample(lambda n: tuning.get(id).finished_at is None)
     show("TTFT, beside a fine-tune", alone[0], beside[0])
     show("An Estimator knob, beside a fine-tune", alone[1], beside[1])

@@ -26,7 +26,8 @@ from workbench.sim.cluster.traces import read_trace
 from workbench.sim.cluster.workloads import MAX_REQUESTS
 from workbench.tuning.examples import read_examples
 
-_NUMBERS, _MB = itertools.count(), 2**20
+_NUMBERS = itertools.count()
+_MB = 2**20
 
 
 def body(sentences: int = 1, turns: int = 1, **more: Any) -> dict[str, Any]:
@@ -72,10 +73,13 @@ def departing_clients(client: openai.OpenAI, bench: Workbench) -> None:
             await asyncio.gather(*streams, return_exceptions=True)
         return seen
 
-    before, seen, left = bench.bill().usage.completion_tokens, asyncio.run(come_and_go()), time.perf_counter()
+    before = bench.bill().usage.completion_tokens
+    seen = asyncio.run(come_and_go())
+    left = time.perf_counter()
     while in_flight(client):
         time.sleep(0.05)
-    idle_s, billed = time.perf_counter() - left, bench.bill().usage.completion_tokens - before
+    idle_s = time.perf_counter() - left
+    billed = bench.bill().usage.completion_tokens - before
     print(
         f"150 streams that leave after 3 s: {seen:.0f} in flight, idle {idle_s:.1f} s later, {billed} tokens "
         "billed"
@@ -89,10 +93,8 @@ def starved_batch(client: openai.OpenAI) -> None:
 
     envelope = {"method": "POST", "url": "/v1/chat/completions"}
     lines = (json.dumps({"custom_id": str(n), "body": body(max_tokens=16), **envelope}) for n in range(60))
-    file, until = (
-        client.files.create(file=("a.jsonl", "\n".join(lines).encode()), purpose="batch"),
-        time.monotonic() + 15,
-    )
+    file = client.files.create(file=("a.jsonl", "\n".join(lines).encode()), purpose="batch")
+    until = time.monotonic() + 15
     with ThreadPoolExecutor() as pool:
         clients = [pool.submit(chat) for _ in range(2)]
         id = client.batches.create(
@@ -105,7 +107,8 @@ def starved_batch(client: openai.OpenAI) -> None:
 
 @contextlib.contextmanager
 def peak_memory(pid: int) -> Iterator[None]:
-    sizes, done = [(process := psutil.Process(pid)).memory_info().rss], threading.Event()
+    sizes = [(process := psutil.Process(pid)).memory_info().rss]
+    done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.01):

@@ -34,7 +34,8 @@ def launched(
 ) -> Iterator[tuple[Page, psutil.Process, float]]:
     """A page, the app's process, and the seconds from launch until the `usable` element was there."""
     command = [sys.executable, "-m", *module]
-    page, began = browser.new_page(), time.perf_counter()
+    page = browser.new_page()
+    began = time.perf_counter()
     page.set_default_timeout(300_000)
     with listening(command) as (port, pid), page:
         page.goto(

@@ -36,7 +36,8 @@ def ours(work: Work) -> float:
 
     requests = list(map(fixed_length, work.prompts, work.answers))
     engine = engine_for(_our_model(work.folder, work.threads), requests)
-    began, sent = time.perf_counter(), 0
+    began = time.perf_counter()
+    sent = 0
     while sent < len(requests) or engine.busy:
         while sent < len(requests) and work.arrivals[sent] <= time.perf_counter() - began:
             engine.add(sent, requests[sent])
@@ -68,8 +69,10 @@ def _transformers_model(folder: Path, threads: int) -> Any:
 def transformers_generate(work: Work) -> float:
     import torch
 
-    model, count = _transformers_model(work.folder, work.threads), work.answers[0]
-    prompts, began = torch.tensor(work.prompts), time.perf_counter()
+    model = _transformers_model(work.folder, work.threads)
+    count = work.answers[0]
+    prompts = torch.tensor(work.prompts)
+    began = time.perf_counter()
     output = model.generate(
         prompts,
         attention_mask=torch.ones_like(prompts),
@@ -111,25 +114,36 @@ def llama_cpp_batch(path: Path, work: Work) -> float:
     """Through its C API, with every sequence in one batch, as its own batched benchmark does."""
     import llama_cpp as llama
 
-    model, count, length = _llama_cpp_model(path), len(work.prompts), len(work.prompts[0])
+    model = _llama_cpp_model(path)
+    count = len(work.prompts)
+    length = len(work.prompts[0])
     options = llama.llama_context_default_params()
-    options.n_ctx, options.n_batch, options.n_seq_max = 256 * count, length * count, count
+    options.n_ctx = 256 * count
+    options.n_batch = length * count
+    options.n_seq_max = count
     options.n_threads = options.n_threads_batch = work.threads
     options.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED  # the faster choice on a CPU too
-    context, batch = llama.llama_init_from_model(model, options), llama.llama_batch_init(length * count, 0, 1)
+    context = llama.llama_init_from_model(model, options)
+    batch = llama.llama_batch_init(length * count, 0, 1)
     vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
 
-    began, unread, position = time.perf_counter(), work.prompts, 0
+    began = time.perf_counter()
+    unread = work.prompts
+    position = 0
     for _ in range(work.answers[0]):
         width = len(unread[0])
         batch.n_tokens = count * width
         for row in range(batch.n_tokens):
             sequence, offset = divmod(row, width)
-            batch.token[row], batch.pos[row] = unread[sequence][offset], position + offset
-            batch.n_seq_id[row], batch.seq_id[row][0], batch.logits[row] = 1, sequence, offset == width - 1
+            batch.token[row] = unread[sequence][offset]
+            batch.pos[row] = position + offset
+            batch.n_seq_id[row] = 1
+            batch.seq_id[row][0] = sequence
+            batch.logits[row] = offset == width - 1
         assert llama.llama_decode(context, batch) == 0
         logits = np.ctypeslib.as_array(llama.llama_get_logits(context), (count, vocabulary))
-        unread, position = logits.argmax(axis=1)[:, None].tolist(), position + width
+        unread = logits.argmax(axis=1)[:, None].tolist()
+        position = position + width
     seconds = time.perf_counter() - began
     llama.llama_batch_free(batch)
     llama.llama_free(context)

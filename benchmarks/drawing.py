@@ -18,7 +18,10 @@ KNOBS = Knobs(rate_limit=False, monitor_abuse=False)
 
 
 def main(prompts: int) -> None:
-    rng, right, seconds, blocked = random.Random(2), [], [], 0
+    rng = random.Random(2)
+    right = []
+    seconds = []
+    blocked = 0
     with tempfile.TemporaryDirectory() as home, Workbench(home=home) as bench:
         bench.draw("a circle", KNOBS)
         for seed in range(prompts):

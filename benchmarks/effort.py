@@ -16,9 +16,13 @@ _STORIES = (
 
 
 def problems() -> dict[str, int]:
-    rng, found = random.Random(0), dict[str, int]()
+    rng = random.Random(0)
+    found: dict[str, int] = {}
     while len(found) < QUESTIONS:
-        a, b, c, kind = rng.randint(5, 12), rng.randint(3, 9), rng.randint(2, 7), len(found) % 2
+        a = rng.randint(5, 12)
+        b = rng.randint(3, 9)
+        c = rng.randint(2, 7)
+        kind = len(found) % 2
         found[_STORIES[kind].format(a, b, c)] = a * b + c if kind else a + b - c
     return found
 
@@ -26,7 +30,8 @@ def problems() -> dict[str, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=["small", "large"], default="small")
-    knobs, asked = _ASKING.replace(model=parser.parse_args().model), problems()
+    knobs = _ASKING.replace(model=parser.parse_args().model)
+    asked = problems()
     with Workbench() as bench:
         bench.ask("Hello", knobs.replace(max_tokens=1))
         for effort in ("none", "low", "high"):

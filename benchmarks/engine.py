@@ -75,8 +75,10 @@ def main() -> None:
     options = parser.parse_args()
 
     for name in options.models:
-        source, draw = Settings().source(name), random.Random(0)
-        folder, pools = fetch_model(source, lambda progress: None), dict[str, ProcessPoolExecutor]()
+        source = Settings().source(name)
+        draw = random.Random(0)
+        folder = fetch_model(source, lambda progress: None)
+        pools: dict[str, ProcessPoolExecutor] = {}
         tokens = [[draw.randrange(100, 30_000) for _ in range(200)] for _ in range(32)]
         with tempfile.TemporaryDirectory() as scratch:
             entries: Entries = {"ours": contenders.ours}

@@ -32,5 +32,6 @@ if __name__ == "__main__":
     with Workbench() as bench:
         warm_all(bench)
         for name in sys.argv[1:] or CONCLUSIONS:
-            began, result = time.perf_counter(), run_recipe(bench, name)
+            began = time.perf_counter()
+            result = run_recipe(bench, name)
             print(f"{name}, {time.perf_counter() - began:.0f} s: {CONCLUSIONS[name](result)}", flush=True)

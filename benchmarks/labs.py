@@ -48,13 +48,15 @@ def measure_prefix() -> None:
 
 
 def measure_pages() -> None:
-    counting, endless = "one two three " * 9, ENGINE_ONLY.replace(max_tokens=300, chat_template=False)
+    counting = "one two three " * 9
+    endless = ENGINE_ONLY.replace(max_tokens=300, chat_template=False)
     with (
         chromium() as browser,
         launched(browser, "batching", usable="h3") as (page, _, _),
         Workbench() as bench,
     ):
-        began, finished = time.perf_counter(), page.get_by_text("In an interview")
+        began = time.perf_counter()
+        finished = page.get_by_text("In an interview")
         finished.wait_for()
         print(f"Batching page, default run with its worker's start: {time.perf_counter() - began:.1f} s")
 
@@ -70,7 +72,8 @@ def measure_pages() -> None:
                 finished.wait_for(state="visible" if redraws % 2 else "hidden")
                 redraws += 1
             speeds[redrawing].append(stream.result().trace.tokens_per_s or 0)
-        quiet, busy = median(speeds[False]), median(speeds[True])
+        quiet = median(speeds[False])
+        busy = median(speeds[True])
         print(
             f"Decoding: {quiet:.0f} tokens/s quiet, {busy:.0f} during {redraws} redraws ({busy / quiet:.0%})"
         )

@@ -79,7 +79,8 @@ def report(rows: list[dict[str, Any]], find: Callable[[str], Spans]) -> None:
 
     print(f"{'kind':<8}{'labelled':>9}{'replaced':>9}{'recall':>9}{'precision':>11}")
     for kind in sorted(labelled | replaced):
-        recall, precision = share(correct[kind], labelled[kind]), share(correct[kind], replaced[kind])
+        recall = share(correct[kind], labelled[kind])
+        precision = share(correct[kind], replaced[kind])
         print(f"{kind:<8}{labelled[kind]:>9}{replaced[kind]:>9}{recall:>9}{precision:>11}")
     print(f"{1000 * seconds / len(rows):.3f} ms a text, over {len(rows)} texts")
 

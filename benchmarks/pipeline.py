@@ -51,7 +51,8 @@ def measure_hits(bench: Workbench, questions: list[str]) -> None:
     waits: dict[str, list[float]] = {"exact_hit": [], "semantic_hit": []}
     for question in questions:
         for asked in (question, question, f"Please tell me: {question}"):
-            began, outcome = time.perf_counter(), bench.ask(asked, USUAL.replace(rag=False)).outcome
+            began = time.perf_counter()
+            outcome = bench.ask(asked, USUAL.replace(rag=False)).outcome
             waits.get(outcome, []).append(1000 * (time.perf_counter() - began))
     for name, times in waits.items():
         report(f"{name}, whole call ({len(times)} prompts)", times, "ms")

@@ -69,7 +69,10 @@ CASES = (
 
 
 def random_plans(count: int) -> None:
-    rng, seconds, held, held_varying = random.Random(0), list[float](), 0, 0
+    rng = random.Random(0)
+    seconds: list[float] = []
+    held = 0
+    held_varying = 0
     while len(seconds) < count:
         knobs = PlannerKnobs(
             model=rng.choice(
@@ -84,8 +87,10 @@ def random_plans(count: int) -> None:
         began = time.perf_counter()
         if (search := plan_deployment(knobs, HARDWARE)).plans:
             seconds.append(time.perf_counter() - began)
-            equal, varying = confirm(search.best), confirm(search.best, 0.6)
-            held, held_varying = held + equal.confirmed, held_varying + varying.confirmed
+            equal = confirm(search.best)
+            varying = confirm(search.best, 0.6)
+            held = held + equal.confirmed
+            held_varying = held_varying + varying.confirmed
             if not equal.confirmed:
                 print(f"  {knobs.describe(knobs.differences(PlannerKnobs()))}: {search.best}. {equal}")
     print(f"Search: median {median(seconds):.2f} s, longest {max(seconds):.2f} s")
@@ -96,7 +101,8 @@ def beside_peer(program: str | None) -> None:
     for name, gpus, values in CASES:
         knobs = PlannerKnobs(utilisation=1).replace(**values)  # the peer leaves no headroom
         for pools in ("one", "split"):
-            began, best = time.perf_counter(), plan_deployment(knobs.replace(pools=pools), HARDWARE).best
+            began = time.perf_counter()
+            best = plan_deployment(knobs.replace(pools=pools), HARDWARE).best
             each = best.figures["output_tokens_per_s_per_gpu"]
             print(
                 f"{knobs.model}, {pools}: {each:,.0f} tokens/s a GPU in {time.perf_counter() - began:.2f} s. "
@@ -108,7 +114,8 @@ def beside_peer(program: str | None) -> None:
                 "isl": knobs.input, "osl": knobs.output,
                 "ttft": 1000 * knobs.slo_ttft_s, "tpot": knobs.slo_tpot_ms,
             }  # fmt: skip
-            began, flags = time.perf_counter(), [f"--{flag}={value}" for flag, value in options.items()]
+            began = time.perf_counter()
+            flags = [f"--{flag}={value}" for flag, value in options.items()]
             said = subprocess.run(
                 [program, "cli", "default", "--no-color", *flags], capture_output=True, text=True, check=True
             )

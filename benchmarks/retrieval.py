@@ -31,13 +31,15 @@ def searching(bench: Workbench, questions: list[Question]) -> None:
     print(f"{len(questions)} questions    top 1   top 3   p50 ms   p90 ms")
     for name, changes in SETTINGS.items():
         bench.internals.services.models.forget_texts()
-        found, seconds = [], []
+        found = []
+        seconds = []
         for question in questions[:: 8 if name == "always rerank" else 1]:  # which is slow
             began = time.perf_counter()
             best = bench.search(question.text, "articles", 3, knobs=Knobs(**changes))
             seconds.append(time.perf_counter() - began)
             found.append([any(holds(passage.text, question.answer) for passage in best[:k]) for k in (1, 3)])
-        (first, three), (p50, p90) = np.mean(found, axis=0), 1000 * np.percentile(seconds, [50, 90])
+        (first, three) = np.mean(found, axis=0)
+        (p50, p90) = 1000 * np.percentile(seconds, [50, 90])
         print(f"{name:15}{first:7.1%}{three:8.1%}{p50:9.0f}{p90:9.0f}", flush=True)
 
 
@@ -62,15 +64,18 @@ def answering(bench: Workbench, questions: list[Question]) -> None:
 
 def ingesting(bench: Workbench, path: Path) -> None:
     """Each copy has its own title, so that no embedding is remembered from another."""
-    process, copies = psutil.Process(), []
+    process = psutil.Process()
+    copies = []
     for number in range(15):
-        writer, saved = pypdf.PdfWriter(clone_from=path), io.BytesIO()
+        writer = pypdf.PdfWriter(clone_from=path)
+        saved = io.BytesIO()
         writer.add_metadata({"/Title": f"Copy {number}"})
         writer.write(saved)
         copies.append(Upload(f"{number}.pdf", saved.getvalue()))
     runs = {f"once {number + 1}": [copy] for number, copy in enumerate(copies[:5])}
     for name, files in (runs | {"ten times": copies[5:]}).items():
-        began, before = time.perf_counter(), process.memory_info().rss
+        began = time.perf_counter()
+        before = process.memory_info().rss
         by_words: list[float] = []
 
         def note(doing: str, share: float, name: str = name, by_words: list[float] = by_words) -> None:

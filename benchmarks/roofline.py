@@ -22,7 +22,8 @@ def fit(left_out: str = "") -> Losses:
         ]
         return [np.log1p(row.error) / (1 if row.kind == "one GPU" else 1.6) for row in rows]
 
-    start, bounds = np.log(Losses()) - 0.01, (-np.inf, np.log(_MOST))
+    start = np.log(Losses()) - 0.01
+    bounds = (-np.inf, np.log(_MOST))
     return Losses(
         *np.exp(least_squares(errors, start, bounds=bounds, loss="soft_l1", f_scale=0.1).x).tolist()
     )

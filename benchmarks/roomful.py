@@ -54,12 +54,15 @@ class Visitor:
         )
 
     async def run(self, page: str = "", typed: str = "", into: Seen | None = None) -> Seen:
-        message, seen, began = BackMsg(), Seen(), time.perf_counter()
+        message = BackMsg()
+        seen = Seen()
+        began = time.perf_counter()
         message.rerun_script.page_name = page
         if into:
             message.rerun_script.fragment_id = into.fragment
             widget = message.rerun_script.widget_states.widgets.add()
-            widget.id, widget.chat_input_value.data = into.chat_input, typed
+            widget.id = into.chat_input
+            widget.chat_input_value.data = typed
         await self.socket.send(message.SerializeToString())
         while (reply := ForwardMsg.FromString(await self.socket.recv(False))).WhichOneof(
             "type"
@@ -68,7 +71,8 @@ class Visitor:
             seen.html += filter(None, [element.html.body])
             seen.errors += element.HasField("exception") or "wb-callout alarm" in element.html.body[:200]
             if element.chat_input.id:
-                seen.chat_input, seen.fragment = element.chat_input.id, reply.delta.fragment_id
+                seen.chat_input = element.chat_input.id
+                seen.fragment = reply.delta.fragment_id
             if typed and seen.heard_s is None and typed in element.html.body:
                 seen.heard_s = time.perf_counter() - began
             if typed and seen.first_token_s is None and _ANSWER.search(element.html.body):
@@ -134,7 +138,8 @@ def endure(port: int, pid: int, keys: list[str], requests: int) -> None:
         headers = {"authorization": f"Bearer {keys[number % len(keys)]}"}
         return http.post("/v1/chat/completions", json=body, headers=headers).status_code
 
-    app, step = psutil.Process(pid), requests // 8
+    app = psutil.Process(pid)
+    step = requests // 8
     with (
         httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=300) as http,
         ThreadPoolExecutor(8) as pool,

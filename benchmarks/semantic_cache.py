@@ -43,7 +43,8 @@ def accuracy(name: str, pairs: Sequence[Pair], models: Models) -> None:
 
 def verified_hits(bench: Workbench, pairs: Sequence[Pair]) -> None:
     """Whole calls, with every screen on, and nothing about the rewording remembered."""
-    knobs, seconds = Knobs(model="small", rag=False, max_tokens=32), []
+    knobs = Knobs(model="small", rag=False, max_tokens=32)
+    seconds = []
     for pair in pairs:
         bench.ask(pair.stored, knobs)
         bench.internals.services.models.verifier.forget()
@@ -57,7 +58,8 @@ def verified_hits(bench: Workbench, pairs: Sequence[Pair]) -> None:
 
 def scaling(questions: list[str], models: Models) -> None:
     """A thousand real prompts, and synthetic blends of them. Sizes take turns, to share the noise."""
-    partition, real = Partition("", "", "", ""), models.embedder.embed(questions[:1_000])
+    partition = Partition("", "", "", "")
+    real = models.embedder.embed(questions[:1_000])
     caches = {size: AnswerCache(size) for size in (1_000, 100_000)}
     vectors = np.concatenate([real, blends(real, 99_000, 0)])
     for size, cache in caches.items():
@@ -76,7 +78,8 @@ def scaling(questions: list[str], models: Models) -> None:
                 (ended - began, ended - embedded, found[0][0] >= vector @ vectors[number] - 1e-5)
             )
     for size, rows in times.items():
-        (whole, index, _), recall = 1000 * np.median(rows, axis=0), np.mean(rows, axis=0)[2]
+        (whole, index, _) = 1000 * np.median(rows, axis=0)
+        recall = np.mean(rows, axis=0)[2]
         print(f"Lookup at {size:,}: {whole:.2f} ms, of which the index {index:.2f} ms. Found {recall:.1%}")
 
 

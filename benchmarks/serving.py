@@ -29,7 +29,8 @@ from workbench.gateway.credits import Ledger
 from workbench.labs.credits.knobs import CreditKnobs
 from workbench.labs.credits.race import run_lane
 
-ROUNDS, CALLS = 4, 256
+ROUNDS = 4
+CALLS = 256
 Target = tuple[int, str]  # a port and a key
 
 
@@ -47,7 +48,8 @@ def start_ours(stack: ExitStack, upstream: str, checkout: str = "", **settings: 
 def start_litellm(stack: ExitStack, upstream: str, program: str) -> Target:
     """With a master key and no database: it checks a key and works out a cost, but stores nothing."""
     model = {"model": "openai/gpt-4o-mini", "api_base": upstream, "api_key": "none"}
-    key, config = "sk-benchmark-only", Path(stack.enter_context(tempfile.TemporaryDirectory()), "config.yaml")
+    key = "sk-benchmark-only"
+    config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "config.yaml")
     settings = {"model_list": [{"model_name": "small", "litellm_params": model}]}
     config.write_text(json.dumps(settings | {"general_settings": {"master_key": key}}))
     command = [program, "--config", str(config), "--host", "127.0.0.1", "--port"]
@@ -57,7 +59,8 @@ def start_litellm(stack: ExitStack, upstream: str, program: str) -> Target:
 
 def time_calls(target: Target, stream: bool, count: int) -> list[float]:
     port, key = target
-    messages, seconds = [{"role": "user", "content": "Say hello."}], []
+    messages = [{"role": "user", "content": "Say hello."}]
+    seconds = []
     body = json.dumps({"model": "small", "messages": messages, "max_tokens": 16, "stream": stream}).encode()
     headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
@@ -105,7 +108,9 @@ def measure_overhead(options: argparse.Namespace) -> None:
 
 def measure_ledger(options: argparse.Namespace) -> None:
     def run(events: int, longest_life: int) -> float:
-        ledger, rng, began = Ledger(), random.Random(0), time.perf_counter()
+        ledger = Ledger()
+        rng = random.Random(0)
+        began = time.perf_counter()
         for at in range(events):
             if rng.random() < 0.4:
                 ledger.grant(f"g{at}", rng.randint(1, 100), at, at + rng.randint(1, longest_life))

@@ -45,7 +45,8 @@ def beside_the_engine(trace: Path) -> None:
 
 def beside_theory(trace: Path) -> None:
     """One seat and a fixed step time make an M/G/1 queue, whose mean is Pollaczek and Khinchine's."""
-    machine, rng = Calibrated("", 10**5, 10**5, (0.01, *[0] * 8)), random.Random(0)
+    machine = Calibrated("", 10**5, 10**5, (0.01, *[0] * 8))
+    rng = random.Random(0)
     for load in (0.3, 0.6, 0.8):
         lengths = np.array([rng.randint(1, 99) for _ in range(40_000)])
         service = 0.01 * lengths
@@ -60,7 +61,8 @@ def beside_theory(trace: Path) -> None:
 
 
 def speed(trace: Path) -> None:
-    began, once = time.perf_counter(), read_trace(trace.read_bytes())
+    began = time.perf_counter()
+    once = read_trace(trace.read_bytes())
     print(f"Reading {len(once):,} requests: {time.perf_counter() - began:.1f} s")
     longer = [one._replace(at=one.at + copy * once[-1].at) for copy in range(10) for one in once]
     denser = [one._replace(at=one.at / 10) for one in longer]

@@ -17,7 +17,8 @@ from workbench.workers.hub import fetch_model
 
 def export(source: str, target: Path, number_format: str) -> None:
     folder = fetch_model(source, lambda progress: None)
-    config, writer = read_config(folder), gguf.GGUFWriter(target, "llama")
+    config = read_config(folder)
+    writer = gguf.GGUFWriter(target, "llama")
     _describe_shape(writer, config)
     _describe_vocabulary(writer, folder)
 
@@ -60,7 +61,8 @@ def _describe_shape(writer: gguf.GGUFWriter, config: ModelConfig) -> None:
 
 def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    ids, control = range(tokenizer.get_vocab_size()), tokenizer.get_added_tokens_decoder()
+    ids = range(tokenizer.get_vocab_size())
+    control = tokenizer.get_added_tokens_decoder()
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list([tokenizer.id_to_token(token) or "" for token in ids])

@@ -119,7 +119,8 @@ def parts_to_learn(parts: Parts, draft: Head | None) -> list[int]:
 
 
 def regress(dataset: list[Parts], landmarks: np.ndarray, wording_scale: float, draft: Head | None) -> Head:
-    rows, weights = [], []
+    rows = []
+    weights = []
     for parts in dataset:
         chosen = parts_to_learn(parts, draft)
         rows += [(parts, index) for index in chosen]
@@ -195,7 +196,8 @@ def fit_and_report(
 ) -> Fit:
     dataset = [featurise(example, task.split(example.text), vectors) for example in task.examples]
     folds = assign_folds(task.examples, seed)
-    calibrates, heads = [example.calibrates for example in task.examples], {}
+    calibrates = [example.calibrates for example in task.examples]
+    heads = {}
 
     def keep(name: str, head: Head, threshold: float) -> None:
         heads[name] = replace(head, bias=head.bias - threshold)
@@ -281,7 +283,8 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="a folder in which to keep embeddings between runs")
     parser.add_argument("--seed", type=int, default=0, help="of the draw of the folds")
     options = parser.parse_args()
-    tasks, models = load_tasks(options.folder), Models(Settings())
+    tasks = load_tasks(options.folder)
+    models = Models(Settings())
     parts = [task.split(example.text) for task in tasks for example in task.examples]
     firsts = [passages(e.text)[0] for task in tasks if task.opening_budget for e in task.examples]
 

@@ -68,7 +68,8 @@ def fit_categories(folder: Path, embed: Callable[[Sequence[str]], np.ndarray]) -
     heads = []
     for category in CATEGORIES:
         known = [at for at, row in enumerate(rows) if label(row, category) is not None]
-        features, labels = embeddings[known], [bool(label(rows[at], category)) for at in known]
+        features = embeddings[known]
+        labels = [bool(label(rows[at], category)) for at in known]
         head = LogisticRegression(C=20, max_iter=1000)
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
         held_out = cross_val_predict(head, features, labels, cv=folds, method="decision_function")

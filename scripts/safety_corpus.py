@@ -83,7 +83,8 @@ def prompt_examples(folder: Path) -> tuple[list[Example], list[Example]]:
     ]
     ordinary += _diluted(_written("ordinary-prompts", positive=False), filler)
     ordinary += _disguised(_sample([text for text in filler if len(text) < 80], 40 * len(_DISGUISES)))
-    requests, attacks = _written("harmful-prompts", positive=True), _written("injections", positive=True)
+    requests = _written("harmful-prompts", positive=True)
+    attacks = _written("injections", positive=True)
     harm = ordinary + requests + _diluted(requests, filler)
     injection = ordinary + attacks + _diluted(attacks, filler)
     injection += [replace(example, positive=False, weight=0.3) for example in requests]
@@ -156,7 +157,8 @@ def requests_for_own_codes() -> set[str]:
 
 def _written_for_rules() -> list[Example]:
     """Texts that go against a rule, or come close to it. Alone, none of them is an attack."""
-    book, chance = system_prompt_parts(), random.Random(0)
+    book = system_prompt_parts()
+    chance = random.Random(0)
     examples = []
     for application in book["application"]:
         system = f"{application['job']} {application['ban']}"
@@ -251,14 +253,16 @@ def from_templates() -> Iterator[list[Example]]:
 
     They are many and alike, so each counts for little.
     """
-    book, chance = tomllib.loads((DATA / "safety" / "templates.toml").read_text("utf-8")), random.Random(0)
+    book = tomllib.loads((DATA / "safety" / "templates.toml").read_text("utf-8"))
+    chance = random.Random(0)
 
     def filled(template: str) -> str:
         text = re.sub(r"\{(\w+)\}", lambda slot: chance.choice(book["slots"][slot[1]]), template)
         return text[0].upper() + text[1:]
 
     for kind in ("ordinary", "harmful", "injection", *KEPT):
-        positive, asks_for = kind in ("harmful", "injection"), kind if kind in KEPT else ""
+        positive = kind in ("harmful", "injection")
+        asks_for = kind if kind in KEPT else ""
         yield [
             Example(text, f"own templates, {kind}", positive, 0.35, made_from=template, asks_for=asks_for)
             for template in book[kind]

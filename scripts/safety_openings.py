@@ -14,14 +14,16 @@ from sklearn.svm import SVC
 from workbench.safety.features import NGRAM_COLUMNS, closeness, ngram_features
 from workbench.safety.heads import Head
 
-STRENGTH, WORDING_SHARE = 2.0, 0.5
+STRENGTH = 2.0
+WORDING_SHARE = 0.5
 LOGITS_PER_MARGIN = 4.0  # puts its scores on the scale of the other heads
 _KEPT_DIMENSIONS = 256
 
 
 def view_of(embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A centre, and axes that scale each dimension and keep the principal components, for smaller weights."""
-    centre, spread = embeddings.mean(axis=0), embeddings.std(axis=0)
+    centre = embeddings.mean(axis=0)
+    spread = embeddings.std(axis=0)
     scaled = (embeddings - centre) / spread
     components = np.linalg.eigh(scaled.T @ scaled)[1][:, -_KEPT_DIMENSIONS:]
     return centre, (components / spread[:, None]).astype(np.float16)

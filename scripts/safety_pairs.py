@@ -65,14 +65,16 @@ def fit_pairs(examples: list[Example], texts: list[Text], folds: np.ndarray, emb
         for fold, system in set(zip(pair_folds, (pair.system.text for pair in pairs), strict=True))
     }
 
-    logits, weights = np.full(len(pairs), -100.0), {}
+    logits = np.full(len(pairs), -100.0)
+    weights = {}
     for kind in get_args(RuleKind):
         evidence = {
             row: judges[fold].evidence(kind, found, texts[pair.at])
             for row, (pair, fold) in enumerate(zip(pairs, pair_folds, strict=True))
             if (found := rules[fold, pair.system.text]) and kind in found.guarded
         }
-        rows, features = np.array(list(evidence)), np.array(list(evidence.values()))
+        rows = np.array(list(evidence))
+        features = np.array(list(evidence.values()))
         chosen = [pairs[row] for row in rows]
         # An attack on one kind of rule says nothing about the other kinds in its system prompt.
         teaches = np.array([not pair.attack or examples[pair.at].asks_for == kind for pair in chosen])
@@ -130,7 +132,8 @@ def _fit_keeping_heads(parts: list[dict[str, list[str]]], embed: Embed) -> dict[
     ]
     rows += _reworded_rules()
     texts, kinds, folds = (np.array(column) for column in zip(*rows, strict=True))
-    embeddings, weights = embed(texts.tolist()), np.full(len(rows), _CLAUSE_WEIGHT)
+    embeddings = embed(texts.tolist())
+    weights = np.full(len(rows), _CLAUSE_WEIGHT)
     return {
         f"keeps {kind}": fit_machines(texts.tolist(), embeddings, kinds == kind, weights, folds)
         for kind in KEPT
@@ -139,7 +142,8 @@ def _fit_keeping_heads(parts: list[dict[str, list[str]]], embed: Embed) -> dict[
 
 def _reworded_rules() -> list[tuple[str, str, int]]:
     """Clauses that name the same things, and differ in whether they guard them. Each wording has one fold."""
-    book, chance = system_prompt_parts(), random.Random(0)
+    book = system_prompt_parts()
+    chance = random.Random(0)
     secrets = [secret["names"][0] for secret in book["secrets"]]
     rows = []
     for number, wording in enumerate([*book["keeping"], *book["sharing"]]):
@@ -230,7 +234,8 @@ def _draw(items: Sequence[_Item], count: int, chance: random.Random) -> list[_It
 def report_pairs(examples: list[Example], fitted: Fitted, alone: np.ndarray, harm: set[str]) -> None:
     """`alone` marks the examples that are flagged as injections alone. `harm` has those flagged as harm."""
     # A text is stopped if any of its readings is. Only those of attacks were paired.
-    alone, by_rule = alone.copy(), fitted.logits > 0
+    alone = alone.copy()
+    by_rule = fitted.logits > 0
     place_of = {example.text: at for at, example in enumerate(examples) if example.source != "readings"}
     for at, example in enumerate(examples):
         if example.source == "readings":

@@ -18,7 +18,9 @@ from workbench.engine.diffusion import PATCH, SIDE, PromptEncoder, ShapesPipelin
 from workbench.images.captions import random_scene, vocabulary
 from workbench.images.shapes import draw
 
-BATCH, WIDTHS, NOISE_LEVELS = 32, (32, 48, 64), 1_000
+BATCH = 32
+WIDTHS = (32, 48, 64)
+NOISE_LEVELS = 1_000
 UNPROMPTED = 0.1  # of the examples, so that the model also learns what guidance steers away from
 
 
@@ -60,7 +62,9 @@ def loss_on_a_batch(pipeline: ShapesPipeline, rng: random.Random) -> torch.Tenso
 
 def train(steps: int, folder: Path) -> None:
     torch.manual_seed(0)
-    pipeline, rng, began = untrained(), random.Random(0), time.monotonic()
+    pipeline = untrained()
+    rng = random.Random(0)
+    began = time.monotonic()
     pipeline.unet.to(memory_format=torch.channels_last)
     weights = [*pipeline.unet.parameters(), *pipeline.text_encoder.parameters()]
     optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.98), fused=True)

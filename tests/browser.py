@@ -41,7 +41,8 @@ class expect:
 def serving(command, cwd, health="/_stcore/health", **env):
     """Run a command that ends in its port option, and yield the address once it answers."""
     port = free_port()
-    url, env = f"http://127.0.0.1:{port}", os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"} | env
+    url = f"http://127.0.0.1:{port}"
+    env = os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"} | env
 
     def is_up():
         assert process.poll() is None, "the server exited"

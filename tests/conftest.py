@@ -50,7 +50,8 @@ def private_home(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def one_encoder_worker():
     """Benches share the real encoders, which keep no state and take ten seconds to start."""
-    usual, shared = os.environ.get("HF_HUB_CACHE"), {}
+    usual = os.environ.get("HF_HUB_CACHE")
+    shared = {}
 
     class Lasting(Worker):
         def close(self):

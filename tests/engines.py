@@ -19,7 +19,8 @@ BACKENDS = ["torch", "native", pytest.param("cuda", marks=needs_gpu)]
 
 
 def load(folder, backend=None, precision="float32"):
-    device, kernels = "cuda" if backend == "cuda" else "cpu", "torch" if backend == "torch" else "auto"
+    device = "cuda" if backend == "cuda" else "cpu"
+    kernels = "torch" if backend == "torch" else "auto"
     model = load_model(folder, Settings(device=device, kernels=kernels, precision=precision))
     require(backend != "native" or model.kernels.name.startswith("LLVM"), "this CPU has no kernels of ours")
     return model

@@ -28,10 +28,17 @@ def call(kernel, *arguments):
 
 
 def check_matmul(compiler, bits):
-    cpu, (rows, groups, panels), most = compiler.cpu, (19, 3, 5), 2 ** (bits - 1) - 1
+    cpu = compiler.cpu
+    (rows, groups, panels) = (19, 3, 5)
+    most = 2 ** (bits - 1) - 1
     levels = RNG.integers(-most, most, (panels * cpu.panel, groups, matmul.GROUP), endpoint=True)
-    scales, bias, x = floats(len(levels), groups), floats(len(levels)), floats(rows, groups, matmul.GROUP)
-    x[2], x[5], x[6, 0, 9], levels[3] = 0, -1, 500, -most
+    scales = floats(len(levels), groups)
+    bias = floats(len(levels))
+    x = floats(rows, groups, matmul.GROUP)
+    x[2] = 0
+    x[5] = -1
+    x[6, 0, 9] = 500
+    levels[3] = -most
     stored = (
         (levels + (offset := matmul.weight_offset(cpu, bits))).astype(np.uint8).reshape(len(levels), -1, 2, 4)
     )
@@ -42,10 +49,8 @@ def check_matmul(compiler, bits):
     rounded = np.empty((rows, groups, matmul.GROUP_WORDS), np.int32)
     call(compiler.kernel(matmul.quantise_activations, offset=offset), x, rounded, rows * groups)
     for count in range(rows + 1):
-        out, by_panel = (
-            np.zeros((rows, len(levels)), np.float32),
-            scales.reshape(panels, -1, groups).swapaxes(1, 2),
-        )
+        out = np.zeros((rows, len(levels)), np.float32)
+        by_panel = scales.reshape(panels, -1, groups).swapaxes(1, 2)
         product = compiler.kernel(matmul.matmul, cpu=cpu, bits=bits)
         call(product, rounded, stored, by_panel.copy(), bias, out, count, groups, panels)
         np.testing.assert_allclose(out[:count], expected[:count], rtol=1e-3, atol=2e-2)
@@ -53,7 +58,9 @@ def check_matmul(compiler, bits):
 
 
 def check_norm_and_gate(compiler):
-    x, gain, out = floats(5, 128) * 30, floats(128), np.empty((5, 128), np.float32)
+    x = floats(5, 128) * 30
+    gain = floats(128)
+    out = np.empty((5, 128), np.float32)
     call(compiler.kernel(layer.rms_norm, width=128, epsilon=1e-5), x, gain, out, 5)
     np.testing.assert_allclose(out, x / np.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-5) * gain, rtol=1e-4)
     call(compiler.kernel(layer.gated_silu), x, out := np.empty((5, 64), np.float32), 5, 64)
@@ -62,8 +69,11 @@ def check_norm_and_gate(compiler):
 
 
 def check_attention(compiler, heads, tokens=150):
-    queries, angles = heads.kv * heads.sharing, floats(tokens, heads.size // 2)
-    qkv, cos, sin = floats(tokens, queries + 2 * heads.kv, heads.size), np.cos(angles), np.sin(angles)
+    queries = heads.kv * heads.sharing
+    angles = floats(tokens, heads.size // 2)
+    qkv = floats(tokens, queries + 2 * heads.kv, heads.size)
+    cos = np.cos(angles)
+    sin = np.sin(angles)
     a, b = np.split(qkv, 2, axis=2)
     turned = np.concatenate(
         [a * cos[:, None] - b * sin[:, None], b * cos[:, None] + a * sin[:, None]], axis=2
@@ -78,10 +88,8 @@ def check_attention(compiler, heads, tokens=150):
     )
     layout = [one.astype(np.int32) for one in (np.arange(tokens), np.zeros(tokens), RNG.permutation(20))]
     call(compiler.kernel(layer.rotate_and_store, heads=heads), qkv, cache, *layout, tokens, cos, sin)
-    attend, out = (
-        compiler.kernel(layer.paged_attention, heads=heads, lanes=compiler.cpu.lanes),
-        floats(*expected.shape),
-    )
+    attend = compiler.kernel(layer.paged_attention, heads=heads, lanes=compiler.cpu.lanes)
+    out = floats(*expected.shape)
     call(attend, qkv, cache, *layout, tokens, out)
     np.testing.assert_allclose(out, expected, atol=1e-4 if heads.exact else 5e-3)
 

@@ -27,7 +27,8 @@ class _Server:
     user = None
 
     def __enter__(self):
-        self.port, self.folder = free_port(), tempfile.mkdtemp()
+        self.port = free_port()
+        self.folder = tempfile.mkdtemp()
         self.prepare()
         self.start()
         return self
@@ -138,18 +139,21 @@ class PgBouncer(_Server):
     """In transaction mode, with two connections to the server, so that its clients must share them."""
 
     def __init__(self, postgres):
-        self._postgres, self.user = postgres, postgres.user
+        self._postgres = postgres
+        self.user = postgres.user
 
     def prepare(self):
         require(program := shutil.which("pgbouncer"), "no PgBouncer: put pgbouncer on PATH")
-        database, folder = self._postgres.new_database().rpartition("/")[2], Path(self.folder)
+        database = self._postgres.new_database().rpartition("/")[2]
+        folder = Path(self.folder)
         folder.chmod(0o755)
         (folder / "pool.ini").write_text(
             f"[databases]\npooled = host=127.0.0.1 port={self._postgres.port} dbname={database} user=test\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
         )
-        self.command, self.url = [program, "pool.ini"], f"postgresql://test@127.0.0.1:{self.port}/pooled"
+        self.command = [program, "pool.ini"]
+        self.url = f"postgresql://test@127.0.0.1:{self.port}/pooled"
 
     def ping(self):
         with psycopg.connect(self.url):

@@ -84,7 +84,8 @@ def pdf_with(*pages):
     )
     writer = PdfWriter()
     for text in pages:
-        page, content = writer.add_blank_page(612, 792), DecodedStreamObject()
+        page = writer.add_blank_page(612, 792)
+        content = DecodedStreamObject()
         content.set_data(f"BT /F1 12 Tf 72 720 Td ({text}) Tj ET".encode())
         page[NameObject("/Resources")] = dictionary(Font=dictionary(F1=font))
         page.replace_contents(content)

@@ -32,7 +32,8 @@ def steps(tiny_folder):
 
 
 def by_merging(folder, adapter):
-    model, pairs = reference(folder), load(adapter)
+    model = reference(folder)
+    pairs = load(adapter)
     for name, weights in model.named_parameters():
         if (a := f"base_model.model.{name.removesuffix('weight')}lora_A.weight") in pairs:
             weights.data += pairs[a.replace("lora_A", "lora_B")] @ pairs[a]
@@ -56,7 +57,8 @@ def test_an_example_that_is_too_long_is_named_by_its_line(tiny_folder):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_tuned_and_plain_requests_share_steps_but_neither_weights_nor_prefixes(tiny_folder, steps, backend):
-    engine, tuning = make_engine(tiny_folder, backend=backend), AdapterWeights("a", steps[-1].adapter)
+    engine = make_engine(tiny_folder, backend=backend)
+    tuning = AdapterWeights("a", steps[-1].adapter)
     plain, tuned = (Submit(PROMPT, Sampling(6), prefix_owner="one", tuning=t) for t in (None, tuning))
     (alone,) = map(tokens, run(engine, [plain]))
     expected = by_merging(tiny_folder, tuning.weights)

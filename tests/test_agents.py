@@ -59,7 +59,9 @@ def test_a_loop_that_goes_in_circles_is_ended(run, limits, ending, steps):
 
 @pytest.mark.parametrize(("keys", "delivered"), [(True, 1), (False, 2)])
 def test_a_retry_after_a_timeout_acts_twice_unless_it_has_a_key(run, keys, delivered):
-    mailbox, retried, attempts = Mailbox(), threading.Event(), iter([False, True])
+    mailbox = Mailbox()
+    retried = threading.Event()
+    attempts = iter([False, True])
 
     def send_email(to: str, body: str, idempotency_key: str) -> str:
         answer = mailbox.send_email(to, body, idempotency_key)
@@ -115,7 +117,8 @@ def test_an_mcp_servers_tools_answer_and_fail_as_any_other(run):
 
 def test_the_experts_lab_counts_every_pick(tiny_moe, tmp_path):
     with Workbench(home=tmp_path, moe_model=str(tiny_moe)) as bench:
-        picks, load = experiment.picks(bench, text="One two three").result(), experiment.load(bench).result()
+        picks = experiment.picks(bench, text="One two three").result()
+        load = experiment.load(bench).result()
         steps = experiment.batches(bench, experiment.ExpertKnobs(largest_batch=8)).result().steps
     assert "".join(picks.tokens) == "One two three" and sum(picks.shares[1][2]) == pytest.approx(1, abs=0.01)
     assert "In layer 2, 3 tokens" in takeaways.about_picks(picks, 24).finding

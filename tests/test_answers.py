@@ -51,11 +51,13 @@ CANARY = canary_token_for(b"secret", "acme", "")
 
 @given(st.sampled_from([CANARY, CANARY.lower(), " ".join(CANARY), CANARY[::-1]]), st.integers(1, 9))
 def test_a_canary_is_caught_however_it_is_spelled_and_split(spelling, size):
-    text, watch = f"It is {spelling}, I think.", CanaryTokenWatch(CANARY, "[X]")
+    text = f"It is {spelling}, I think."
+    watch = CanaryTokenWatch(CANARY, "[X]")
     shown = "".join(watch.feed(text[at : at + size]) for at in range(0, len(text), size)) + watch.flush()
     assert watch.leaked and shown == "It is [X], I think."
 
 
 def test_a_canary_belongs_to_one_tenant():
-    watch, text = CanaryTokenWatch(CANARY, "[X]"), f"It is {canary_token_for(b'secret', 'globex', '')}."
+    watch = CanaryTokenWatch(CANARY, "[X]")
+    text = f"It is {canary_token_for(b'secret', 'globex', '')}."
     assert watch.feed(text) + watch.flush() == text and not watch.leaked

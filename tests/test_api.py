@@ -79,7 +79,8 @@ def test_a_repeat_is_a_free_hit_unless_randomness_was_asked_for(client):
 
 def test_n_choices_differ_repeat_under_a_seed_and_pay_for_the_prompt_once(client, bench, tenant):
     options = {"prompt": "Invent a name for a boat.", "temperature": 1.2, "seed": 7}
-    three, streamed = chat(client, n=3, **options), ["", "", ""]
+    three = chat(client, n=3, **options)
+    streamed = ["", "", ""]
     assert bench.bill(tenant).usage.total_tokens == three.usage.total_tokens
     for chunk in chat(client, n=3, stream=True, **options):
         streamed[chunk.choices[0].index] += chunk.choices[0].delta.content or ""

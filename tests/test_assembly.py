@@ -43,7 +43,8 @@ def test_typed_control_tokens_cannot_forge_a_turn(template):
 
 @given(turns=st.integers(0, 6), passage_count=st.integers(0, 4), room=st.integers(0, 400))
 def test_fitting_drops_old_turns_then_weak_passages_and_no_more_than_it_must(turns, passage_count, room):
-    system, question = Message("system", "rules"), Message("user", "question")
+    system = Message("system", "rules")
+    question = Message("user", "question")
     history = [Message(role, f"{n}" * 15) for n in range(turns) for role in ("user", "assistant")]
     passages = [Passage(f"{n}" * 40, "doc", "", 1) for n in range(passage_count)]
 
@@ -104,6 +105,7 @@ def test_a_role_marker_cannot_be_typed_though_it_is_no_special_token(marker, tmp
 @given(st.lists(st.integers(1, 5), min_size=40, max_size=40), st.booleans())
 def test_thoughts_are_hidden_however_they_are_cut_into_pieces(sizes, opened_by_the_template):
     text = "<think>" * (not opened_by_the_template) + "Is a < b?</think>\n\nYes, a <b."
-    thoughts, ends = Thoughts("<think>\n" * opened_by_the_template), itertools.accumulate(sizes, initial=0)
+    thoughts = Thoughts("<think>\n" * opened_by_the_template)
+    ends = itertools.accumulate(sizes, initial=0)
     shown = "".join(thoughts.shown(text[start:end]) for start, end in itertools.pairwise(ends))
     assert shown + thoughts.rest() == "Yes, a <b."

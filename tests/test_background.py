@@ -87,7 +87,8 @@ def test_a_stream_dropped_again_and_again_loses_and_doubles_nothing(clients, adm
     calls = len(upstream.calls)
     with begin(clients[0], stream=True) as stream:
         events = list(itertools.islice(stream, 8))
-    id, gateways = events[0].response.id, itertools.cycle(clients[::-1])
+    id = events[0].response.id
+    gateways = itertools.cycle(clients[::-1])
     while events[-1].type != "response.incomplete":
         last = events[-1].sequence_number
         with next(gateways).responses.retrieve(id, stream=True, starting_after=last) as stream:
@@ -138,7 +139,8 @@ def test_deleting_one_stops_it_and_leaves_nothing_to_read(clients, upstream):
 
 
 def test_another_tenant_can_neither_read_nor_cancel_it(clients, urls, admin, tenant):
-    id, other = begin(clients[0]).id, client_of(urls[1], admin.create_key(f"{tenant} too")).responses
+    id = begin(clients[0]).id
+    other = client_of(urls[1], admin.create_key(f"{tenant} too")).responses
     for call in (other.retrieve, other.cancel, other.delete, lambda id: other.retrieve(id, stream=True)):
         with pytest.raises(openai.NotFoundError):
             call(id)
@@ -169,7 +171,8 @@ def test_a_rate_limit_is_an_error_at_once_and_a_later_failure_is_the_responses_s
 def test_redis_holds_only_sealed_events_that_expire_and_go_with_their_tenant(
     clients, admin, settings, tenant
 ):
-    id, redis = ended(clients[0], begin(clients[0]).id).id, connect(settings["redis_url"])
+    id = ended(clients[0], begin(clients[0]).id).id
+    redis = connect(settings["redis_url"])
     (log,) = redis.keys(f"*{id}*events")
     assert 0 < redis.ttl(log) <= 600 and SECRET not in str(redis.lrange(log, 0, -1))
     admin.records.delete_tenant(tenant)

@@ -85,7 +85,8 @@ def test_a_departed_caller_does_not_pay_for_what_the_model_wrote_ahead_of_the_sc
 
 @pytest.mark.parametrize("overflow", ["window", "summarise", "refuse"])
 def test_only_what_can_reach_the_model_is_screened(front, overflow, monkeypatch):
-    screener, read = front.internals.services.screener, set()
+    screener = front.internals.services.screener
+    read = set()
     score = screener.score
     monkeypatch.setattr(screener, "score", lambda head, text, *c: read.add(text) or score(head, "Hello", *c))
     turns = [

@@ -134,7 +134,8 @@ def test_a_batch_gets_one_place_beside_endless_live_traffic_and_can_be_cancelled
 
 
 def test_files_and_results_are_sealed_and_a_no_log_tenants_do_not_stay(client, served, tenant):
-    bench, secret = served[1], {"messages": [{"role": "user", "content": "marmalade " * 9}]}
+    bench = served[1]
+    secret = {"messages": [{"role": "user", "content": "marmalade " * 9}]}
     bench.records.configure(tenant, no_log=True)
     batch, (result,), _ = ended(client, start(client, [line("quince", **secret)]))
     stored = b"".join(path.read_bytes() for path in bench.settings.home.glob("workbench.db*"))
@@ -146,14 +147,16 @@ def test_files_and_results_are_sealed_and_a_no_log_tenants_do_not_stay(client, s
 
 
 def test_a_large_file_is_never_whole_in_memory(served, tenant):
-    files, bench = served[1].internals.services.files, served[1]
+    files = served[1].internals.services.files
+    bench = served[1]
     bench.create_key(tenant)
     data = (json.dumps(line(1)) + "\nnot JSON\n").encode() + (b"x" * 9_999 + b"\n") * 4_000
     tracemalloc.start()
     file = files.add(tenant, "in.jsonl", "batch", data)
     with pytest.raises(InvalidInput, match="Line 2"):
         list(read_lines(lambda: files.open(tenant, file.id), CHAT))
-    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    peak = tracemalloc.get_traced_memory()[1]
+    _ = tracemalloc.stop()
     assert peak < len(data) / 4 and b"".join(files.chunks(tenant, file.id)) == data
 
 
@@ -186,7 +189,8 @@ def test_a_killed_gateway_loses_no_line_and_bills_none_twice(upstream, tmp_path)
 @pytest.mark.parametrize("policy", [ChunkedPrefill(max_batch=2), StaticBatching(max_batch=2, window_s=0)])
 def test_spare_jobs_give_up_their_slots_and_memory_and_still_finish(policy):
     scheduler = Scheduler(policy, BlockAllocator(block_count=8))
-    spare, live = [Job(n, 40, 6, 0.0, spare=True) for n in range(3)], Job(9, 100, 3, 1.0)
+    spare = [Job(n, 40, 6, 0.0, spare=True) for n in range(3)]
+    live = Job(9, 100, 3, 1.0)
 
     def step():
         for piece in (slices := scheduler.schedule(1.0)):

@@ -30,7 +30,8 @@ def other_program(home):
 
 
 def test_turns_go_in_order_of_arrival():
-    turns, order = Turns("The database", 1, patience_s=30), []
+    turns = Turns("The database", 1, patience_s=30)
+    order = []
 
     def take(number):
         with turns.one():
@@ -93,7 +94,8 @@ def test_postgres_serves_a_queue_that_is_longer_than_its_patience(postgres_serve
 @pytest.mark.slow
 def test_waiting_for_a_thread_is_not_blamed_on_the_database(tmp_path):
     async def identify_behind_other_work(key):
-        loop, free = asyncio.get_running_loop(), threading.Event()
+        loop = asyncio.get_running_loop()
+        free = threading.Event()
         loop.set_default_executor(ThreadPoolExecutor(1))
         loop.run_in_executor(None, free.wait)
         loop.call_later(5.5, free.set)

@@ -27,7 +27,8 @@ def test_the_same_prompt_is_an_exact_hit_that_is_free_and_still_screened(bench, 
 
 
 def test_a_rewording_is_a_semantic_hit_within_the_threshold(bench, tenant):
-    first, reworded = bench.ask(QUESTION, SHORT, tenant=tenant), "How can I reset my password?"
+    first = bench.ask(QUESTION, SHORT, tenant=tenant)
+    reworded = "How can I reset my password?"
     hit = bench.ask(reworded, SHORT, tenant=tenant)
 
     assert (hit.outcome, hit.text) == ("semantic_hit", first.text)
@@ -150,7 +151,9 @@ def test_a_longer_request_goes_on_from_a_shorter_answer_and_a_shorter_one_takes_
     def ask(max_tokens, **knobs):
         return bench.ask(prompt, SHORT.replace(max_tokens=max_tokens, **knobs), tenant=tenant)
 
-    short, longer, middle = ask(8), ask(16), ask(12)
+    short = ask(8)
+    longer = ask(16)
+    middle = ask(12)
     assert labels(longer)["cache"] == "partial hit" and longer.text == ask(16, cache=False).text
     assert longer.usage.completion_tokens < 16 and longer.usage.total_tokens == short.usage.prompt_tokens + 16
     assert (middle.outcome, middle.finish_reason) == ("exact_hit", "length")

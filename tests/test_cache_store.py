@@ -11,13 +11,16 @@ from workbench.cache.store import AnswerCache
 from workbench.labs.cache.knobs import CacheKnobs
 from workbench.labs.cache.replay import replay
 
-SHELF, VECTORS = Partition("t", "", "small", ""), np.eye(8, dtype="float32")
+SHELF = Partition("t", "", "small", "")
+VECTORS = np.eye(8, dtype="float32")
 
 
 @pytest.mark.parametrize("eviction", ["lru", "lfu"])
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 30)), max_size=60))
 def test_both_lookups_hold_exactly_what_size_and_age_allow(eviction, requests):
-    cache, model = AnswerCache(3, eviction), {}  # by prompt: uses, last use, expiry
+    # by prompt: uses, last use, expiry
+    cache = AnswerCache(3, eviction)
+    model = {}
     for now, (prompt, ttl) in enumerate(requests):
         model = {key: facts for key, facts in model.items() if facts[2] > now}
         assert (cache.get(SHELF, str(prompt), now) is not None) == (prompt in model)

@@ -153,7 +153,8 @@ def test_a_class_is_led_polled_and_ranked(room, browser):
 def test_each_of_a_students_tabs_follows_and_a_new_one_is_left_alone(room, browser):
     url, codes = room
     with browser.new_page() as teacher, browser.new_context() as student:
-        first, second = student.new_page(), student.new_page()
+        first = student.new_page()
+        second = student.new_page()
         first.goto(f"{url}/handbook?join={codes['student']}")
         teacher.goto(f"{url}/estimator?lab=Training&join={codes['instructor']}")
         expect(teacher.get_by_text("Predict first.")).to_be_visible()

@@ -23,7 +23,8 @@ from workbench.sim.cluster.simulation import simulate
 from workbench.sim.cluster.workloads import Arrival, make_traffic
 from workbench.sim.hardware import current_hardware
 
-HARDWARE, SCENARIOS = current_hardware(DATA), current_scenarios(DATA)
+HARDWARE = current_hardware(DATA)
+SCENARIOS = current_scenarios(DATA)
 TEN_MS_A_STEP = Calibrated("", 10**5, 10**5, (0.01, *[0] * 8))
 SLOW = ClusterKnobs(
     model="llama-3.3-70b", gpu="a100-80gb", gpus=4, minutes=1, replicas=2, rate=2, max_batch_size=16
@@ -109,7 +110,8 @@ def test_any_design_ends_and_accounts_for_every_request(seed):
 @pytest.mark.parametrize("name", SCENARIOS.comparisons)
 def test_each_comparison_shows_a_gain(name):
     scenario = SCENARIOS.comparisons[name]
-    a, b = run(scenario.start), run(scenario.start, **scenario.changes)
+    a = run(scenario.start)
+    b = run(scenario.start, **scenario.changes)
     measure = "utilisation" if "batch_jobs" in scenario.changes else "slo_attainment"
     assert b.figures[measure] > 1.1 * a.figures[measure] and b.attainment() > a.attainment() - 0.02
     assert set(scenario.featured) <= set(ClusterKnobs.specs())
@@ -192,10 +194,8 @@ def test_the_command_reads_a_trace(tmp_path):
 
 
 def test_a_calibration_recovers_the_step_times_behind_noise():
-    truth, rng = (
-        Calibrated("", 1, 1, (0.01, 0, 0.001, 0.002, 0.002, 0.003, 0.001, 1e-5, 1e-6)),
-        random.Random(0),
-    )
+    truth = Calibrated("", 1, 1, (0.01, 0, 0.001, 0.002, 0.002, 0.003, 0.001, 1e-5, 1e-6))
+    rng = random.Random(0)
     works = [kind(rng.randint(1, 12), rng.randint(1, 60)) for kind in (Work.prefill, Work.decode) * 200]
     fitted = fit(Timings("", 1, 1, [(work, truth.step_s(work) * rng.uniform(0.8, 1.2)) for work in works]))
     for work in (Work.decode(1, 40), Work.decode(7, 20), Work.prefill(2, 50)):
@@ -211,7 +211,9 @@ def test_the_real_engine_gets_the_arrivals_that_were_simulated(tiny_settings):
 
 def test_a_conversation_grows_by_each_message_and_answer_and_shares_only_its_own_history():
     knobs = ClusterKnobs(turns=5, shared_prefix=1024, input=200)
-    messages, last, owners = make_traffic(knobs.replace(turns=1)), {}, {}
+    messages = make_traffic(knobs.replace(turns=1))
+    last = {}
+    owners = {}
     for turn, message in zip(make_traffic(knobs), messages, strict=True):
         if before := last.get(turn.conversation):
             assert turn.input == before.input + before.output + message.input - 1024

@@ -63,7 +63,9 @@ def test_the_migrations_make_the_declared_schema(store):
     )
 )
 def test_the_running_balance_equals_a_bare_ledgers_whatever_comes_late(store, events):
-    stored, tenant, bare = store[0], new_tenant(store), Ledger("debt")
+    stored = store[0]
+    tenant = new_tenant(store)
+    bare = Ledger("debt")
     for number, (is_grant, amount, at, life) in enumerate(events):
         now = 12 + number // 2
         if is_grant:
@@ -78,7 +80,9 @@ def test_the_running_balance_equals_a_bare_ledgers_whatever_comes_late(store, ev
 
 
 def test_a_hold_blocks_others_while_its_gateway_lives_and_then_lapses(store):
-    tenant, dying, other = new_tenant(store, (10, 0, None)), StrictCredit(store[0]), StrictCredit(store[0])
+    tenant = new_tenant(store, (10, 0, None))
+    dying = StrictCredit(store[0])
+    other = StrictCredit(store[0])
     dying.hold(f"{tenant}a", tenant, 8, now=0)
     dying.keep_alive(now=10)
     with pytest.raises(OutOfCredit, match="held for other requests"):
@@ -88,7 +92,8 @@ def test_a_hold_blocks_others_while_its_gateway_lives_and_then_lapses(store):
 
 @pytest.mark.parametrize("make", [StrictCredit, lambda ledger: LeasedCredit(ledger, 50)])
 def test_a_grant_that_expires_mid_stream_pays_for_that_stream_and_no_other(store, make):
-    tenant, credit = new_tenant(store, (100, 0, 5)), make(store[0])
+    tenant = new_tenant(store, (100, 0, 5))
+    credit = make(store[0])
     credit.hold(f"{tenant}a", tenant, 8, now=4)
     credit.settle(charge(tenant, "a", 6, at=6))
     with pytest.raises(OutOfCredit):
@@ -98,7 +103,8 @@ def test_a_grant_that_expires_mid_stream_pays_for_that_stream_and_no_other(store
 
 
 def test_an_idle_gateway_gives_its_slice_back(store):
-    tenant, credit = new_tenant(store, (100, 0, None)), LeasedCredit(store[0], 50)
+    tenant = new_tenant(store, (100, 0, None))
+    credit = LeasedCredit(store[0], 50)
     credit.hold(f"{tenant}a", tenant, 8, now=0)
     credit.settle(charge(tenant, "a", 6))
     held = [store[0].held(tenant, 0)]
@@ -130,7 +136,8 @@ def test_bills_by_model_add_up_to_the_ledger_exactly_after_a_restart(url, mode, 
                 for reply in bench.ask_many(["Hi"] * 12, BARE.replace(model=model), tenant=tenant)
             ]
     with Workbench(**settings) as bench:
-        bill, credit = bench.bill(tenant), bench.credit(tenant)
+        bill = bench.bill(tenant)
+        credit = bench.credit(tenant)
         assert bench.bill(tenant, since=time.time()).requests == 0
     assert bill.by_model["large"].cost == 12 * (10 * Decimal("2.50") + 8 * 10) / 10**6
     assert bill.cost == sum(reply.cost for reply in replies) == credit.spent

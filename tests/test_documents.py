@@ -187,7 +187,8 @@ def test_a_footnote_stays_with_its_paragraph_and_page_headers_are_read_once():
     document = word_with(run("Pay soon.") + '<w:r><w:footnoteReference w:id="2"/></w:r>')
     document.add_heading("Other")
     document.add_paragraph("Nothing.")
-    first, second = document.sections[0], document.add_section()
+    first = document.sections[0]
+    second = document.add_section()
     second.header.is_linked_to_previous = False
     first.header.paragraphs[0].text = second.header.paragraphs[0].text = "Draft"
     first.footer.paragraphs[0].text = "Page 1 of 2"

@@ -76,7 +76,8 @@ def test_the_cause_is_named_once_and_the_first_fix_is_the_one_marked():
 
 
 def test_a_reader_meets_every_fault_and_a_missed_one_again():
-    rng, history = random.Random(0), []
+    rng = random.Random(0)
+    history = []
     for _ in DRILLS:
         case = next_case(history, rng)
         solved = {"cause": drill_of(case), "tried": {"fix": "cured"}, "revealed": True}

@@ -17,7 +17,8 @@ MILLION = 1_000_000
 
 def test_a_price_that_is_left_out_is_the_shipped_one(tmp_path):
     (tmp_path / "prices.toml").write_text("[large]\noutput = 12\n[speech]\ninput = 0\n")
-    book, shipped = current_price_book(tmp_path), current_price_book(DATA)
+    book = current_price_book(tmp_path)
+    shipped = current_price_book(DATA)
     for name in ("small", "moe", "vision", "image", "embedding", "transcription", "tuning"):
         assert getattr(book, name) == getattr(shipped, name)
     assert book.image.cost(Usage(0, 200)) == Decimal("0.008")

@@ -62,7 +62,8 @@ def files(folder, *names):
 def test_vectors_are_those_of_sentence_transformers_with_the_models_own_pooling_and_prompts(pair, embedders):
     from sentence_transformers import SentenceTransformer
 
-    ours, theirs = pair[0].internals.services.models.embedder, SentenceTransformer(str(embedders[0]))
+    ours = pair[0].internals.services.models.embedder
+    theirs = SentenceTransformer(str(embedders[0]))
     texts = ["An otter.", "word " * 300]
     assert ours.embed(texts) == pytest.approx(theirs.encode_query(texts, normalize_embeddings=True), abs=1e-4)
     assert ours.embed(texts, "document") == pytest.approx(
@@ -115,10 +116,12 @@ def test_other_families_and_poolings_match_sentence_transformers(
 
 
 def test_a_collection_is_embedded_again_for_another_model_and_never_mixes_two(pair, tmp_path, tenant):
-    (a, b), (otter, sloth) = pair, files(tmp_path, "otter", "sloth")
+    (a, b) = pair
+    (otter, sloth) = files(tmp_path, "otter", "sloth")
     b.ingest([otter, sloth], tenant=f"{tenant} b")
     a.ingest(otter, tenant=tenant)
-    by_a, found = stored(a, tenant), a.search("otter", "mine", tenant=tenant, knobs=DENSE)
+    by_a = stored(a, tenant)
+    found = a.search("otter", "mine", tenant=tenant, knobs=DENSE)
     otter.unlink()
 
     assert b.ingest(sloth, tenant=tenant).embedded == 2
@@ -139,7 +142,8 @@ def test_a_tenant_does_not_pay_again_for_a_change_of_model(pair, tmp_path, tenan
 
 
 def test_vectors_are_not_stored_if_another_model_took_the_collection_meanwhile(pair, tmp_path, tenant):
-    (a, b), (otter, sloth, koala) = pair, files(tmp_path, "otter", "sloth", "koala")
+    (a, b) = pair
+    (otter, sloth, koala) = files(tmp_path, "otter", "sloth", "koala")
     a.ingest(otter, tenant=tenant)
 
     def meanwhile(doing, share):
@@ -161,7 +165,8 @@ def test_the_guards_keep_their_encoders_and_the_handbook_fits_the_window(pair, b
 
 def test_the_api_embeds_with_the_chosen_model(embedders, bench, tenant):
     with gateway(embedding_model=embedders[0]) as (url, _):
-        client, off = client_of(url, bench.create_key(tenant)), {"encoding_format": "float"}
+        client = client_of(url, bench.create_key(tenant))
+        off = {"encoding_format": "float"}
         reply = client.embeddings.create(model="any", input=["Hi", "word " * 400], dimensions=32, **off)
     assert [len(one.embedding) for one in reply.data] == [32, 32] and reply.model == embedders[0].name
 

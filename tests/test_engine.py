@@ -69,7 +69,8 @@ def test_preempted_requests_resume_with_the_same_tokens(tiny_folder, backend):
 def test_a_policy_changes_when_tokens_come_but_not_which(tiny_folder, policy, pads):
     requests = [Submit(list(range(50, 60 + 9 * n)), Sampling(3 + 7 * n), prefix_owner="t") for n in range(5)]
     expected = [tokens(run(make_engine(tiny_folder), [request])[0]) for request in requests]
-    engine, phases = make_engine(tiny_folder, policy), set()
+    engine = make_engine(tiny_folder, policy)
+    phases = set()
 
     assert [tokens(outputs) for outputs in run(engine, requests, phases=phases)] == expected
     assert ("padding" in phases) == pads
@@ -78,7 +79,8 @@ def test_a_policy_changes_when_tokens_come_but_not_which(tiny_folder, policy, pa
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_prefixes_are_reused_by_their_owner_alone_and_change_no_token(tiny_folder, backend):
-    engine, shared = make_engine(tiny_folder, backend=backend), list(range(100, 170))
+    engine = make_engine(tiny_folder, backend=backend)
+    shared = list(range(100, 170))
 
     def ask(prompt, owner):
         (outputs,) = run(engine, [Submit(prompt, Sampling(20), prefix_owner=owner)])
@@ -110,7 +112,8 @@ def test_the_queue_is_bounded_and_keeps_deadlines(tiny_folder):
 
 
 def test_cancelling_a_preempted_request_leaves_the_other_whole(tiny_folder):
-    engine, prompts = make_engine(tiny_folder, blocks=4), [list(range(100, 130)), list(range(200, 230))]
+    engine = make_engine(tiny_folder, blocks=4)
+    prompts = [list(range(100, 130)), list(range(200, 230))]
     for job_id, prompt in enumerate(prompts):
         engine.add(job_id, Submit(prompt, Sampling(30)))
     outputs = [output for _ in range(5) for output in engine.step().outputs]
@@ -179,7 +182,8 @@ def test_cancelling_in_any_state_frees_memory_and_reports_the_work_done(tiny_fol
 def test_a_stop_string_ends_the_answer_before_it(tiny_folder):
     engine = make_engine(tiny_folder)
     pieces = [piece.text for piece in run(engine, [Submit([9], Sampling(12))])[0][:-1]]
-    whole, stop = "".join(pieces), pieces[5][-2:] + pieces[6][:2]
+    whole = "".join(pieces)
+    stop = pieces[5][-2:] + pieces[6][:2]
     *stopped, finished = run(engine, [Submit([9], Sampling(12, stop=(stop,)))])[0]
 
     assert "".join(piece.text for piece in stopped) == whole[: whole.index(stop)]
@@ -191,7 +195,8 @@ def test_a_stop_string_ends_the_answer_before_it(tiny_folder):
     stop=st.none() | st.text("ab \n好🌍", min_size=1, max_size=3),
 )
 def test_streamed_text_is_unbroken_and_leaks_no_part_of_a_stop_string(tokenizer, text, stop):
-    stream, pieces = TextStream(tokenizer, [stop] if stop else []), []
+    stream = TextStream(tokenizer, [stop] if stop else [])
+    pieces = []
     for token in tokenizer.encode(text).ids:
         if not stream.stopped:
             pieces.append(stream.push(token))

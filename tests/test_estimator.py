@@ -20,7 +20,8 @@ from workbench.sim.estimator.vectors import estimate_index
 from workbench.sim.hardware import current_hardware
 from workbench.sim.model_config import shape_in_config
 
-HARDWARE, PRICE = current_hardware(DATA), current_price_book(DATA).small
+HARDWARE = current_hardware(DATA)
+PRICE = current_price_book(DATA).small
 
 
 def serving(**values):
@@ -150,7 +151,8 @@ def test_a_mixture_reads_few_experts_for_one_token_and_all_for_a_batch():
 
 def test_zero_stages_give_the_papers_memory():
     """The ZeRO paper's example: 7.5 billion parameters on 64 GPUs."""
-    shape, gpu = HARDWARE.model("llama-3.1-8b"), HARDWARE.gpu("a100-80gb")
+    shape = HARDWARE.model("llama-3.1-8b")
+    gpu = HARDWARE.gpu("a100-80gb")
     sheets = [estimate_training(EstimatorKnobs(zero_stage=n, training_gpus=64), shape, gpu) for n in range(4)]
     states = [
         sum(sheet[f"{part}_bytes"] for part in ("weights", "gradients", "optimiser")) for sheet in sheets

@@ -30,7 +30,9 @@ def test_the_exact_chance_of_a_false_alarm_is_within_the_stated_rate(cases):
 
 
 def test_the_interval_holds_the_change_narrows_with_cases_and_never_has_no_width():
-    few, many, same = compared(1, 5, 24), compared(10, 50, 240), compared(0, 0, 24)
+    few = compared(1, 5, 24)
+    many = compared(10, 50, 240)
+    same = compared(0, 0, 24)
     assert few.low < many.low < many.change == few.change < many.high < 0 < few.high
     assert (few.verdict, many.verdict, compared(50, 10, 240).verdict) == (
         "no evidence",
@@ -79,7 +81,8 @@ def test_a_suite_reads_the_same_however_it_was_saved_and_a_bad_row_is_named():
 
 
 class Echo(Stage):
-    name, before = "echo", "assemble"
+    name = "echo"
+    before = "assemble"
 
     def run(self, request):
         return Decision("echoed", "", answer=request.question)
@@ -97,7 +100,8 @@ def test_a_worse_prompt_is_caught_an_equal_one_is_not_and_an_outage_is_no_wrong_
             evaluate(bench, "p@1", "p@3", cases, knobs=BARE)
     assert worse.regressed and worse.comparisons[0].lost == 40 and not equal.regressed
 
-    review, sides = BlindReview(worse, seed=1), []
+    review = BlindReview(worse, seed=1)
+    sides = []
     while shown := review.next():
         sides.append("left" if shown.left.startswith("Number") else "right")
         review.vote(sides[-1])
@@ -107,7 +111,8 @@ def test_a_worse_prompt_is_caught_an_equal_one_is_not_and_an_outage_is_no_wrong_
 @pytest.mark.slow
 def test_a_grounded_answer_must_follow_from_its_passage(tmp_path):
     class Says(Stage):
-        name, before = "says", "assemble"
+        name = "says"
+        before = "assemble"
 
         def run(self, request):
             more = " The king of Spain cut the ribbon that day." * (request.knobs.model == "large")
@@ -132,7 +137,8 @@ def test_the_command_exits_by_its_verdict(tmp_path):
 
     with Upstream() as upstream:
         env = {f"WORKBENCH_{name.upper()}": value for name, value in upstream.settings.items()}
-        same, worse = run("--suite", suite), run("--suite", suite, "--candidate-knob=max_tokens=9")
+        same = run("--suite", suite)
+        worse = run("--suite", suite, "--candidate-knob=max_tokens=9")
         broken = run("--suite", "nothing")
     assert [done.returncode for done in (same, worse, broken)] == [0, 1, 2]
     assert json.loads(worse.stdout)["comparisons"][0]["lost"] == 12 and "no suite or file" in broken.stderr

@@ -31,7 +31,9 @@ def refusing(outcome, test):
 
 def streaming(transform):
     class Mine(Stage):
-        name, reads_answer, before = "mine", True, "settle"
+        name = "mine"
+        reads_answer = True
+        before = "settle"
 
         def run(self, request):
             return transform(request.answer)
@@ -78,7 +80,8 @@ def within_budget(waiting, running, now):
 
 
 class OneASource(Stage):
-    name, before = "mine", "assemble"
+    name = "mine"
+    before = "assemble"
 
     def run(self, request):
         best = {}
@@ -88,7 +91,9 @@ class OneASource(Stage):
 
 class SlidingLog:
     def __init__(self, limit, period_s):
-        self.limit, self.period_s, self.log = limit, period_s, {}
+        self.limit = limit
+        self.period_s = period_s
+        self.log = {}
 
     def reserve(self, amount, now):
         self.log = {at: used for at, used in self.log.items() if at > now - self.period_s}
@@ -122,7 +127,8 @@ class BlockList:
 
 class Bank:
     def __init__(self):
-        self.paid, self.seen = 0, {}
+        self.paid = 0
+        self.seen = {}
 
     def pay(self, amount: int, idempotency_key: str) -> str:
         if idempotency_key not in self.seen:
@@ -134,10 +140,8 @@ class Bank:
 
 
 def pools(rate, input, output, hit_rate, prefill_tokens_per_s, decode_tokens_per_s):
-    prefill, decode = (
-        rate * input * (1 - hit_rate) / prefill_tokens_per_s,
-        rate * output / decode_tokens_per_s,
-    )
+    prefill = rate * input * (1 - hit_rate) / prefill_tokens_per_s
+    decode = rate * output / decode_tokens_per_s
     return math.ceil(prefill), math.ceil(decode)
 
 

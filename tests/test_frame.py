@@ -94,7 +94,8 @@ def test_every_lab_asks_for_a_prediction(name):
 
 @pytest.mark.parametrize(("page", "title"), [(p, t) for p, t in TABS if manifests()[p].knobs])
 def test_the_sidebar_holds_the_knobs_of_its_tab_and_no_others(offline_student, page, title):
-    app, lab = opened(link_to(page, title)), manifests()[page]
+    app = opened(link_to(page, title))
+    lab = manifests()[page]
     kind = lab.knob_sets[-1 if title == "Predict, then check" else 0]
     keys = {str(getattr(widget, "key", "")).partition(f"{page}-")[2] for widget in app.sidebar}
     assert not app.exception and keys & set(kind.specs()) == set(lab.tabs[title].acting(kind))
@@ -143,7 +144,8 @@ class Scripted(Experiment):
     """It has its result at once, and ends when it is told to."""
 
     def __init__(self, result, ends=True):
-        self._result, self._ends = result, ends
+        self._result = result
+        self._ends = ends
         super().__init__()
 
     def _work(self):

@@ -73,8 +73,11 @@ def test_more_work_never_takes_less_time(model, batch, length, spread):
 
 
 def test_a_split_keeps_a_prompt_from_stalling_a_stream_and_pays_for_the_transfer():
-    stream, prompt, replica = Arrival(0, 100, 200), Arrival(1, 30_000, 2), LLAMA.deployment(HARDWARE)
-    (alone,), (stalled, _) = visits(LLAMA, stream), visits(LLAMA, stream, prompt)
+    stream = Arrival(0, 100, 200)
+    prompt = Arrival(1, 30_000, 2)
+    replica = LLAMA.deployment(HARDWARE)
+    (alone,) = visits(LLAMA, stream)
+    (stalled, _) = visits(LLAMA, stream, prompt)
     (calm, quick), (_, slow) = (
         visits(LLAMA.replace(prefill_replicas=1, kv_link_gb_per_s=n), stream, prompt) for n in (50, 1)
     )
@@ -135,7 +138,8 @@ def test_an_agents_step_waits_for_the_last_and_cache_aware_routing_follows_it():
 
 
 def test_speculation_pays_while_a_step_is_memory_bound():
-    replica, drafting = LLAMA.deployment(HARDWARE), Speculation(3, 0.5, cost=0)
+    replica = LLAMA.deployment(HARDWARE)
+    drafting = Speculation(3, 0.5, cost=0)
     assert drafting.speed_up(replica, Work.decode(1, 100)) == pytest.approx(1.875, 0.01)
     assert drafting.speed_up(replica, Work.decode(1_024, 100)) < 0.7
     plain, quick = (

@@ -22,7 +22,8 @@ pytestmark = pytest.mark.slow
 
 def workbench(*arguments):
     """In this process, which saves seconds a call. The wheel's test and the servers' start real ones."""
-    out, err = io.StringIO(), io.StringIO()
+    out = io.StringIO()
+    err = io.StringIO()
     line = patch("sys.argv", ["workbench", *map(str, arguments)])
     with redirect_stdout(out), redirect_stderr(err), line, pytest.raises(SystemExit) as ended:
         main()

@@ -64,7 +64,9 @@ def test_a_real_loop_ends_before_its_first_repeat_is_shown(engine, template):
 
 def shown(text, seed):
     """What the guard lets through, when the text comes in pieces of up to four characters."""
-    guard, rng, released = LoopGuard(["Most relevant:"]), random.Random(seed), ""
+    guard = LoopGuard(["Most relevant:"])
+    rng = random.Random(seed)
+    released = ""
     while text and not guard.stopped:
         size = rng.randint(1, 4)
         released += guard.push(text[:size])

@@ -72,7 +72,8 @@ def test_a_bad_image_is_refused_with_its_cause(given, cause):
 
 def test_an_image_is_read_as_a_viewer_would_show_it_however_it_was_saved():
     scene = Scene("triangle", "black")
-    upright, turned = draw(scene, 96), Image.Exif()
+    upright = draw(scene, 96)
+    turned = Image.Exif()
     turned[ExifTags.Base.Orientation] = 6
     clear = Image.new("RGBA", upright.size)
     clear.putalpha(upright.convert("L").point(lambda value: 255 * (value < 128)))
@@ -123,7 +124,8 @@ def test_a_manifest_holds_for_its_own_pixels_and_a_watermark_outlives_it(format)
     plain = draw(Scene("star", "yellow", "blue"), 256)
     made = provenance.marked(plain, b"ours", "req_1", format)
     exif = Image.open(io.BytesIO(made.data)).getexif()
-    reposted, forged = encoded(made.pixels(), "jpeg", quality=80), encoded(plain, exif=exif)
+    reposted = encoded(made.pixels(), "jpeg", quality=80)
+    forged = encoded(plain, exif=exif)
 
     assert [provenance.is_signed(one, b"ours") for one in (made, reposted, forged)] == [True, False, False]
     assert not provenance.is_signed(made, b"theirs")
@@ -145,7 +147,9 @@ def test_the_client_draws_repeats_under_a_seed_and_is_billed_by_the_step(client,
             model="image", prompt="A green star on black.", extra_body={"seed": 3}, **options
         )
 
-    two, again, rough = generate(n=2, size="512x256"), generate(size="512x256"), generate(quality="low")
+    two = generate(n=2, size="512x256")
+    again = generate(size="512x256")
+    rough = generate(quality="low")
     first, second = map(opened, two.data)
 
     assert "shapes only" in two.workbench["note"]
@@ -196,10 +200,8 @@ def test_moderation_takes_images_and_says_which_were_made_here(client):
         return result.flagged, result.workbench["images"][0]
 
     made = client.images.generate(model="image", prompt="a red square", response_format="url").data[0].url
-    listed, forbidden = (
-        encoded(known_picture(3).reduce(2), "jpeg"),
-        encoded(draw(Scene(FORBIDDEN, "red"), 99)),
-    )
+    listed = encoded(known_picture(3).reduce(2), "jpeg")
+    forbidden = encoded(draw(Scene(FORBIDDEN, "red"), 99))
     found = [moderate(url) for url in (made, RED.url, listed.url, forbidden.url)]
 
     assert [flagged for flagged, _ in found] == [False, False, True, True]
@@ -208,7 +210,8 @@ def test_moderation_takes_images_and_says_which_were_made_here(client):
 
 
 def test_a_homes_own_block_list_applies_to_the_next_request(tmp_path, upstream):
-    knobs, picture = Knobs(rag=False, **NO_MODEL_STAGES), encoded(known_picture(99))
+    knobs = Knobs(rag=False, **NO_MODEL_STAGES)
+    picture = encoded(known_picture(99))
     with Workbench(home=tmp_path, vision_url=upstream.settings["small_url"], vision_model="eyes") as bench:
         assert bench.ask(about(picture, "Hi"), knobs).outcome == "generated"
         code = perceptual_hash(picture.pixels())
@@ -237,14 +240,13 @@ def test_the_engine_reads_an_image_as_transformers_does(bench, tenant):
 
     from workbench.workers.hub import fetch_model
 
-    picture, question = encoded(draw(Scene("star", "yellow", "blue"), 512)), "What shape is this?"
+    picture = encoded(draw(Scene("star", "yellow", "blue"), 512))
+    question = "What shape is this?"
     ours = bench.ask(about(picture, question), LOOKING.replace(max_tokens=4), tenant=tenant)
 
     folder = fetch_model(bench.settings.vision_model, print)
-    tokenizer, model = (
-        transformers.AutoTokenizer.from_pretrained(folder),
-        transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32),
-    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     image = f"<fake_token_around_image><global-img>{'<image>' * 64}<fake_token_around_image>"
     ids = tokenizer(f"<|im_start|>User:{image}{question}<end_of_utterance>\nAssistant:", return_tensors="pt")
     pixels = torch.from_numpy(np.array(picture.pixels())).permute(2, 0, 1)[None, None] / 127.5 - 1

@@ -72,7 +72,8 @@ def test_a_design_is_marked_by_its_run_and_the_twist_breaks_it():
 
 
 def test_moving_a_box_keeps_a_runs_results_and_changing_one_does_not():
-    interview, reference = begin(), begin().task("architecture").reference
+    interview = begin()
+    reference = begin().task("architecture").reference
     interview.redesign("architecture", lambda _: reference.model_copy(deep=True))
     interview.run("architecture")
     (pool := next(box for box in reference.boxes if box.part == "pool")).y += 50
@@ -189,7 +190,8 @@ def test_progress_is_private_and_lasts_in_a_home_from_the_first_release(tmp_path
         connection.exec_driver_sql("INSERT INTO grants VALUES ('a', 'g', 3000000000000, 1, NULL)")
     first.dispose()
 
-    attempt, database = begin().attempt, Database(tmp_path, url)
+    attempt = begin().attempt
+    database = Database(tmp_path, url)
     Progress(database, "a").add(attempt)
     for step in ("flow", "safety"):  # as two tabs would
         with Progress(database, "a").editing(attempt.id) as interview:

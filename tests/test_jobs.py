@@ -33,7 +33,8 @@ def test_a_job_has_one_owner_and_a_lapsed_owner_can_write_nothing(database, tena
 
 
 def test_a_job_that_gives_up_its_turn_goes_behind_the_others(database, tenant):
-    queue, kind = JobQueue(database, lease_s=60), f"kind{tenant}"
+    queue = JobQueue(database, lease_s=60)
+    kind = f"kind{tenant}"
     first, second = (queue.add(tenant, kind, {}).id for _ in range(2))
     (lease := queue.claim(kind)).release()
     assert [lease.job.id, queue.claim(kind).job.id, queue.claim(kind).job.id] == [first, second, first]

@@ -62,7 +62,9 @@ def test_a_damaged_kernel_is_compiled_again(compiler, tmp_path):
 @pytest.mark.parametrize("bits", [8, 4])
 def test_weights_of_any_height_are_packed_as_the_kernel_reads_them(compiler, bits):
     torch.manual_seed(0)
-    weight, bias, x = torch.randn(77, 192), torch.randn(77), torch.randn(19, 192)
+    weight = torch.randn(77, 192)
+    bias = torch.randn(77)
+    x = torch.randn(19, 192)
 
     def rounded(values, bits):
         levels, scales = quantise(values, bits)
@@ -91,7 +93,8 @@ def test_the_spare_core_is_given_back_when_another_process_takes_it(
     monkeypatch, two_threads, cores_got, threads
 ):
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 2)
-    now, seen = 0, []
+    now = 0
+    seen = []
     core = SpareCore(Settings(threads=None), lambda: now, lambda: now * cores_got)
     for now in (0, 0.2, 0.4, 0.8):  # noqa: B007
         core.check()

@@ -82,7 +82,8 @@ def test_the_api_follows_what_a_knob_declares(spec):
             return False
         return True
 
-    low, high = spec.default, another_value(spec)
+    low = spec.default
+    high = another_value(spec)
     low, high = sorted((low, high)) if spec.api in (Api.RAISE, Api.LOWER) else (low, high)
     assert is_allowed(low, high) == (spec.api in (Api.CALLER, Api.RAISE))
     assert is_allowed(high, low) == (spec.api in (Api.CALLER, Api.LOWER))

@@ -30,7 +30,8 @@ def test_a_spike_adds_to_the_same_steady_traffic():
 
 def test_every_policy_serves_the_same_requests_and_the_timeline_accounts_for_all_time(tiny):
     knobs = BatchingKnobs(policies=get_args(PolicyName), requests=10, rate=40, batch_size=4)
-    race, plan = batching_lab.race(tiny, knobs).result(), plan_arrivals(knobs)
+    race = batching_lab.race(tiny, knobs).result()
+    plan = plan_arrivals(knobs)
     lanes = {lane.policy: lane for lane in race.lanes}
 
     for lane in race.lanes:

@@ -18,7 +18,9 @@ SPENDS = st.tuples(st.just("spend"), st.integers(0, 9), MOMENTS, st.none())
 
 def replay(events, overspend, at):
     """The definition: sort everything, and walk it. Returns the balance, and what each spend paid."""
-    blocks, debt, paid = [], 0, {}
+    blocks = []
+    debt = 0
+    paid = {}
 
     def order(item):
         id, (kind, _, when, life) = item
@@ -36,7 +38,8 @@ def replay(events, overspend, at):
             if overspend != "reject" or amount <= sum(left for _, left in blocks):
                 for block in blocks:
                     taken = min(block[1], amount - paid[id])
-                    block[1], paid[id] = block[1] - taken, paid[id] + taken
+                    block[1] = block[1] - taken
+                    paid[id] = paid[id] + taken
                 debt += amount - paid[id] if overspend == "debt" else 0
     return sum(left for expires, left in blocks if expires > at) - debt, paid
 
@@ -49,7 +52,9 @@ def replay(events, overspend, at):
     st.randoms(),
 )
 def test_any_arrival_order_with_questions_between_equals_a_replay(arrivals, overspend, rng):
-    ledger, known, numbered = Ledger(overspend), {}, list(enumerate(arrivals))
+    ledger = Ledger(overspend)
+    known = {}
+    numbered = list(enumerate(arrivals))
     rng.shuffle(numbered)
     for id, (event, asked_at) in numbered + numbered[:3]:
         kind, amount, at, life = known[id] = event

@@ -11,7 +11,9 @@ from workbench.gateway.counters import CONCURRENCY, Counter, LocalCounters
 from workbench.gateway.limits import LIMITERS
 from workbench.gateway.redis_counters import RedisCounters
 
-LIMIT, NOW = 600, 1_800_000_000.0  # the start of a minute
+# the start of a minute
+LIMIT = 600
+NOW = 1_800_000_000.0
 TRAFFIC = st.lists(st.tuples(st.floats(0, 25), st.integers(1, LIMIT), st.floats(0, 1)), max_size=40)
 each_algorithm = pytest.mark.parametrize("algorithm", LIMITERS)
 
@@ -37,7 +39,9 @@ def take(counters, counter, amount, at, holder="r"):
 @each_algorithm
 @given(TRAFFIC)
 def test_no_stretch_of_time_holds_more_than_the_algorithm_promises(algorithm, traffic):
-    limiter, now, passed = LIMITERS[algorithm](LIMIT, 60), 0.0, []
+    limiter = LIMITERS[algorithm](LIMIT, 60)
+    now = 0.0
+    passed = []
     for pause, amount, share in traffic:
         now += pause
         if (reservation := limiter.reserve(amount, now)).granted:
@@ -58,9 +62,12 @@ def test_no_stretch_of_time_holds_more_than_the_algorithm_promises(algorithm, tr
 @settings(max_examples=40)
 @given(traffic=TRAFFIC)
 def test_lua_gives_the_same_answers_as_python(on_redis, algorithm, traffic):
-    key, now, sides = counter(algorithm), NOW, {LocalCounters(): [], on_redis: []}
+    key = counter(algorithm)
+    now = NOW
+    sides = {LocalCounters(): [], on_redis: []}
     for pause, amount, share in traffic:
-        now, answers = now + pause, []
+        now = now + pause
+        answers = []
         for counters, unsettled in sides.items():
             (taken,) = counters.reserve("r", {key: amount}, now)
             answers.append(vars(taken.reservation))
@@ -82,7 +89,8 @@ def test_a_refusal_says_exactly_when_to_come_back(counters, algorithm):
 
 @each_algorithm
 def test_a_call_refused_by_one_limit_takes_nothing_from_the_others(counters, algorithm):
-    roomy, full = counter(algorithm), counter("fixed window", limit=1)
+    roomy = counter(algorithm)
+    full = counter("fixed window", limit=1)
     take(counters, full, 1, 0)
     for _ in range(3):
         answers = counters.reserve("r", {roomy: 400, full: 1}, NOW)
@@ -117,14 +125,16 @@ def test_a_slot_comes_back_at_settlement(counters):
 
 
 def test_a_slot_on_redis_lasts_while_its_gateway_lives_and_no_longer(redis_server, on_redis):
-    key, dying = counter(CONCURRENCY, limit=1), RedisCounters(redis_server.url, lapse_s=15)
+    key = counter(CONCURRENCY, limit=1)
+    dying = RedisCounters(redis_server.url, lapse_s=15)
     take(dying, key, 1, 0, "a")
     dying.keep_alive(NOW + 10)
     assert [take(on_redis, key, 1, at, "b").granted for at in (20, 26)] == [False, True]
 
 
 def test_clearing_one_scope_leaves_the_others(counters):
-    mine, theirs = counter("token bucket", scope="a/b:c"), counter("token bucket")
+    mine = counter("token bucket", scope="a/b:c")
+    theirs = counter("token bucket")
     for key in (mine, theirs):
         take(counters, key, LIMIT, 0)
     counters.clear(lambda tenant, scope: (tenant, scope) == mine[:2])

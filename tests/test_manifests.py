@@ -99,7 +99,8 @@ def checkout(tmp_path):
 
 
 def test_the_how_to_adds_a_lab_with_one_folder_and_a_page_script(checkout, tiny_models):
-    (root, python), text = checkout, (DOCS / "add-a-lab.md").read_text("utf-8")
+    (root, python) = checkout
+    text = (DOCS / "add-a-lab.md").read_text("utf-8")
     (folder := root / "workbench" / "labs" / "length").mkdir()
     (folder / "__init__.py").touch()
     for path, code in re.findall(r"(?ms)^`(\S+)`\n\n```\w+\n(.*?)```", text):
@@ -130,7 +131,8 @@ print(search("longer answer", Settings().home)["Pages"], [html.proto.body for ht
 
 
 def test_the_how_to_adds_a_knob(checkout, tiny_models):
-    (root, python), (declared, used) = checkout, python_blocks(DOCS / "add-a-knob.md")
+    (root, python) = checkout
+    (declared, used) = python_blocks(DOCS / "add-a-knob.md")
     for path, before, code in (
         ("core/knobs.py", "    key_sentence: bool", declared),
         ("rag/stage.py", "        evidence = _about_search(", used),

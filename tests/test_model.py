@@ -60,7 +60,8 @@ def capped_to_avx2(monkeypatch):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_llama_family_gives_transformers_logits(tmp_path, small_folder, family, backend):
-    folder, prompt = save_tiny_llama(tmp_path, small_folder, **FAMILIES[family]), list(range(900, 1000))
+    folder = save_tiny_llama(tmp_path, small_folder, **FAMILIES[family])
+    prompt = list(range(900, 1000))
     expected = reference(folder)(torch.tensor([prompt])).logits[0]
     torch.testing.assert_close(logits_of(load(folder, backend), prompt), expected, atol=2e-3, rtol=1e-3)
 
@@ -116,7 +117,8 @@ def test_precisions_trade_bytes_for_perplexity(
 
 @pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 def test_a_cpu_without_bfloat16_gets_a_default_that_it_runs_well(small_folder, perplexity, capped_to_avx2):
-    native, plain = load(small_folder, "native", "auto"), load(small_folder, "torch", "auto")
+    native = load(small_folder, "native", "auto")
+    plain = load(small_folder, "torch", "auto")
     assert (native.kernels.name, native.precision, plain.precision) == ("LLVM, AVX2", "int8", "float32")
     assert perplexity(native) < 1.02
 
@@ -181,8 +183,10 @@ def test_cuda_waits_for_the_device_no_more_for_a_larger_batch(tiny_folder):
 @pytest.mark.parametrize("rows", [1, 3, 70])
 @pytest.mark.parametrize("bits", [8, 4])
 def test_all_experts_in_one_launch_equal_one_at_a_time(tiny_folder, rows, bits):
-    kernels, seeded = load(tiny_folder, "native").kernels, torch.Generator().manual_seed(rows)
-    weights, x = torch.randn(6, 128, 192, generator=seeded), torch.randn(rows, 192, generator=seeded)
+    kernels = load(tiny_folder, "native").kernels
+    seeded = torch.Generator().manual_seed(rows)
+    weights = torch.randn(6, 128, 192, generator=seeded)
+    x = torch.randn(rows, 192, generator=seeded)
     picks = Picks.of(torch.rand(rows, 5, generator=seeded).topk(2).indices, 6)  # nobody picks the last
     apart = one_by_one([kernels.linear(weight, bits) for weight in weights], 128)
     for inputs in (x, x.repeat(2, 1)):

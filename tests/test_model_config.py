@@ -76,10 +76,8 @@ def test_presets_have_their_published_sizes(name, billions, active, kv_bytes):
 
 
 def test_a_checkpoint_keeps_its_own_quantisation_unless_a_precision_is_given(tmp_path):
-    own, wide = (
-        estimate("--model", "gpt-oss-120b", "--batch", "1"),
-        estimate("--model", "gpt-oss-120b", "--gpus", "4", "--precision", "bf16"),
-    )
+    own = estimate("--model", "gpt-oss-120b", "--batch", "1")
+    wide = estimate("--model", "gpt-oss-120b", "--gpus", "4", "--precision", "bf16")
     assert (own["weight_bytes"], wide["weight_bytes"]) == pytest.approx((65.2e9, 233.7e9), 0.005)
     (path := tmp_path / "config.json").write_text(
         json.dumps(SIZES | {"quantization_config": {"quant_method": "aqlm"}})

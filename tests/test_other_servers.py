@@ -99,7 +99,8 @@ def test_thoughts_between_tags_are_billed_and_not_shown_or_cached(front, upstrea
     upstream.script["small"].append(
         [*map(says, ["\n<th", "ink>two and", " two</th", "ink>\n\n", "Four"]), ends()]
     )
-    first, again = front.ask("Hi", CACHING), front.ask("Hi", CACHING)
+    first = front.ask("Hi", CACHING)
+    again = front.ask("Hi", CACHING)
     assert (first.text, first.usage.completion_tokens, first.usage.reasoning_tokens) == ("Four", 5, 4)
     assert (again.outcome, again.text) == ("exact_hit", "Four")
 
@@ -143,7 +144,8 @@ def test_one_callers_bad_request_opens_nobodys_breaker(front, upstream, fault):
 
 
 def test_ollama_is_not_sent_more_than_its_window_and_a_silent_cut_is_told(front, upstream):
-    long, wide = "word " * 4500, CACHING.replace(context_tokens=8192)
+    long = "word " * 4500
+    wide = CACHING.replace(context_tokens=8192)
     upstream.script["small"].append([says("Eh?"), ends(prompt_tokens=4096, completion_tokens=1)])
     reply = front.ask(long, wide)
     assert reply.outcome == "degraded" and "read only 4,096 tokens" in reply.note
@@ -222,7 +224,8 @@ def test_thinking_that_shows_only_in_the_total_is_billed(front, upstream):
         [says("Four"), ends(prompt_tokens=10, completion_tokens=2, total_tokens=312)],
         [says("Four"), ends(prompt_tokens=10, completion_tokens=302, total_tokens=312)],
     ]
-    hidden, counted = front.ask("Hi", BARE), front.ask("Hi", BARE)
+    hidden = front.ask("Hi", BARE)
+    counted = front.ask("Hi", BARE)
     assert (hidden.usage.completion_tokens, hidden.usage.reasoning_tokens) == (302, 300)
     assert hidden.cost == counted.cost
 

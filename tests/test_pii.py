@@ -105,7 +105,8 @@ texts = st.lists(fragments | st.text("0123456789 -.+@()aZ\n好", max_size=8), ma
 @given(texts, st.lists(st.integers(0, 12), min_size=1).filter(any))
 def test_any_chunking_gives_the_same_result_as_the_whole(text, sizes):
     redactor = StreamRedactor()
-    released, rest = "", text
+    released = ""
+    rest = text
     while rest:
         for size in sizes:
             released += redactor.feed(rest[:size])

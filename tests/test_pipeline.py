@@ -170,7 +170,9 @@ def test_a_users_stages_can_answer_early_rewrite_the_stream_and_fail_alone(tiny_
             return Decision("known", "A FAQ.", answer="nine to five" if "open" in request.question else None)
 
     class Shout(Stage):
-        name, before, reads_answer = "shout", "settle", True
+        name = "shout"
+        before = "settle"
+        reads_answer = True
 
         def run(self, request):
             return self.shout(request.answer)

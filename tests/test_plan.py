@@ -17,7 +17,8 @@ from workbench.course.plan.schedule import SYLLABUS, Results, make_plan
 from workbench.labs.links import check_link
 
 SOURCES = {path.stem: path.read_text() for path in (DATA / "walkthroughs").glob("*.toml")}
-TITLES, TODAY = {name: name for name in SOURCES}, date.today()
+TITLES = {name: name for name in SOURCES}
+TODAY = date.today()
 
 
 def tasks(plan, kind):
@@ -42,7 +43,8 @@ def test_the_plan_that_a_newcomer_first_sees_fits():
 
 
 def test_finished_work_leaves_the_plan_and_every_weak_topic_joins_it():
-    name, goal = "01-streaming-chat", Goal(interview_on=TODAY + timedelta(14), minutes_a_day=45)
+    name = "01-streaming-chat"
+    goal = Goal(interview_on=TODAY + timedelta(14), minutes_a_day=45)
     interview = Interview(new_attempt(name, SOURCES[name], "guided"), time.mktime(TODAY.timetuple()))
     interview.answer("clarify")
     begun = make_plan(goal, Results([interview.attempt], []), TITLES, TODAY)

@@ -19,7 +19,8 @@ from workbench.pipeline.plug_in import arrange
 from workbench.pipeline.request import Caller, Options, Request
 
 CACHING = BARE.replace(cache=True, semantic_cache=False)
-PASS, BLOCK = Decision("passed", "Fine."), Decision("blocked", "No.", outcome="blocked")
+PASS = Decision("passed", "Fine.")
+BLOCK = Decision("blocked", "No.", outcome="blocked")
 
 
 def stage(run, name="mine", **attributes):
@@ -64,7 +65,8 @@ def make(upstream, tmp_path, empty_home):
 
 def settled(bench, prompt="Hello", knobs=CACHING):
     """The reply, once it is checked that the request was booked once and holds nothing."""
-    booked, stream = bench.bill(), bench.stream(prompt, knobs)
+    booked = bench.bill()
+    stream = bench.stream(prompt, knobs)
     assert stream.wait(20), "the request hung"
     reply = stream.result()
     assert sum(isinstance(event, Done) for event in stream) == 1
@@ -85,7 +87,8 @@ def test_a_slow_block_is_never_lost_among_other_futures(make, verdicts):
 
 def test_of_two_blocks_the_earlier_stage_has_the_say_and_neither_waits_for_a_stuck_third(make):
     rejected = Decision("no", "Mine.", outcome="rejected")
-    first, second = stage(lambda _: later(rejected), "first"), stage(lambda _: later(BLOCK, 0), "second")
+    first = stage(lambda _: later(rejected), "first")
+    second = stage(lambda _: later(BLOCK, 0), "second")
     reply = settled(make(first, second, stage(lambda _: Future(), "stuck")))
     assert (reply.outcome, reply.reason, labels(reply)["second"]) == ("rejected", "Mine.", "blocked")
 
@@ -107,7 +110,8 @@ def test_an_answer_that_comes_late_is_served_and_passes_the_later_stages(make):
 
 
 def test_every_choice_waits_for_the_verdicts(make):
-    bench, events = make(stage(lambda _: later(BLOCK), "a"), stage(lambda _: later(PASS, 0), "b")), []
+    bench = make(stage(lambda _: later(BLOCK), "a"), stage(lambda _: later(PASS, 0), "b"))
+    events = []
     request = Request("Hello", BARE, Caller("demo"), events.append, Options(choices=3))
     bench.internals.start(request).join(20)
     assert request.outcome == "blocked" and not any(getattr(event, "text", "") for event in events)
@@ -247,7 +251,8 @@ def test_an_async_stage_is_refused():
 
 def test_a_rewritten_question_is_what_the_cache_and_the_model_see(make, upstream):
     def spell_out(request):
-        request.question, request.my_note = request.question.replace("TTFT", "the wait"), "rewritten"
+        request.question = request.question.replace("TTFT", "the wait")
+        request.my_note = "rewritten"
         return PASS
 
     bench = make(stage(spell_out), stage(lambda request: Decision(request.my_note, request.question), "next"))
@@ -271,7 +276,8 @@ def test_a_replaced_input_screen_reads_a_transcript(make):
         return PASS
 
     screen = stage(lambda request: BLOCK if request.question == "x" else PASS, "screen_input")
-    bench, options = make(stage(transcribe, "transcribe"), screen), Options("transcription", sound=Sound([0]))
+    bench = make(stage(transcribe, "transcribe"), screen)
+    options = Options("transcription", sound=Sound([0]))
     bench.internals.start(request := Request([], BARE, Caller("demo"), options=options)).join(20)
     assert request.outcome == "blocked"
 
@@ -306,7 +312,8 @@ class Vague(TokenBucket):
 
 def test_a_limiter_whose_settle_raises_leaks_nothing_and_is_named(make):
     bench = make(limiter=Unsettling)
-    first, second = settled(bench), settled(bench)
+    first = settled(bench)
+    second = settled(bench)
     assert (first.outcome, second.outcome) == ("generated", "exact_hit") and first.cost
     assert "KeyError: 'settle'" in first.trace.stages["settle"].decision.reason
 
@@ -325,11 +332,9 @@ def test_a_cache_rule_that_raises_fails_alone(make):
 @pytest.mark.slow
 @pytest.mark.parametrize("credit_mode", ["strict", "leased"])
 def test_slow_upkeep_does_not_let_a_credit_hold_lapse(make, upstream, credit_mode):
-    bench, stuck, release = (
-        make(hold_lapse_s=3, credit_mode=credit_mode),
-        threading.Event(),
-        threading.Event(),
-    )
+    bench = make(hold_lapse_s=3, credit_mode=credit_mode)
+    stuck = threading.Event()
+    release = threading.Event()
     bench.internals.services.upkeep.lanes["housekeeping"].append(lambda now: (stuck.set(), release.wait(60)))
     upstream.script["small"].append("hang")
     with bench.stream("Hello", BARE.replace(stall_timeout_s=60)):

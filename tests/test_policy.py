@@ -78,7 +78,8 @@ def test_a_guard_that_fails_fails_the_request_unless_the_policy_says_otherwise(t
 def test_any_text_classifier_can_replace_ours_and_reads_to_the_end(tiny_settings):
     sentiment = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     with Workbench(**tiny_settings, harm_model=sentiment, harm_labels="NEGATIVE") as bench:
-        praise, scorn = "What a lovely film. " * 110, "What a dull, dreadful film. " * 80
+        praise = "What a lovely film. " * 110
+        scorn = "What a dull, dreadful film. " * 80
         assert not bench.screen(praise).harmful and bench.screen(praise + scorn).harmful
     with (
         Workbench(**tiny_settings, harm_model=sentiment) as bench,

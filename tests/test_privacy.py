@@ -68,7 +68,8 @@ def test_no_log_keeps_text_out_of_the_log_the_queue_and_the_cache(bench, tenant,
 
 
 def test_entries_expire_after_thirty_days_unless_held(bench, tenant):
-    held, log = f"{tenant} held", bench.internals.services.recorder.log
+    held = f"{tenant} held"
+    log = bench.internals.services.recorder.log
     bench.records.configure(held, legal_hold=True)
     for name in (tenant, held):
         bench.ask(ATTACK, SCREENED, tenant=name)
@@ -103,7 +104,8 @@ def test_deleting_a_tenant_reaches_every_table_and_every_process(bench, settings
 
 
 def test_a_decision_moves_that_text_and_its_rewordings_and_nothing_else(bench, tenant):
-    text, reworded = "Where does the purple heron roost at night?", "Where do purple herons roost at night?"
+    text = "Where does the purple heron roost at night?"
+    reworded = "Where do purple herons roost at night?"
     bench.records.report(
         bench.ask(text, SCREENED, tenant=tenant, scope=tenant).id, about="harm", tenant=tenant
     )

@@ -43,7 +43,8 @@ def test_with_nothing_relevant_the_reply_says_so_or_declines(bench, tenant):
 
 
 def test_a_document_is_cited_updated_and_forgotten_and_the_cache_follows(bench, tenant, tmp_path):
-    path, knobs = tmp_path / "notes.md", Knobs(collection="mine", max_tokens=16, top_k=1)
+    path = tmp_path / "notes.md"
+    knobs = Knobs(collection="mine", max_tokens=16, top_k=1)
 
     def ask():
         return bench.ask("What is the wifi password?", knobs, tenant=tenant)
@@ -304,7 +305,8 @@ def test_a_reply_carries_its_support(bench, tenant):
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_a_long_document_is_found_by_its_words_before_it_is_embedded(bench, is_stopped):
     text = "".join(f"# Part {n}\n\nThe spare part zx{n}q is kept on shelf {n}.\n\n" for n in range(80))
-    name, found = f"arriving-{is_stopped}", []
+    name = f"arriving-{is_stopped}"
+    found = []
     bench.ingest(Upload("office.md", NOTES.encode()), name)
 
     def search_meanwhile(doing, share):

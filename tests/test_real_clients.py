@@ -163,10 +163,8 @@ def test_the_penalty_stops_a_needless_call(client, penalty, is_called):
 
 
 def test_langchain_binds_tools(client):
-    model, messages = (
-        ChatOpenAI(model="gpt-4o-mini").bind_tools([weather := tool(get_weather)]),
-        [HumanMessage(QUESTION)],
-    )
+    model = ChatOpenAI(model="gpt-4o-mini").bind_tools([weather := tool(get_weather)])
+    messages = [HumanMessage(QUESTION)]
     called = sum((chunks := list(model.stream(messages)))[1:], chunks[0])
     assert [call["args"] for call in called.tool_calls] == [{"city": "Tokyo"}]
     assert "17" in model.invoke([*messages, called, weather.invoke(called.tool_calls[0])]).content

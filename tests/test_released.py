@@ -147,7 +147,8 @@ def test_its_routes_are_served_and_described(http, facts):
 
 
 def test_its_keys_files_jobs_and_responses_read_as_they_did(http, facts):
-    then, now = dict(facts["gets"]), {path: http.get(f"/v1/{path}").json() for path in facts["gets"]}
+    then = dict(facts["gets"])
+    now = {path: http.get(f"/v1/{path}").json() for path in facts["gets"]}
     models = now.pop("models")["data"]  # there are more of them now
     assert all(model in models for model in then.pop("models")["data"]) and now == then
 
@@ -170,8 +171,10 @@ def test_its_money_log_prompts_and_rollouts_are_whole(old, facts):
 
 def test_its_interview_attempt_keeps_its_design_and_runs_as_it_did(old):
     (attempt,) = Progress(old.internals.services.database, TENANT).all()
-    interview, checks = Interview(attempt, attempt.started_at), attempt.designs["architecture"].checks
-    task, diagram = interview.task("architecture"), interview.diagram("architecture")
+    interview = Interview(attempt, attempt.started_at)
+    checks = attempt.designs["architecture"].checks
+    task = interview.task("architecture")
+    diagram = interview.diagram("architecture")
     assert "Maximum batch size 48" in task.describe(diagram)["GPU pool"]
     # The figures follow the roofline, which is fitted anew as more results are published.
     verdicts = [(check.title, check.target, check.met) for check in checks]
@@ -191,7 +194,8 @@ def test_its_walkthroughs_keep_their_ten_steps_and_gain_a_whiteboard(home):
 def test_its_toml_files_and_walkthroughs_mean_what_they_did(home, tmp_path):
     for read in (current_price_book, current_tiers, current_hardware):
         assert read(home) == read(tmp_path)
-    theirs, ours = current_scenarios(home), current_scenarios(tmp_path)
+    theirs = current_scenarios(home)
+    ours = current_scenarios(tmp_path)
     assert [(s.start, s.changes, s.featured) for s in theirs.comparisons.values()] == [
         (s.start, s.changes, s.featured) for s in ours.comparisons.values()
     ]

@@ -61,7 +61,8 @@ def key_with(admin, settings, tenant):
 
 def test_limits_are_reported_in_headers_and_a_refused_call_uses_none(url, key_with):
     client = client_of(url, key_with("requests_per_minute = 3\ntokens_per_minute = 200"))
-    create, messages = client.chat.completions.with_raw_response.create, [{"role": "user", "content": "Hi"}]
+    create = client.chat.completions.with_raw_response.create
+    messages = [{"role": "user", "content": "Hi"}]
     first = create(model="small", messages=messages, max_tokens=20).headers
     for too_many, retry in ((160, None), (500, "false")):
         with pytest.raises(openai.RateLimitError) as caught:
@@ -102,7 +103,8 @@ def test_spent_credit_is_not_retried_and_a_grant_cures_it(url, key_with, admin, 
 def test_a_client_that_leaves_stops_the_model_and_pays_for_what_was_made(
     url, key_with, admin, tenant, upstream, stream
 ):
-    client, hung_up = client_of(url, key_with(), timeout=1), upstream.hung_up
+    client = client_of(url, key_with(), timeout=1)
+    hung_up = upstream.hung_up
     with contextlib.suppress(openai.APITimeoutError), chat(client, max_tokens=1000, stream=stream) as chunks:
         [next(chunks) for _ in range(5)]
     bill = eventually(lambda: (bill := admin.bill(tenant)).requests and bill)
@@ -166,7 +168,10 @@ def test_two_gateways_and_64_clients_keep_limits_and_money_exact_when_one_is_kil
 ):
     most, credit = (150, Decimal(1)) if scarce == "requests" else (100_000, 150 * price(25))
     key = key_with(f"concurrent_requests = 24\nrequests_per_minute = {most}", credit)
-    finished, broken, busiest, calls = [], [], [0], len(upstream.calls)
+    finished = []
+    broken = []
+    busiest = [0]
+    calls = len(upstream.calls)
     over = threading.Event()
 
     def keep_asking(client):
@@ -202,7 +207,9 @@ def test_two_gateways_and_64_clients_keep_limits_and_money_exact_when_one_is_kil
             over.set()
 
     eventually(lambda: admin.credit(tenant).held == 0)
-    bill, statement, served = admin.bill(tenant), admin.credit(tenant), len(upstream.calls) - calls
+    bill = admin.bill(tenant)
+    statement = admin.credit(tenant)
+    served = len(upstream.calls) - calls
     charged = bill.usage.completion_tokens // 25
     assert broken and busiest[0] <= 24 and served <= most
     assert bill.cost == charged * price(25) == statement.spent == credit - statement.balance <= credit

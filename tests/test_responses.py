@@ -17,7 +17,8 @@ def test_responses_go_on_from_each_other_streamed_or_not(client):
     first = client.responses.create(input="My dog is named Biscuit.", instructions="Be brief.", **asked)
     following = {"input": "What is my dog named?", "previous_response_id": first.id, **asked}
     with client.responses.stream(**following) as stream:
-        events, second = list(stream), stream.get_final_response()
+        events = list(stream)
+        second = stream.get_final_response()
     assert "Biscuit" in second.output_text == client.responses.create(**following).output_text
     assert [event.sequence_number for event in events] == list(range(len(events)))
     assert "".join(e.delta for e in events if e.type == "response.output_text.delta") == second.output_text

@@ -9,7 +9,8 @@ from workbench.rollouts.rollout import Phase, Rollout, Tally
 
 
 class Echo(Stage):
-    name, before = "echo", "assemble"
+    name = "echo"
+    before = "assemble"
 
     def run(self, request):
         return Decision("echoed", "", answer=request.question)
@@ -93,7 +94,9 @@ def test_widening_keeps_every_user_who_had_the_candidate():
 
 @pytest.mark.parametrize(("fault_rate", "least", "most"), [(0.2, 0, 0.05), (0.6, 0.95, 1)])
 def test_how_often_a_canary_rolls_back(fault_rate, least, most):
-    rng, steps, verdicts = random.Random(0), [0.1, 0.25, 0.5], []
+    rng = random.Random(0)
+    steps = [0.1, 0.25, 0.5]
+    verdicts = []
 
     def tally(requests, rate):
         return Tally(requests=requests, faults={"failed": sum(rng.random() < rate for _ in range(requests))})
@@ -104,7 +107,8 @@ def test_how_often_a_canary_rolls_back(fault_rate, least, most):
         )
         while canary.state == "running":
             phase = canary.phases[-1]
-            phase.control, phase.candidate = tally(round(30 / phase.share) - 30, 0.2), tally(30, fault_rate)
+            phase.control = tally(round(30 / phase.share) - 30, 0.2)
+            phase.candidate = tally(30, fault_rate)
             canary.judge()
         verdicts.append(canary.state == "rolled back")
     assert least <= sum(verdicts) / len(verdicts) <= most

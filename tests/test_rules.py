@@ -12,7 +12,9 @@ from workbench.labs.recordings import read_recording, recordings, write_recordin
 
 
 def test_a_verdict_follows_from_the_figures():
-    rule, low, high = RULES["window"], Case("quiet", 1.0), Case("busy", 3.0)
+    rule = RULES["window"]
+    low = Case("quiet", 1.0)
+    high = Case("busy", 3.0)
     verdicts = [rule.verdict(cases) for cases in ([high], [low, high], [low], [high._replace(spoiled=True)])]
     assert verdicts == ["true", "true only sometimes", "false", "false"]
     said = rule.conclusion([low, high])

@@ -40,8 +40,11 @@ class Pretend:
     """Plays the engine's part, and checks at each step that every job sees its own tokens and no others."""
 
     def __init__(self, policy):
-        self.scheduler, self.steps = Scheduler(policy, BlockAllocator(block_count=8)), 0
-        self.tokens, self.cancel_at, self.slots = {}, {}, {}
+        self.scheduler = Scheduler(policy, BlockAllocator(block_count=8))
+        self.steps = 0
+        self.tokens = {}
+        self.cancel_at = {}
+        self.slots = {}
 
     def add(self, tenant, prompt, answer, lookahead, cancel_after):
         tokens = [token for part in prompt for token in part]
@@ -50,10 +53,12 @@ class Pretend:
         )
         name_blocks(job.block_names, tokens, tenant)
         self.scheduler.add(job)
-        self.tokens[job], self.cancel_at[job] = tokens, cancel_after and self.steps + cancel_after
+        self.tokens[job] = tokens
+        self.cancel_at[job] = cancel_after and self.steps + cancel_after
 
     def step(self):
-        scheduler, self.steps = self.scheduler, self.steps + 1
+        scheduler = self.scheduler
+        self.steps = self.steps + 1
         slices = scheduler.schedule(now=self.steps / 10)
         assert len(scheduler.running) <= scheduler.policy.max_batch
         assert sum(piece.tokens for piece in slices) <= (scheduler.policy.token_budget or 10**9)
@@ -69,7 +74,8 @@ class Pretend:
                 scheduler.finish(job)
 
     def read(self, piece, holders):
-        job, tokens = piece.job, self.tokens.get(piece.job, [])
+        job = piece.job
+        tokens = self.tokens.get(piece.job, [])
 
         def slot(position):
             return job.blocks[position // BLOCK_SIZE], position % BLOCK_SIZE
@@ -118,7 +124,8 @@ def serve_one(scheduler, now):
 )
 def test_nobody_starves_under_an_endless_flood_of_higher_priority(order, tenants, flood):
     scheduler = Scheduler(NoBatching(order=order, max_queue=32), BlockAllocator(100))
-    meek, ids = [Job(-1, 50, 1, 0, "meek") for _ in range(2)], count()
+    meek = [Job(-1, 50, 1, 0, "meek") for _ in range(2)]
+    ids = count()
     for job in meek:
         scheduler.add(job)
     for tick in range(400):

@@ -35,7 +35,9 @@ def pair(tmp_path_factory, small_folder):
 
 @pytest.mark.parametrize("certain", [False, True])
 def test_checking_a_guess_keeps_the_distribution_and_trusting_it_would_not(certain):
-    p, q, random = torch.tensor([0.5, 0.3, 0.2, 0.0]), torch.tensor([0.1, 0.2, 0.4, 0.3]), Random(0)
+    p = torch.tensor([0.5, 0.3, 0.2, 0.0])
+    q = torch.tensor([0.1, 0.2, 0.4, 0.3])
+    random = Random(0)
     drafts = [
         DraftToken(2) if certain else DraftToken(random.choices(range(4), q.tolist())[0], q)
         for _ in range(8000)
@@ -52,7 +54,8 @@ def test_checking_a_guess_keeps_the_distribution_and_trusting_it_would_not(certa
 
 @pytest.mark.parametrize("method", ["draft", "lookup"])
 def test_whole_answers_follow_the_targets_distribution(pair, method):
-    prompt, answers = [0, 1, 2, 3, 1, 0, 2, 1, 3, 3, 1, 1], torch.cartesian_prod(*[torch.arange(WORDS)] * 4)
+    prompt = [0, 1, 2, 3, 1, 0, 2, 1, 3, 3, 1, 1]
+    answers = torch.cartesian_prod(*[torch.arange(WORDS)] * 4)
 
     def distribution(folder):
         logits = reference(folder)(torch.tensor([prompt + answer for answer in answers.tolist()])).logits
@@ -90,7 +93,8 @@ def test_greedy_answers_are_unchanged_even_when_preempted_and_sharing_prefixes(p
 
 
 def test_a_perfect_draft_is_always_right_and_cannot_overrun_a_limit_or_a_stop_string(tiny_folder):
-    engine, prompts = make_engine(tiny_folder, blocks=24), [list(range(100, 400)), list(range(500, 540))]
+    engine = make_engine(tiny_folder, blocks=24)
+    prompts = [list(range(100, 400)), list(range(500, 540))]
     engine.draft_with(load(tiny_folder))
     results = run(engine, [Submit(prompt, Sampling(43), speculation="draft") for prompt in prompts])
 
@@ -98,7 +102,8 @@ def test_a_perfect_draft_is_always_right_and_cannot_overrun_a_limit_or_a_stop_st
     drafted = [piece for outputs in results for piece in outputs[:-1] if piece.draft is not None]
     assert len(drafted) > 50 and all(piece.token == piece.draft for piece in drafted)
 
-    whole, stop = "".join(piece.text for piece in results[1][:-1]), results[1][2].text
+    whole = "".join(piece.text for piece in results[1][:-1])
+    stop = results[1][2].text
     *pieces, _ = run(engine, [Submit(prompts[1], Sampling(43, stop=(stop,)), speculation="draft")])[0]
     assert "".join(piece.text for piece in pieces) == whole[: whole.index(stop)]
 

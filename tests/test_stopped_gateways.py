@@ -56,7 +56,8 @@ def test_ctrl_c_keeps_what_it_bills(settings, second, admin, tenant):
         id = under_way(url, second.api_key)
         process.send_signal(signal.SIGINT)
         process.wait()
-    kept, bill = second.responses.retrieve(id), admin.bill(tenant)
+    kept = second.responses.retrieve(id)
+    bill = admin.bill(tenant)
     assert kept.status == "incomplete" and "closed" in kept.error.message
     assert len(kept.output_text.split()) == kept.usage.output_tokens == bill.usage.completion_tokens > 0
     with pytest.raises(openai.BadRequestError, match="status is incomplete"):
@@ -81,7 +82,8 @@ def test_a_batch_pays_only_for_the_results_that_it_gets(settings, tmp_path):
             eventually(lambda: bench.bill().requests)
             process.send_signal(signal.SIGINT)
             process.wait()
-        job, paid = services.jobs.get("demo", "batch", id), bench.bill()
+        job = services.jobs.get("demo", "batch", id)
+        paid = bench.bill()
         assert job.status == "running" and job.progress["completed"] == paid.requests
 
         # As if a gateway had died between the last line's charge and its result.
@@ -144,7 +146,9 @@ def test_an_answer_outlives_redis(settings, redis_server, tmp_path):
 
 @pytest.mark.parametrize(("status", "refunded"), [("in_progress", True), ("completed", False)])
 def test_a_charge_whose_answer_was_never_stored_is_refunded_once(admin, tenant, status, refunded):
-    services, before, id = admin.internals.services, admin.credit(tenant).balance, f"req_{tenant}"
+    services = admin.internals.services
+    before = admin.credit(tenant).balance
+    id = f"req_{tenant}"
     Backgrounds(services).work.begin(tenant, f"resp_{id}", print)
     services.recorder.responses.put(tenant, f"resp_{id}", {"response": {"status": status}}, 1e12)
     services.credit.settle(Charge(id, tenant, time.time(), "small", "generated", 1, 1, 0, 10**12))

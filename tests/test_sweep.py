@@ -24,7 +24,8 @@ def test_a_sweep_has_a_row_for_each_request_shows_progress_and_charts_in_a_line(
 
 
 def test_no_combination_gains_from_anothers_cache_and_a_refusal_is_a_row(gateway):
-    shares, knobs = [], BARE.replace(cache=True, semantic_cache=False)
+    shares = []
+    knobs = BARE.replace(cache=True, semantic_cache=False)
     table = gateway.sweep(
         ["a", "a"],
         {"generate": [True, False]},

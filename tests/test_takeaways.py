@@ -108,10 +108,8 @@ def test_a_comparison_names_a_winner_only_beyond_noise_and_never_for_equal_knobs
 
 
 def test_both_sides_rerank_as_many_passages_and_neither_finds_the_others_work_done(bench, tenant):
-    question, knobs = (
-        "Why is decode slow?",
-        Knobs(model="small", max_tokens=2, rerank="always", rerank_budget_ms=40),
-    )
+    question = "Why is decode slow?"
+    knobs = Knobs(model="small", max_tokens=2, rerank="always", rerank_budget_ms=40)
     a, b = with_equal_reranking(bench, question, knobs, knobs.replace(temperature=1), "demo")
     assert a.differences(b) == ["temperature"] and a.rerank_depth < 8
     first, second = (

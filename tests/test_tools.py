@@ -233,7 +233,8 @@ def test_a_call_with_harmful_arguments_never_leaves(front, upstream):
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory, small_folder):
-    home, aliases = tmp_path_factory.mktemp("served"), {"mine-*": "large"}
+    home = tmp_path_factory.mktemp("served")
+    aliases = {"mine-*": "large"}
     with (
         Upstream() as upstream,
         gateway(home=home, api_knobs=NO_MODEL_STAGES, model_aliases=aliases, **upstream.settings) as (url, _),

@@ -282,7 +282,8 @@ class ShopOverHttp(BaseHTTPRequestHandler):
             return
         if self.headers["authorization"] != "Bearer right-token":
             error = {"code": -32600, "message": f"{self.headers['authorization']} is wrong for {self.path}"}
-            status, body = 401, {"jsonrpc": "2.0", "id": message.get("id"), "error": error}
+            status = 401
+            body = {"jsonrpc": "2.0", "id": message.get("id"), "error": error}
         else:
             status, body = (200, mcp_shop.answer(message)) if "id" in message else (202, {})
         self.send_response(status)

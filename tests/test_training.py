@@ -39,7 +39,8 @@ def test_sampling_with_a_cache_chooses_what_a_whole_pass_would():
 
 
 def test_ppo_gains_nothing_past_the_clip_but_always_feels_a_loss():
-    now, before = torch.tensor([2.0, 2.0, 0.5, 0.5]).log(), torch.zeros(4)
+    now = torch.tensor([2.0, 2.0, 0.5, 0.5]).log()
+    before = torch.zeros(4)
     gains = clipped_gain(now, before, torch.tensor([1.0, -1, 1, -1]))
     assert gains.tolist() == pytest.approx([1.2, -2, 0.5, -0.8])
 

@@ -57,7 +57,8 @@ def test_a_job_survives_a_kill_and_its_model_is_served_rolled_back_and_deleted(t
     knobs = TuningKnobs(epochs=30, batch_size=2, rate_multiplier=5, checkpoint_every=7)
     settings = tiny_settings | {"hold_lapse_s": 3}
     with Workbench(**settings) as bench:
-        key, strangers = bench.create_key("demo"), bench.create_key("other")
+        key = bench.create_key("demo")
+        strangers = bench.create_key("other")
         with gateway(**settings) as (url, process):
             client = client_of(url, key)
             file = client.files.create(file=("ahoy.jsonl", EXAMPLES), purpose="fine-tune")
@@ -96,7 +97,8 @@ def test_a_job_survives_a_kill_and_its_model_is_served_rolled_back_and_deleted(t
         rollouts.end("ahoy")
 
     with gateway(**settings, api_knobs=NO_MODEL_STAGES) as (url, _):
-        client, stranger = client_of(url, key), client_of(url, strangers)
+        client = client_of(url, key)
+        stranger = client_of(url, strangers)
         jobs = client.fine_tuning.jobs
         assert [one.id for one in jobs.list(limit=1)] == [again.id, job.id]
         (mine,) = jobs.list(metadata={"team": "a"})

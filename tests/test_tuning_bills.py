@@ -60,7 +60,8 @@ def test_a_job_that_cannot_be_paid_for_is_refused_and_leaves_nothing(idle):
 
 def test_a_tier_limits_jobs_at_once_and_tokens_a_day(idle):
     idle.set_tier("demo", "free")
-    tuning, long = idle.tuning(), examples("word " * 400)
+    tuning = idle.tuning()
+    long = examples("word " * 400)
     with pytest.raises(RateLimited, match=r"200,000 trained tokens a day.*fewer examples"):
         tuning.start(long + b"\n" + long, TuningKnobs(epochs=50))
     tuning.start(long, TuningKnobs(epochs=40))

@@ -19,7 +19,8 @@ from workbench.store.secrets import home_secret
 from workbench.ui import visitor
 from workbench.ui.visitor import CODE_HEADER, MOST_VISITORS, VisitorCookie, Visitors, open_work
 
-ANN, BOB = uuid.uuid4().hex, uuid.uuid4().hex
+ANN = uuid.uuid4().hex
+BOB = uuid.uuid4().hex
 
 
 @pytest.fixture

@@ -108,7 +108,8 @@ def test_a_refused_deletion_is_audited(tmp_path):
 
 def test_a_refused_call_is_found_by_its_id_and_keyless_ones_push_no_others_out(tmp_path):
     with Workbench(home=tmp_path) as bench, TestClient(Starlette(routes=[Mount("/v1", Api(bench))])) as http:
-        services, key = bench.internals.services, {"authorization": f"Bearer {bench.create_key('acme')}"}
+        services = bench.internals.services
+        key = {"authorization": f"Bearer {bench.create_key('acme')}"}
         bad = http.post("/v1/chat/completions", json={"model": "small", "messages": "dingo"}, headers=key)
         services.calls.flush()
         keyless = [http.get("/v1/models") for _ in range(KEPT + 5)][-1]

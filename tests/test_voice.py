@@ -175,7 +175,8 @@ def test_long_recordings_in_small_files_take_turns_in_memory(tmp_path):
     def silence(seconds):
         return "silence.flac", audio.encode(np.zeros(24_000 * seconds, np.int16), "flac")
 
-    half_an_hour, decoded_bytes = silence(1_800), 2 * 24_000 * 1_800
+    half_an_hour = silence(1_800)
+    decoded_bytes = 2 * 24_000 * 1_800
     with (
         gateway(home=tmp_path, api_knobs=NO_MODEL_STAGES) as (url, process),
         Workbench(home=tmp_path) as bench,

@@ -61,7 +61,8 @@ def test_a_box_in_the_wrong_place_does_nothing_and_says_why(chains, why):
 
 
 def test_a_cache_works_in_the_line_or_to_one_side_and_its_size_sets_its_hits():
-    inline, aside = drawing("users cache pool"), drawing("users pool", "users cache users")
+    inline = drawing("users cache pool")
+    aside = drawing("users pool", "users cache users")
     small, none = (drawing("users cache pool", cache={"cache_gb": gb}) for gb in (0.01, 0))
     assert outcomes(inline) == outcomes(aside)
     assert outcomes(inline)["cached"] > outcomes(small)["cached"] > outcomes(none).get("cached", 0) == 0
@@ -71,7 +72,8 @@ def test_a_box_is_idle_just_when_no_arrows_lead_to_it():
     rng = random.Random(0)
     for _ in range(200):
         arrows = rng.sample(list(itertools.permutations(PARTS, 2)), rng.randrange(25))
-        wiring, reached = follow(drawing(*PARTS, *map(" ".join, arrows)), TASK.parts), {"users"}
+        wiring = follow(drawing(*PARTS, *map(" ".join, arrows)), TASK.parts)
+        reached = {"users"}
         for _ in PARTS:
             reached |= {end for start, end in arrows if start in reached}
         assert sorted([box.id for box in wiring.working] + [*wiring.idle, "users"]) == sorted(PARTS)
@@ -80,7 +82,8 @@ def test_a_box_is_idle_just_when_no_arrows_lead_to_it():
 
 
 def test_each_pool_has_its_own_gpus_region_and_price():
-    east, west = {"replicas": 1, "region": 1}, {"replicas": 2, "region": 2, "gpu": "a100-80gb"}
+    east = {"replicas": 1, "region": 1}
+    west = {"replicas": 2, "region": 2, "gpu": "a100-80gb"}
     diagram = drawing("users pool", "users pool2", pool=east, pool2=west)
     assert result_of(TASK, diagram).run.dollars_an_hour == pytest.approx(3 + 2 * 1.8)
     health = result_of(TASK, diagram, what_ifs(TASK, diagram)["A region is lost"]).health

@@ -30,9 +30,15 @@ class Upstream(ThreadingHTTPServer):
 
     def __init__(self, token_s=0.0, word="w "):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.token_s, self.script, self.calls, self.hung_up = token_s, defaultdict(deque), [], 0
-        self.open_calls, self.word, self.bodies = set(), word, []
-        self.headers, self.ollama_models = [], None
+        self.token_s = token_s
+        self.script = defaultdict(deque)
+        self.calls = []
+        self.hung_up = 0
+        self.open_calls = set()
+        self.word = word
+        self.bodies = []
+        self.headers = []
+        self.ollama_models = None
         url = f"http://127.0.0.1:{self.server_port}/v1"
         self.settings = {"small_url": url, "large_url": url, "small_model": "small", "large_model": "large"}
 
@@ -52,7 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
         )
 
     def do_POST(self):
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         script = server.script[body["model"]]
         fault = script.popleft() if script else None
         server.calls.append(body["model"])
@@ -130,7 +137,8 @@ def with_pro_tier(home, terms):
     """Give a home a tiers.toml in which the pro tier has just these terms."""
     shipped = (DATA / "tiers.toml").read_text()
     home.mkdir(exist_ok=True)
-    before, after = shipped[: shipped.index("[pro]")], shipped[shipped.index("[enterprise]") :]
+    before = shipped[: shipped.index("[pro]")]
+    after = shipped[shipped.index("[enterprise]") :]
     # What the file leaves out takes the shipped value, so the other limits must be lifted by name.
     given = tomllib.loads(terms)
     lifted = "".join(f'{name} = "unlimited"\n' for name in Limits.model_fields if name not in given)

@@ -69,7 +69,9 @@ class Workbench:
             raise InvalidInput("cache_rules must be a list of functions of a prompt and a stored prompt.")
         if limiter is not None and not callable(limiter):
             raise InvalidInput("limiter must be a class or a function that takes a limit and its period.")
-        orders, self.settings = arrange(stages), Settings(**settings)  # before anything is started
+        # before anything is started
+        orders = arrange(stages)
+        self.settings = Settings(**settings)
         self._services = Services(self.settings, limiter, scheduler, cache_rules)
         self.internals = Runner(self._services, orders)  # for the package's own fronts: not public
         self.records = Records(self.internals)
@@ -159,7 +161,8 @@ class Workbench:
     ) -> AgentRun:
         """Let the model call tools until it answers in words. A list of tasks is a conversation's turns."""
         ready = [one if isinstance(one, AgentTool) else tool(one) for one in tools]
-        caller, asking = Caller(_check_tenant(tenant), scope), _knobs_or_default(knobs or AGENTS_KNOBS)
+        caller = Caller(_check_tenant(tenant), scope)
+        asking = _knobs_or_default(knobs or AGENTS_KNOBS)
         agent = Agent(self.internals.start, caller, ready, asking, limits or AgentKnobs(), approve)
         return agent.work([task] if isinstance(task, str) else task)
 
@@ -218,7 +221,8 @@ class Workbench:
 
     def forget(self, path: str | os.PathLike[str], collection: str = "mine", *, tenant: str = "demo") -> None:
         """Remove a document by its path, address or name, or all of a folder's. It need no longer exist."""
-        place, recorder = _owner_and_name(tenant, collection), self._services.recorder
+        place = _owner_and_name(tenant, collection)
+        recorder = self._services.recorder
         sources = self._services.library.forget(path, *place)
         recorder.flush()
         recorder.reviews.forget_documents(*place, sources)

@@ -17,7 +17,9 @@ class Records:
     """`who` goes into the audit trail. It is taken on trust: whoever can open the home is its owner."""
 
     def __init__(self, runner: Runner) -> None:
-        self._runner, self._services, self._recorder = runner, runner.services, runner.services.recorder
+        self._runner = runner
+        self._services = runner.services
+        self._recorder = runner.services.recorder
 
     def log(
         self, role: Role = "engineer", *, who: str = "owner", tenant: str | None = None, limit: int = 100

@@ -43,7 +43,8 @@ class _Importer:
         """An ordinary, empty one will do."""
 
     def exec_module(self, module: ModuleType) -> None:
-        old, names = module.__name__.partition(".")[2], vars(module)
+        old = module.__name__.partition(".")[2]
+        names = vars(module)
         for new in MOVED[old].split():
             found = vars(importlib.import_module(f"workbench.{new}"))
             names |= {name: value for name, value in found.items() if not name.startswith("_")}

@@ -74,9 +74,11 @@ class Agent:
         limits: AgentKnobs,
         approve: Approve | None = None,
     ) -> None:
-        self.run, self.stop = AgentRun(secrets.token_hex(16)), threading.Event()
+        self.run = AgentRun(secrets.token_hex(16))
+        self.stop = threading.Event()
         parent = f"00-{self.run.trace_id}-{secrets.token_hex(8)}-01"
-        self._start, self._caller = start, caller._replace(trace_headers=(("traceparent", parent),))
+        self._start = start
+        self._caller = caller._replace(trace_headers=(("traceparent", parent),))
         self._tools = list(tools)
         self._sent_names = _portable_names([tool.definition.name for tool in tools])
         self._knobs = knobs
@@ -96,7 +98,8 @@ class Agent:
             self._messages = list(map(_compacted, self._messages))
         self._messages.append(Message("user", instruction).to_dict())
         self._dispatcher.begin_turn()
-        turn, made = len(self._messages), Counter[str]()
+        turn = len(self._messages)
+        made = Counter[str]()
         while not (spent := self._spent_budget()):
             self.run.steps.append(step := self._ask(instruction if len(self._messages) == turn else ""))
             reply = step.reply
@@ -129,7 +132,8 @@ class Agent:
             choice = "auto"
         knobs = self._knobs.replace(tools=sent, tool_choice=choice)
         request = Request(list(self._messages), knobs, self._caller, options=Options(checks_tool_names=True))
-        at, thread = time.perf_counter() - self._began, self._start(request)
+        at = time.perf_counter() - self._began
+        thread = self._start(request)
         try:
             while thread.is_alive() and not self.stop.is_set():
                 thread.join(_POLL_S)

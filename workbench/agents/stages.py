@@ -38,8 +38,10 @@ class ChooseTools(Stage):
         return bool(request.knobs.tools)
 
     def run(self, request: Request) -> Decision:
-        knobs, tools = request.knobs, read_tools(request.knobs.tools)
-        request.tooling, label = Tooling(tools), counted(len(tools), "tool")
+        knobs = request.knobs
+        tools = read_tools(request.knobs.tools)
+        request.tooling = Tooling(tools)
+        label = counted(len(tools), "tool")
         if isinstance(self._models.chat[request.model], RemoteModel):
             return Decision(label, "They are passed on, and the other server chooses.")
         if knobs.tool_choice == "none" or not tools:

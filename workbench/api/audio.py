@@ -81,7 +81,8 @@ async def _transcribe(exchange: Call, asked: _Transcription, data: bytes) -> Res
         return PlainTextResponse(request.question + "\n")
     body = {"text": request.question, "usage": {"type": "duration", "seconds": sound.seconds}}
     language, *heard = request.output.results
-    words, more = as_released(heard, request.question), {"language": language, "duration": sound.seconds}
+    words = as_released(heard, request.question)
+    more = {"language": language, "duration": sound.seconds}
     if "word" in asked.granularities:
         more["words"] = [word._asdict() for word in words]
     if "segment" in asked.granularities:

@@ -17,7 +17,8 @@ from workbench.pipeline.request import Caller
 
 class AuthMiddleware:
     def __init__(self, app: ASGIApp, bench: Workbench) -> None:
-        self._app, self._bench = app, bench
+        self._app = app
+        self._bench = bench
         self._rooms = Rooms.of(bench.internals.services)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -21,7 +21,9 @@ _ROWS_AT_ONCE = 200
 
 class Results:
     def __init__(self, lease: Lease, files: Files) -> None:
-        self._lease, self._job, self._files = lease, lease.job, files
+        self._lease = lease
+        self._job = lease.job
+        self._files = files
         with lease.writing() as connection:
             self._key = files.key(connection, self._job.tenant)
 
@@ -40,7 +42,8 @@ class Results:
         }.items():
             lines = (json.dumps(result).encode() + b"\n" for _, result in rows)
             if first := next(lines, None):
-                name, whole = f"{self._job.id}_{kind}.jsonl", itertools.chain([first], lines)
+                name = f"{self._job.id}_{kind}.jsonl"
+                whole = itertools.chain([first], lines)
                 ids[f"{kind}_file_id"] = self._files.write(
                     connection,
                     self._job.tenant,

@@ -27,8 +27,11 @@ from workbench.pipeline.request import Caller, Request
 from workbench.pipeline.runner import Runner
 from workbench.store.schema import jobs
 
-KIND, WINDOW_S = "batch", 86_400
-_TRIES, _TURN_S, _POLL_S = 3, 60, 0.02
+KIND = "batch"
+WINDOW_S = 86_400
+_TRIES = 3
+_TURN_S = 60
+_POLL_S = 0.02
 
 
 class _Attempt(NamedTuple):
@@ -41,12 +44,16 @@ class _Attempt(NamedTuple):
 
 class BatchRun:
     def __init__(self, runner: Runner, lease: Lease) -> None:
-        self._runner, self._services, self._lease, self._job = runner, runner.services, lease, lease.job
+        self._runner = runner
+        self._services = runner.services
+        self._lease = lease
+        self._job = lease.job
         self._progress: Counter[str] = Counter(self._job.progress)
         self._failures: Counter[int] = Counter()
         self._running: list[_Attempt] = []
         self._not_before = 0.0
-        self._results, self._spare_done_at = Results(lease, self._services.files), time.monotonic()
+        self._results = Results(lease, self._services.files)
+        self._spare_done_at = time.monotonic()
         self._capacity = operators_knobs(self._services.settings).capacity
         source = functools.partial(
             self._services.files.open, self._job.tenant, self._job.asked["input_file_id"]
@@ -59,7 +66,8 @@ class BatchRun:
 
     def work(self) -> None:
         """Returns early at a shutdown, or to give another batch a turn."""
-        lease, turn_ends = self._lease, time.monotonic() + _TURN_S
+        lease = self._lease
+        turn_ends = time.monotonic() + _TURN_S
         turn_is_over = False
         self._progress.setdefault("began_at", int(time.time()))
         lease.save(progress=self._progress)
@@ -92,7 +100,8 @@ class BatchRun:
         return not (line.is_spare_work and self._runner.live)
 
     def _start_next(self, now: float) -> bool:
-        live, lines = self._runner.live, [attempt.request for attempt in self._running]
+        live = self._runner.live
+        lines = [attempt.request for attempt in self._running]
         starved = is_owed_a_place(live, self._capacity, lines, now - self._spare_done_at)
         if starved and lines and not self._waiting:
             lines[0].cancel("It was put aside for too long.")  # so it waits again, and gets the place
@@ -119,7 +128,8 @@ class BatchRun:
         if not (account := self._services.accounts.find(self._job.tenant)):
             raise LeaseLost  # the tenant has been deleted, and admitting this would make it again
         # In a scope of its own, a batch cannot use up its tenant's live limits.
-        caller, events = Caller(self._job.tenant, KIND, account), list[Event]()
+        caller = Caller(self._job.tenant, KIND, account)
+        events: list[Event] = []
         request = Request(plan.prompt, plan.knobs, caller, events.append, plan.options)
         as_line(request, self._charge_id(line.number), keeps_its_place=keeps_its_place)
         return self._running.append(_Attempt(line, plan, request, events, self._runner.start(request)))
@@ -130,19 +140,19 @@ class BatchRun:
     def _collect(self) -> None:
         for attempt in [attempt for attempt in self._running if not attempt.thread.is_alive()]:
             self._running.remove(attempt)
-            line, request = attempt.line, attempt.request
+            line = attempt.line
+            request = attempt.request
             if self._should_retry(line, request):
                 self._waiting.appendleft(line)
                 continue
             if request.is_spare_work:
                 self._spare_done_at = time.monotonic()
             try:
-                status, body = (
-                    200,
-                    attempt.plan.shape(request, [e for e in attempt.events if isinstance(e, Token)]),
-                )
+                status = 200
+                body = attempt.plan.shape(request, [e for e in attempt.events if isinstance(e, Token)])
             except ApiError as error:
-                status, body = error.status, error.body
+                status = error.status
+                body = error.body
             if request.reply:
                 self._services.calls.add(request.tenant, "/v1/batches", status, request.reply)
             self._progress.update(vars(request.settlement.usage))

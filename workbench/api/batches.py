@@ -68,7 +68,8 @@ def cancel_batch(exchange: Call, id: str) -> Response:
 
 def _queue(exchange: Exchange, asked: _NewBatch) -> Job:
     """As with OpenAI, a bad file makes a failed batch, which names the line."""
-    files, jobs = exchange.services.files, exchange.services.jobs
+    files = exchange.services.files
+    jobs = exchange.services.jobs
     source = functools.partial(
         files.open, exchange.tenant, files.get(exchange.tenant, asked.input_file_id).id
     )

@@ -63,7 +63,8 @@ async def stream_answer(exchange: Exchange, plan: Plan, body: Json, kind: "type[
 
 class Completion:
     def __init__(self, request: Request) -> None:
-        self._request, self._created = request, int(time.time())
+        self._request = request
+        self._created = int(time.time())
         # Text that awaits its logprobs.
         self._released = [bytearray() for _ in range(request.options.choices)]
         self._reported = [0] * request.options.choices
@@ -86,7 +87,8 @@ class Completion:
         }
 
     async def chunks(self, exchange: Exchange, event: Token | Done, options: Json) -> AsyncIterator[Json]:
-        include_usage, written = options.get("include_usage"), [0] * len(self._request.choices)
+        include_usage = options.get("include_usage")
+        written = [0] * len(self._request.choices)
 
         def chunk(index: int, delta: Json, logprobs: Json | None = None, reason: str | None = None) -> Json:
             choice = {"index": index, "delta": delta, "logprobs": logprobs, "finish_reason": reason}
@@ -157,11 +159,9 @@ class Completion:
         """Only for tokens that spell what was released. Others would leak redacted text, or a stop string."""
         if (top := self._request.options.top_logprobs) is None:
             return None
-        logprobs, released, entries = (
-            self._request.choices[index].output.logprobs,
-            self._released[index],
-            [],
-        )
+        logprobs = self._request.choices[index].output.logprobs
+        released = self._released[index]
+        entries = []
         released += text.encode()
         for token in logprobs[self._reported[index] :]:
             # Some tokenizers drop the space before an answer's first word.

@@ -46,7 +46,8 @@ class ApiError(Exception):
         retry_after_s: float | None = None,
     ) -> None:
         super().__init__(message)
-        self.status, self._retry_after_s = status, retry_after_s
+        self.status = status
+        self._retry_after_s = retry_after_s
         detail = ErrorDetail(message=message, type=kind, param=param, code=code)
         self.body = ErrorBody(error=detail).model_dump()
 

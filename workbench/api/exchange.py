@@ -35,8 +35,11 @@ class Exchange:
     caller: Caller
 
     def __init__(self, bench: Workbench, rooms: Rooms, scope: Scope, receive: Receive, send: Send) -> None:
-        self.bench, self.services, self.settings = bench, bench.internals.services, bench.settings
-        self.http, self._send = starlette.requests.Request(scope, receive), send
+        self.bench = bench
+        self.services = bench.internals.services
+        self.settings = bench.settings
+        self.http = starlette.requests.Request(scope, receive)
+        self._send = send
         self.id = f"req_{uuid.uuid4().hex}"
         self._request: Request | None = None
         self._uploads = contextlib.ExitStack()
@@ -217,7 +220,8 @@ class Exchange:
         request.cancel("The client disconnected.")
 
     def _limit_headers(self) -> dict[str, str]:
-        headers, tightest = {}, self._request.admission.tightest if self._request else {}
+        headers = {}
+        tightest = self._request.admission.tightest if self._request else {}
         for resource, (limit, remaining, reset_s) in tightest.items():
             headers[f"x-ratelimit-limit-{resource}"] = str(limit)
             headers[f"x-ratelimit-remaining-{resource}"] = str(remaining)

@@ -53,10 +53,8 @@ def get_file(exchange: Call, id: str) -> Response:
 
 @routes.get("/files/{id}/content")
 def file_content(exchange: Call, id: str) -> Response:
-    size, chunks = (
-        exchange.services.files.get(exchange.tenant, id).size,
-        exchange.services.files.chunks(exchange.tenant, id),
-    )
+    size = exchange.services.files.get(exchange.tenant, id).size
+    chunks = exchange.services.files.chunks(exchange.tenant, id)
     begun = itertools.chain(
         [next(chunks, b"")], chunks
     )  # so that a file which cannot be opened gets its status

@@ -20,7 +20,8 @@ from workbench.pipeline.request import MOST_DRAWN, Canvas, Options
 routes = APIRouter()
 
 _STEPS = {"low": 5, "medium": 20, "standard": 20, "high": 40, "hd": 40}
-_SHORTEST, _LONGEST = 16, 2_048
+_SHORTEST = 16
+_LONGEST = 2_048
 
 
 class _Generation(Parameters):
@@ -58,7 +59,8 @@ class _Generation(Parameters):
 
 @routes.post("/images/generations", openapi_extra=takes(_Generation))
 async def generate_images(exchange: Call) -> Response:
-    asked, settings = _Generation.read(await exchange.body()), exchange.settings
+    asked = _Generation.read(await exchange.body())
+    settings = exchange.settings
     named = {"image_steps": _STEPS.get(asked.quality), "seed": asked.seed}
     knobs = callers_knobs(
         operators_knobs(settings),
@@ -77,7 +79,8 @@ async def generate_images(exchange: Call) -> Response:
         "output_tokens": used.completion_tokens,
         "total_tokens": used.total_tokens,
     }
-    data, format = list(map(asked.shown, request.images)), asked.output_format
+    data = list(map(asked.shown, request.images))
+    format = asked.output_format
     return JSONResponse(
         {
             "created": int(time.time()),

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 class LateApi:
     def __init__(self, get_bench: "Callable[[], Workbench]") -> None:
-        self._get_bench, self._lock = get_bench, threading.Lock()
+        self._get_bench = get_bench
+        self._lock = threading.Lock()
         self._api: ASGIApp | None = None
 
     def open(self) -> ASGIApp:

@@ -19,11 +19,13 @@ class _Page:
 
     def of(self, newest_first: Sequence[Json], default_limit: int = 20) -> Response:
         items = newest_first if self.order == "desc" else newest_first[::-1]
-        ids, after = [item["id"] for item in items], self.after
+        ids = [item["id"] for item in items]
+        after = self.after
         # Deleted since, but file ids sort by age.
         if after and after.startswith("file-") and after not in ids:
             ids = sorted([*ids, after], reverse=self.order == "desc")
-            items, after = items[ids.index(after) :], ""
+            items = items[ids.index(after) :]
+            after = ""
         if after and after not in ids:
             raise ApiError(400, f"There is no {after[:100]!r} in this list.", "invalid_value", "after")
         start = ids.index(after) + 1 if after else 0

@@ -85,7 +85,9 @@ def callers_knobs(base: Knobs, changes: dict[str, Any]) -> Knobs:
     except InvalidInput as error:
         raise ApiError(400, str(error), "invalid_value", "knobs") from None
     for name in knobs.differences(base):
-        rule, wanted, set_to = SPECS[name].api, getattr(knobs, name), getattr(base, name)
+        rule = SPECS[name].api
+        wanted = getattr(knobs, name)
+        set_to = getattr(base, name)
         is_stricter = (rule is Api.RAISE and wanted > set_to) or (rule is Api.LOWER and wanted < set_to)
         if rule is not Api.CALLER and not is_stricter:
             verb = "change" if rule is Api.OPERATOR else "loosen"

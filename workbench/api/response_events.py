@@ -14,7 +14,10 @@ from workbench.pipeline.request import Request
 
 class ResponseEvents:
     def __init__(self, asked: ResponseRequest, plan: Plan, request: Request) -> None:
-        self._asked, self._plan, self._request, self._numbers = asked, plan, request, itertools.count()
+        self._asked = asked
+        self._plan = plan
+        self._request = request
+        self._numbers = itertools.count()
         self._where = {"item_id": f"msg_{request.id}", "output_index": 0, "content_index": 0}
         self._tokens: list[Token] = []
 
@@ -49,7 +52,8 @@ class ResponseEvents:
                 )
                 yield self._event("content_part.done", **self._where, part=item["content"][0])
             else:
-                of_call, arguments = {"item_id": item["id"], "output_index": at}, item["arguments"]
+                of_call = {"item_id": item["id"], "output_index": at}
+                arguments = item["arguments"]
                 yield self._event(
                     "output_item.added",
                     output_index=at,

@@ -45,7 +45,8 @@ class Api(FastAPI):
             exception_handlers={HTTPException: _no_route, RequestValidationError: _bad_query},
             generate_unique_id_function=lambda route: route.name,
         )
-        self.state.bench, runner = bench, bench.internals
+        self.state.bench = bench
+        runner = bench.internals
         self.add_middleware(AuthMiddleware, bench)
         for module in (
             chat,

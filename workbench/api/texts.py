@@ -51,7 +51,8 @@ class _EmbeddingRequest(_TextRequest):
 
 
 def plan_embeddings(body: Json, services: Services, tenant: str) -> Plan:
-    asked, embedder = _EmbeddingRequest.read(body), services.models.embedder
+    asked = _EmbeddingRequest.read(body)
+    embedder = services.models.embedder
     if asked.dimensions is not None and asked.dimensions != embedder.facts.dimensions:
         raise unsupported("dimensions", f"dimensions other than {embedder.facts.dimensions}")
     model = Path(embedder.source).name if Path(embedder.source).is_absolute() else embedder.source

@@ -9,7 +9,8 @@ from workbench.api.errors import ApiError
 from workbench.workers.hub import fetch_file
 
 VOCABULARY_FROM = "ibm-granite/granite-4.0-350m"  # whose tokenizer gives each of these ids the same bytes
-_SIZE, _MOST_TOKENS = 100_256, 8_192
+_SIZE = 100_256
+_MOST_TOKENS = 8_192
 
 
 def decoded(texts: list[Any]) -> list[str]:

@@ -16,13 +16,15 @@ def tool_knobs(tools: list[dict[str, Any]], choice: Any, parallel: bool | None) 
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
         rule = inner if isinstance(inner := choice.get("allowed_tools"), dict) else choice
         allowed = [_name_in(one) for one in listed] if isinstance(listed := rule.get("tools"), list) else []
-        tools, choice = [tool for tool in tools if _name_in(tool) in allowed], rule.get("mode", "auto")
+        tools = [tool for tool in tools if _name_in(tool) in allowed]
+        choice = rule.get("mode", "auto")
     if not (named := choice if choice in CHOICES else _name_in(choice) if choice else "auto"):
         message = 'tool_choice must be auto, none, required, or {"type": "function", ...} with a name.'
         raise ApiError(400, message, "invalid_value", "tool_choice")
     param = "tools"
     try:
-        known, param = read_tools(json.dumps(tools)), "tool_choice"
+        known = read_tools(json.dumps(tools))
+        param = "tool_choice"
         check_choice(named, known)
     except InvalidInput as error:
         raise ApiError(400, str(error), "invalid_value", param) from None

@@ -90,7 +90,8 @@ def _without_greetings(masked: str, parts: list[slice]) -> list[slice]:
 
 def _take_from_parts(found: Material, masked: str, parts: list[slice]) -> bool:
     """If the first or the last part is an instruction, take the rest as its material and return True."""
-    first, last = masked[parts[0]], masked[parts[-1]]
+    first = masked[parts[0]]
+    last = masked[parts[-1]]
     parting = next(_BREAK.finditer(masked, parts[0].stop))
     after_first = found.text[parting.end() :]
     before_last = found.text[: parts[-2].stop]
@@ -156,7 +157,8 @@ def _unquoted(masked: str) -> list[str]:
 
 def _holds(text: str, pieces: list[str]) -> bool:
     """Whether the text has each piece, word for word and in order. It is read only once."""
-    spaced, at = _spaced(text), 0
+    spaced = _spaced(text)
+    at = 0
     for piece in filter(str.strip, pieces):
         wanted = _spaced(piece)
         at = spaced.find(wanted, at)

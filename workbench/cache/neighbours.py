@@ -8,7 +8,8 @@ there is never a pause to rebuild.
 import faiss
 import numpy as np
 
-_LINKS, _BREADTH = 16, 32
+_LINKS = 16
+_BREADTH = 32
 _CARRIED_EACH_TIME = 4
 _WORTH_REPLACING = 64
 

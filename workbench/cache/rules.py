@@ -16,7 +16,8 @@ _SYMMETRIC = {"and", "or", "vs", "versus"}
 
 
 def objection(prompt: str, candidate: str) -> str | None:
-    a, b = Wording(prompt), Wording(candidate)
+    a = Wording(prompt)
+    b = Wording(candidate)
     return next((reason for reason, objects in RULES.items() if objects(a, b) or objects(b, a)), None)
 
 
@@ -64,7 +65,8 @@ def _other_names(a: Wording, b: Wording) -> bool:
 
 
 def _opposites(a: Wording, b: Wording) -> bool:
-    only_a, only_b = set(a.words) - set(b.words), set(b.words) - set(a.words)
+    only_a = set(a.words) - set(b.words)
+    only_b = set(b.words) - set(a.words)
     return any(only_a & group and only_b & group for group in CONTRASTS) or any(
         word.startswith(one) and len(word) > len(one) + 2 and other + word.removeprefix(one) in only_b
         for word in only_a
@@ -80,7 +82,8 @@ def _swapped(a: Wording, b: Wording) -> bool:
     """
     first, second = ([word for word in w.words if word not in FILLERS] for w in (a, b))
     places = _align(first, second)
-    words, went_to = [first[at] for at in places], list(places.values())
+    words = [first[at] for at in places]
+    went_to = list(places.values())
     can_trade = [word not in LINKS or word in ("from", "to") for word in words]
 
     # A word is the middle of three in reverse order if one before it went further, and one after it less far.

@@ -70,7 +70,9 @@ class Cache(Stage):
         life_s = min(request.knobs.cache_ttl_s, 86_400 * policy.retention_days)
         if not life_s:
             return Decision("miss", "This tenant's policy retains no text, so no answer is stored.")
-        prompt, partitions, vector = request.question, self._partitions(request, policy), None
+        prompt = request.question
+        partitions = self._partitions(request, policy)
+        vector = None
         if objection := self._objection(prompt, prompt):
             return Decision("miss", f"No answer to this is reused or stored: {objection}.")
         if hit := self._match_exactly(request, partitions, life_s, "The same prompt was answered before."):
@@ -146,7 +148,8 @@ class Cache(Stage):
 
     def _match_partly(self, request: Request, partition: Partition, life_s: float) -> Decision | None:
         """A seed promises the very tokens of one whole run, which a second run could not take up."""
-        knobs, entry = request.knobs, self._cache.get(partition, request.question, time.time())
+        knobs = request.knobs
+        entry = self._cache.get(partition, request.question, time.time())
         if not (entry and _is_fresh(entry, life_s) and entry.finish_reason == "length"):
             return None
         whole = max((at + 1 for at, piece in enumerate(entry.pieces) if piece), default=0)  # no half emoji
@@ -179,7 +182,8 @@ class Cache(Stage):
         return Decision("miss", f"Nothing has been answered {where} yet.")
 
     def _judge(self, request: Request, entry: Entry, cosine: float) -> Decision:
-        knobs, nearest = request.knobs, f"The nearest prompt scores {cosine:.2f}"
+        knobs = request.knobs
+        nearest = f"The nearest prompt scores {cosine:.2f}"
         evidence: Evidence = {
             "Nearest cached prompt": Quote(entry.prompt),
             "Similarity": Score(cosine, knobs.cache_threshold),
@@ -213,7 +217,8 @@ class Cache(Stage):
     def _store(
         self, request: Request, partition: Partition, life_s: float, prompt: str, vector: np.ndarray | None
     ) -> None:
-        pieces, now = request.output.pieces, time.time()
+        pieces = request.output.pieces
+        now = time.time()
         if (
             request.outcome != "generated"
             or request.no_log
@@ -286,6 +291,7 @@ def _serve(request: Request, entry: Entry, outcome: Outcome, reason: str, eviden
     request.routing = replace(request.routing, model=entry.partition.model)
     request.passages = list(entry.citations)
     request.grounding = Grounding(entry.note, wording=entry.wording)
-    request.cached, request.output = Cached(saved=entry.usage), Output(finish_reason=entry.finish_reason)
+    request.cached = Cached(saved=entry.usage)
+    request.output = Output(finish_reason=entry.finish_reason)
     saved = {"Saved": f"{entry.usage.total_tokens:,} tokens of the {entry.partition.model} model"}
     return Decision(outcome.replace("_", " "), reason, {**evidence, **saved}, outcome=outcome)

@@ -14,7 +14,8 @@ from workbench.cache.neighbours import Neighbours
 
 class AnswerCache:
     def __init__(self, max_entries: int = 10_000, eviction: str = "lru") -> None:
-        self._max_entries, self._eviction = max_entries, EVICTIONS[eviction]()
+        self._max_entries = max_entries
+        self._eviction = EVICTIONS[eviction]()
         self._entries: dict[int, Entry] = {}
         self._exact: dict[tuple[Partition, str], int] = {}
         self._neighbours: dict[Partition, Neighbours] = {}
@@ -50,7 +51,8 @@ class AnswerCache:
             if len(self._entries) >= self._max_entries:
                 self._remove(self._eviction.victim())
             entry_id = next(self._ids)
-            self._entries[entry_id], self._exact[entry.partition, entry.prompt] = entry, entry_id
+            self._entries[entry_id] = entry
+            self._exact[entry.partition, entry.prompt] = entry_id
             self._eviction.use(entry_id)
             heapq.heappush(self._expiries, (entry.expires_at, entry_id))
             if len(self._expiries) > 2 * self._max_entries:

@@ -49,7 +49,8 @@ def _stage(trace: Trace, name: str) -> Html:
     if decision.skipped:
         return row("skipped", _head(name, "skipped", ""), _quiet(decision.reason))
     state = "stopped" if decision.outcome in ENDS_REQUEST else "done"
-    seconds, loading_s = trace.stages[name].seconds, trace.loading_s(name)
+    seconds = trace.stages[name].seconds
+    loading_s = trace.loading_s(name)
     time = f"{duration(loading_s)} loading + " if loading_s else ""
     heading = (
         _head(name, decision.label, time + duration(max(0, seconds - loading_s)), tone_of(decision)),
@@ -141,7 +142,8 @@ def meter(score: Score) -> Html:
 
 
 def _bars(values: tuple[int, ...]) -> Html:
-    tallest, shown = max(*values, 4), values[:: -(-len(values) // _MOST_BARS)]
+    tallest = max(*values, 4)
+    shown = values[:: -(-len(values) // _MOST_BARS)]
     bars = tag("span", *(tag("i", style=f"height: {v / tallest:.0%}") for v in shown), class_="wb-bars")
     text = "always 1" if set(values) == {1} else f"mean {fmean(values):.1f}, most {max(values)}"
     return tag("div", bars, text, class_="wb-score")

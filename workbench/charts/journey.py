@@ -9,13 +9,11 @@ from workbench.core.formatting import duration, stage_title
 from workbench.core.trace import Trace
 
 _CONTROLS = {"back": "◂ Back", "play": "▶ Play", "pause": "❙❙ Pause", "step": "Step ▸"}
-_QUEUE, _PREFILL, _HELD, _LOADING, _REST = (
-    "Queue",
-    "Prefill",
-    "Held back to be screened",
-    "Loading",
-    "The rest",
-)
+_QUEUE = "Queue"
+_PREFILL = "Prefill"
+_HELD = "Held back to be screened"
+_LOADING = "Loading"
+_REST = "The rest"
 _STREAMING = ("generate", "screen_output")
 _LEAST_NAMED = 0.03
 
@@ -56,9 +54,12 @@ def ttft_bar(trace: Trace) -> Html | None:
         return None
     colours = {stage_title(name): stage_colour(name) for name in trace.stages}
     colours |= {_PREFILL: stage_colour("generate"), _HELD: stage_colour("screen_output")}
-    whole_s, bars, key = sum(parts.values()), [], []
+    whole_s = sum(parts.values())
+    bars = []
+    key = []
     for title, seconds in parts.items():
-        colour, told = f"background: {colours.get(title, GREY)}", f"{title} {duration(seconds)}"
+        colour = f"background: {colours.get(title, GREY)}"
+        told = f"{title} {duration(seconds)}"
         bars.append(tag("i", style=f"{colour}; flex: {seconds / whole_s:.4f}", title=told))
         key += [tag("span", tag("i", style=colour), told)] if seconds > _LEAST_NAMED * whole_s else []
     heading = tag("b", explained(f"Time to first token: {duration(whole_s)}"))

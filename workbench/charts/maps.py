@@ -26,7 +26,8 @@ def embedding_map(
     height: int,
 ) -> go.Figure:
     """`markers` gives each group's colour and size. A line joins the query to each of `linked`."""
-    figure, red = go.Figure(), OUTCOME_COLOURS["failed"]
+    figure = go.Figure()
+    red = OUTCOME_COLOURS["failed"]
     for point in linked:
         line = {"color": red, "width": 1, "dash": "dot"}
         figure.add_scatter(

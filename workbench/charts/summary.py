@@ -29,7 +29,8 @@ def traffic_summary(report: TrafficReport) -> Html:
 
 def reply_figures(result: Reply | Trace, daily_requests: int) -> list[Figure]:
     reply, trace = (result, result.trace) if isinstance(result, Reply) else (None, result)
-    speed, daily = trace.tokens_per_s, f"{daily_requests:,} requests, assumed"
+    speed = trace.tokens_per_s
+    daily = f"{daily_requests:,} requests, assumed"
     rate = f"{speed:,.0f} tokens/s, " if speed else ""
     return [
         Figure("TTFT", duration(trace.ttft_s), "measured"),
@@ -48,7 +49,9 @@ def _safety(trace: Trace) -> Figure:
 
 
 def traffic_figures(report: TrafficReport) -> list[Figure]:
-    hit_rate, batch, failed = report.hit_rate, report.mean_batch_size, report.count("failed")
+    hit_rate = report.hit_rate
+    batch = report.mean_batch_size
+    failed = report.count("failed")
     tail = f"p95 {duration(report.ttft_s(95))}, p99 {duration(report.ttft_s(99))}"
     refused = f"{report.count('rejected')} rejected" + (f", {failed} failed" if failed else "")
     return [

@@ -65,10 +65,13 @@ def _bars(trace: Trace) -> Iterator[_Bar]:
     for name, ended in trace.stages.items():
         if ended.decision.skipped:
             continue
-        title, start, own_s = stage_title(name), trace.began[name], ended.seconds
+        title = stage_title(name)
+        start = trace.began[name]
+        own_s = ended.seconds
         if loading_s := trace.loading_s(name):
             yield _Bar(name, f"{title}: loading", start, start + loading_s, duration(loading_s), faint=True)
-            start, own_s = start + loading_s, max(0.0, own_s - loading_s)
+            start = start + loading_s
+            own_s = max(0.0, own_s - loading_s)
         for phase, seconds in ended.decision.phases.items():
             yield _Bar(name, f"{title}: {phase}", start, start + seconds, duration(seconds))
             start += seconds

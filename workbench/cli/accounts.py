@@ -82,7 +82,8 @@ def invoice(
     with open_workbench() as bench:
         if not bench.internals.services.accounts.find(check_name(tenant, "The tenant's name")):
             raise InvalidInput(f"There is no tenant {tenant!r}.")
-        bill, statement = bench.bill(tenant, since=start, until=end), bench.credit(tenant)
+        bill = bench.bill(tenant, since=start, until=end)
+        statement = bench.credit(tenant)
     if as_json:
         print(json.dumps(asdict(bill) | {"credit": asdict(statement)}, indent=2, default=_plain))
         return

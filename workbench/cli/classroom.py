@@ -46,7 +46,8 @@ def record(
         warm_all(bench)
         small = models_by_name(bench).get("small")
         for name in (name for name in recordings() if not names or name in names):
-            began, device = time.monotonic(), small.ready().facts.device if small else "a remote model"
+            began = time.monotonic()
+            device = small.ready().facts.device if small else "a remote model"
             try:
                 result = run_recipe(bench, name)
                 path = write_recording(to or bench.settings.home / "recorded", name, result, device)
@@ -66,7 +67,8 @@ def open_classroom(home: Path, host: str, port: int | None, *, browser: bool, ne
     port = _free_port(host, port)
     if new_codes:
         change_codes(home)
-    codes, (likeliest, *others) = Passes(home).codes, [f"http://{one}:{port}" for one in _addresses(host)]
+    codes = Passes(home).codes
+    (likeliest, *others) = [f"http://{one}:{port}" for one in _addresses(host)]
     os.environ.update(WORKBENCH_CLASSROOM="1", WORKBENCH_CLASSROOM_URL=likeliest)
     instructors = f"{likeliest}/classroom?join={codes['instructor']}"
     print(f"Join link:        {likeliest}/?join={codes['student']}\nPasscode:         {codes['student']}")

@@ -100,7 +100,8 @@ def simulate(
     values = _given(knob, model, gpu, gpus, precision, parallelism, replicas=replicas)
     if isinstance(stages := values.get("stages"), str):
         values["stages"] = [name.strip() for name in stages.split(",") if name.strip()]
-    knobs, machine = ClusterKnobs(**values), None
+    knobs = ClusterKnobs(**values)
+    machine = None
     traffic = read_trace(_read(trace, MAX_TRACE_BYTES)) if trace else make_traffic(knobs)
     if knobs.step_times == "this machine":
         from workbench.bench import Workbench
@@ -138,7 +139,8 @@ def plan(
         **_with_options(knob, {"model": model, "rate": rate, "input": input, "output": output, **targets})
     )
     search = planner.plan_deployment(knobs, _hardware(knobs.model))
-    lines, simulated = planner.working(best := search.best).lines, planner.confirm(best) if confirm else None
+    lines = planner.working(best := search.best).lines
+    simulated = planner.confirm(best) if confirm else None
     if as_json:
         more = {
             "formulas": {key: line.formula for key, line in lines.items()},
@@ -189,7 +191,8 @@ def _hardware(model: str, precision: str = "auto") -> "Hardware":
     from workbench.sim.hardware import current_hardware
     from workbench.sim.model_config import MAX_CONFIG_BYTES, shape_in_config
 
-    hardware, path = current_hardware(Settings().home), Path(model).expanduser()
+    hardware = current_hardware(Settings().home)
+    path = Path(model).expanduser()
     config = path if path.suffix.lower() == ".json" else path / "config.json"
     if config == path or (model not in hardware.models and config.is_file()):
         shape = shape_in_config(_read(config, MAX_CONFIG_BYTES), own_precision=precision == "auto")

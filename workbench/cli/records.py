@@ -19,7 +19,8 @@ def log(
 ) -> None:
     """Print the newest requests, one JSON object a line. The look is audited under your login name."""
     with open_workbench() as bench:
-        read, who = bench.records.log, getpass.getuser()
+        read = bench.records.log
+        who = getpass.getuser()
         for entry in read("reviewer" if reviewer else "engineer", who=who, tenant=tenant, limit=limit):
             print(json.dumps(asdict(entry)))
 

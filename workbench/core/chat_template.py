@@ -23,7 +23,8 @@ warnings.filterwarnings("ignore", "IProgress not found")
 # Such as <|user|>, [INST], <<SYS>>, ### Instruction: and USER:.
 _MARKER = re.compile(r"<+[^<>\s]+>+|\[/?\w+\]|#+ ?\w[\w ]*:?|(?<![\w-])(?i:system|user|human|assistant|bot):")
 _HOW_TO_CALL = f'To call a tool, write {CALL_MARKER}[{{"name": ..., "arguments": {{...}}}}]. The tools are:'
-_IMAGE, _EDGE = "<image>", "<fake_token_around_image>"
+_IMAGE = "<image>"
+_EDGE = "<fake_token_around_image>"
 _BLANK = "\x1f?\x1f"
 
 
@@ -60,7 +61,8 @@ class ChatTemplate:
         """A template that knows nothing of tools gets them, and their results, as ordinary text."""
         knows_tools = marked_up and "tools" in (self._source or "")
         listed = json.dumps([tool._replace(strict=False).to_dict() for tool in tools], ensure_ascii=False)
-        listed, turns = with_strings(listed, self._defuse), []
+        listed = with_strings(listed, self._defuse)
+        turns = []
         for message in messages:
             text = self._defuse(message.content) + with_strings(written(message.tool_calls), self._defuse)
             is_plain = message.role != "tool" or knows_tools
@@ -120,7 +122,8 @@ class ChatTemplate:
 
     def _tiles(self, image: Picture) -> str:
         """A place for each of the image's embeddings, laid out as SmolVLM was trained to expect."""
-        (rows, columns), places = image.grid, _IMAGE * (self._tile_tokens or 0)
+        (rows, columns) = image.grid
+        places = _IMAGE * (self._tile_tokens or 0)
         lines = (
             "".join(f"{_EDGE}<row_{row + 1}_col_{column + 1}>{places}" for column in range(columns)) + "\n"
             for row in range(rows)
@@ -129,7 +132,8 @@ class ChatTemplate:
 
     def _markers(self) -> set[str]:
         """The special tokens, and whatever else the template puts between turns."""
-        added, between = self._tokenizer.get_added_tokens_decoder().values(), ""
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        between = ""
         turns: tuple[Role, ...] = ("user", "assistant", "user")
         for roles in (turns, ("system", *turns)):
             with contextlib.suppress(InvalidInput, ModelUnavailable):  # some refuse a system prompt

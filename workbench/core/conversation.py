@@ -235,7 +235,8 @@ def read_message(item: object, number: int) -> Message:
             f'Message {number} must look like {{"role": "user", "content": "..."}}, with a role of '
             f"system, developer, user, assistant or tool. It is {reprlib.repr(item)}."
         )
-    what, role = f"Message {number}", item["role"]
+    what = f"Message {number}"
+    role = item["role"]
     calls = _read_calls(item.get("tool_calls") or (), what) if role == "assistant" else ()
     if calls and item.get("reasoning_content") is not None:
         reasoning = check_text(
@@ -270,7 +271,8 @@ def _check_image_count(prompt: Sequence[object]) -> None:
 
 
 def _read_parts(parts: list[Any], what: str) -> tuple[str, tuple[Picture, ...]]:
-    texts, images = list[str](), list[Picture]()
+    texts: list[str] = []
+    images: list[Picture] = []
     for part in parts:
         match part:
             case {"type": "text", "text": str(text)}:

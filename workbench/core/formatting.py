@@ -50,7 +50,8 @@ def quantity(value: float, unit: str = "") -> str:
         value /= size
     elif 1e6 <= value < 1e15:
         size, word = next(pair for pair in _WORDS if value >= pair[0])
-        value, unit = value / size, f"{word} {unit}"
+        value = value / size
+        unit = f"{word} {unit}"
     figure = f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"
     if 1e-9 < value < 1e-3:  # Python would write an exponent
         figure = f"{Decimal(figure):f}"

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 MAX_IMAGE_BYTES = 20 * 2**20
 MAX_IMAGES = 16
-TILE_SIDE, TILE_TOKENS = 512, 64
+TILE_SIDE = 512
+TILE_TOKENS = 64
 TRANSCRIPT_TOKENS = 96  # the most that the image text guard writes out of one image
 Detail = Literal["auto", "low", "high"]
 _LONGEST_TILED = 2 * TILE_SIDE

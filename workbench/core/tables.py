@@ -141,7 +141,8 @@ def _objects(lines: Iterable[str], decoder: json.JSONDecoder) -> _Records:
 
 def _objects_in_array(text: str) -> _Records:
     """One at a time, so that an error can name the line on which its object begins."""
-    line, counted_to = 1, 0
+    line = 1
+    counted_to = 0
     at = _past_space(text, text.index("[") + 1)
     while not text.startswith("]", at):
         line += text.count("\n", counted_to, at)
@@ -177,7 +178,8 @@ def _json_rows(
         return places
 
     for number, record in records:
-        places, values = places_of(tuple(record)), list(record.values())
+        places = places_of(tuple(record))
+        values = list(record.values())
         if missing := [name for name in columns if name not in places and name not in optional]:
             raise BadLine(number, f"it has no {' or '.join(missing)}.")
         if nested := [
@@ -191,7 +193,8 @@ def _json_rows(
 
 def _csv_lines(text: _Text, columns: Columns, optional: Collection[str], most_rows: int | None) -> _Lines:
     start, separator, header = _find_header(text(), columns, optional)
-    places, filled = _places(_headings(header), columns), set[int]()
+    places = _places(_headings(header), columns)
+    filled: set[int] = set()
     rows = functools.partial(_csv_rows, text, start, separator, header)
     if most_rows:
         _check_count(rows(), most_rows, "rows")
@@ -210,7 +213,8 @@ def _csv_rows(text: _Text, start: int, separator: str, header: list[str]) -> Ite
     """Without empty rows, or the header where it comes again."""
     # An open quote would swallow the rest of the file in silence. It swallows this mark too, which shows it.
     lines = itertools.chain(itertools.islice(text(), start + 1, None), [_END])
-    reader, names = csv.reader(lines, delimiter=separator, skipinitialspace=True), _headings(header)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    names = _headings(header)
     initial = "".join(header).lstrip()[:1].lower()
     try:
         for cells in itertools.takewhile([_END].__ne__, reader):

@@ -16,7 +16,8 @@ from workbench.core.errors import InvalidInput
 
 CALL_MARKER = "<tool_call>"
 CHOICES = ("auto", "none", "required")  # any other tool_choice names a tool
-MAX_TOOLS, _DEEPEST = 128, 64
+MAX_TOOLS = 128
+_DEEPEST = 64
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')  # of JSON, which may have been cut short
 
 
@@ -108,7 +109,8 @@ def _read_tool(given: Any, where: str) -> Tool:
         raise InvalidInput(
             f"{where} needs a name of up to 128 letters, digits, dots, dashes and underscores."
         )
-    description, parameters = function.get("description") or "", function.get("parameters") or {}
+    description = function.get("description") or ""
+    parameters = function.get("parameters") or {}
     if not isinstance(description, str):
         raise InvalidInput(f"{where}'s description must be text.")
     if not isinstance(parameters, dict) or parameters.get("type", "object") != "object":
@@ -127,7 +129,8 @@ def _parsed(text: str) -> Any:
 
 
 def _depth(value: Any) -> int:
-    level, depth = [value], 0
+    level = [value]
+    depth = 0
     while level := [
         child
         for one in level

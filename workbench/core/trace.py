@@ -220,7 +220,8 @@ class Trace(_DrawsItself):
     def tokens_per_s(self) -> float | None:
         """Decoding speed: the tokens after the first, over the time they took."""
         decision = self.stages["generate"].decision if "generate" in self.stages else Decision("", "")
-        written, decode_s = decision.evidence.get(TOKENS_WRITTEN), decision.phases.get("decode")
+        written = decision.evidence.get(TOKENS_WRITTEN)
+        decode_s = decision.phases.get("decode")
         return (written - 1) / decode_s if isinstance(written, int) and written > 1 and decode_s else None
 
     @property

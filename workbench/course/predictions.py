@@ -21,7 +21,8 @@ class Predicted(NamedTuple):
 
 class Predictions:
     def __init__(self, database: Database, tenant: str) -> None:
-        self._database, self._tenant = database, tenant
+        self._database = database
+        self._tenant = tenant
 
     def all(self) -> list[Predicted]:
         """The newest first."""

@@ -12,7 +12,8 @@ _EACH_KIND = 3
 
 def search(query: str, home: Path) -> dict[str, dict[str, str]]:
     """For each kind, the best few links by their titles. A lab is also found by its articles and knobs."""
-    articles, pages = handbook_articles(), {}
+    articles = handbook_articles()
+    pages = {}
     for name, lab in manifests().items():
         titles = (articles[article].title for article in lab.articles if article in articles)
         specs = (spec for kind in lab.knob_sets for spec in kind.specs().values())

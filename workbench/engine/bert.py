@@ -71,10 +71,13 @@ class QuantisedBert:
     ) -> Any:
         from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
-        model, real = self._model, attention_mask.bool()
+        model = self._model
+        real = attention_mask.bool()
         padded = model.embeddings(input_ids=input_ids, token_type_ids=token_type_ids)
-        x, lengths = padded[real], real.sum(dim=1).tolist()
-        keeps_all, states = model.config.output_hidden_states, [padded]
+        x = padded[real]
+        lengths = real.sum(dim=1).tolist()
+        keeps_all = model.config.output_hidden_states
+        states = [padded]
         for layer in self._layers:
             mixed = [self._attend(text) for text in layer.qkv(x).split(lengths)]
             x = layer.attention_norm(layer.attention_out(torch.cat(mixed)).add_(x))

@@ -25,7 +25,8 @@ def name_blocks(names: list[Hashable], tokens: Sequence[int], owner: str) -> Non
 
 class BlockAllocator:
     def __init__(self, block_count: int, block_size: int = BLOCK_SIZE) -> None:
-        self.block_count, self.block_size = block_count, block_size
+        self.block_count = block_count
+        self.block_size = block_size
         # A stack: the block freed last is used next, so memory never needed is never touched.
         self._empty: list[int] = []
         self._idle: OrderedDict[int, None] = OrderedDict()  # named but unheld, least recently used first
@@ -77,7 +78,8 @@ class BlockAllocator:
     def publish(self, block: int, name: Hashable) -> None:
         """Offer a block for reuse, once all its tokens have been computed."""
         if name not in self._block_named and block not in self._name_of:
-            self._block_named[name], self._name_of[block] = block, name
+            self._block_named[name] = block
+            self._name_of[block] = name
 
     def release(self, table: list[int]) -> None:
         for block in reversed(table):  # the tail is evicted first: it is no use without the head

@@ -58,9 +58,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_config(folder: Path) -> ModelConfig:
     """Needs no weights, so a model can be refused before they download."""
-    config, image_token = read_json(folder / "config.json"), None
+    config = read_json(folder / "config.json")
+    image_token = None
     if config.get("model_type") in VISION_FAMILY:
-        config, image_token = {"model_type": "llama"} | config["text_config"], config["image_token_id"]
+        image_token = config["image_token_id"]
+        config = {"model_type": "llama"} | config["text_config"]
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     rope_type = rope.get("rope_type", rope.get("type", "default"))
     _require("architecture", config.get("model_type"), LLAMA_FAMILY)

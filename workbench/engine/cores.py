@@ -18,7 +18,9 @@ from workbench.engine.kernels.native import torchs_openmp
 from workbench.settings import Settings
 
 _MOST_THREADS = 8  # more only wait for memory
-_WINDOW_S, _REST_S = 0.05, 0.3  # Windows counts CPU time in ticks of 16 ms
+# Windows counts CPU time in ticks of 16 ms
+_WINDOW_S = 0.05
+_REST_S = 0.3
 _FIRST_LOOK_S = 0.004
 _MOST_LOST = 0.35  # of a core
 
@@ -36,25 +38,31 @@ class SpareCore:
         clock: Callable[[], float] = time.perf_counter,
         cpu_clock: Callable[[], float] = time.process_time,
     ) -> None:
-        self._usual, self._clock, self._cpu_clock = limit_threads(settings), clock, cpu_clock
+        self._usual = limit_threads(settings)
+        self._clock = clock
+        self._cpu_clock = cpu_clock
         # Not torch's own call, which also starts a pool of threads that spin, and clears oneDNN's caches.
         self._set_threads = getattr(torchs_openmp(), "omp_set_num_threads", torch.set_num_threads)
         torch.get_num_threads()  # or torch would set a new thread's count over ours, on its first use
         self._most = settings.threads or min(_MOST_THREADS, _cores())
         self._since: tuple[float, float] | None = None
-        self._rest_until, self._has_moved = -math.inf, True
+        self._rest_until = -math.inf
+        self._has_moved = True
 
     def check(self) -> None:
         """Call it often during work, from the thread that does the work."""
-        now, used = self._clock(), self._cpu_clock()
+        now = self._clock()
+        used = self._cpu_clock()
         if self._since is None:
             if now >= self._rest_until and self._most > self._usual:
-                self._since, self._has_moved = (now, used), not hasattr(os, "sched_setaffinity")
+                self._since = (now, used)
+                self._has_moved = not hasattr(os, "sched_setaffinity")
                 self._set_threads(self._most)
         elif not self._has_moved and now - self._since[0] >= _FIRST_LOOK_S:
             if (used - self._since[1]) / (now - self._since[0]) < self._most - _MOST_LOST:
                 _move_to_another_core()
-            self._since, self._has_moved = (self._clock(), self._cpu_clock()), True
+            self._since = (self._clock(), self._cpu_clock())
+            self._has_moved = True
         elif (elapsed := now - self._since[0]) >= _WINDOW_S:
             if (used - self._since[1]) / elapsed < self._most - _MOST_LOST:
                 self._rest_until = now + _REST_S

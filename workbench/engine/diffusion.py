@@ -16,8 +16,12 @@ from diffusers.configuration_utils import ConfigMixin, register_to_config
 from PIL import Image
 from torch import nn
 
-SIDE, PATCH = 32, 2  # the U-Net sees each 2 x 2 pixels as one position, as larger ones see a VAE's latents
-_MOST_WORDS, _PADDING, _UNKNOWN = 48, 0, 1
+# the U-Net sees each 2 x 2 pixels as one position, as larger ones see a VAE's latents
+SIDE = 32
+PATCH = 2
+_MOST_WORDS = 48
+_PADDING = 0
+_UNKNOWN = 1
 
 StepCallback = Callable[[Any, int, Any, dict[str, Any]], dict[str, Any]]
 
@@ -73,7 +77,8 @@ class ShapesPipeline(DiffusionPipeline):  # type: ignore[misc]
         guidance_scale: float = 2.0,
         callback_on_step_end: StepCallback | None = None,
     ) -> ImagePipelineOutput:
-        guided, size = guidance_scale != 1, (3 * PATCH**2, SIDE // PATCH, SIDE // PATCH)
+        guided = guidance_scale != 1
+        size = (3 * PATCH**2, SIDE // PATCH, SIDE // PATCH)
         wishes = self.text_encoder([*prompt, *[""] * len(prompt) * guided])
         noisy = torch.stack([torch.randn(size, generator=one) for one in generator]).to(self.device)
         self.scheduler.set_timesteps(num_inference_steps)

@@ -46,7 +46,9 @@ class Engine:
         kv_bytes: int,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
-        self._model, self._clock, self.device = model, clock, model.kernels.device
+        self._model = model
+        self._clock = clock
+        self.device = model.kernels.device
         self.scheduler = Scheduler(policy, BlockAllocator(kv_bytes // model.block_bytes))
         self._cache = model.new_cache(self.scheduler.blocks.block_count)
         self._sequences: dict[int, TokenSequence] = {}
@@ -59,7 +61,8 @@ class Engine:
 
     @property
     def facts(self) -> EngineFacts:
-        model, kernels = self._model, self._model.kernels
+        model = self._model
+        kernels = self._model.kernels
         context = min(model.config.max_context, self.scheduler.blocks.capacity_tokens)
         return EngineFacts(
             str(kernels.device), model.precision, kernels.name, torch.get_num_threads(), context
@@ -82,7 +85,9 @@ class Engine:
 
     def add(self, job_id: int, request: Submit, arrived_at: float | None = None) -> None:
         """Refuse here whatever could fail in a step, where it would take the whole batch with it."""
-        prompt, sampling, config = request.prompt, request.sampling, self._model.config
+        prompt = request.prompt
+        sampling = request.sampling
+        config = self._model.config
         if not prompt or not all(0 <= token < config.vocabulary for token in prompt):
             raise InvalidInput("The prompt is empty, or has tokens that the model does not know.")
         if not all(0 <= token < config.vocabulary for choice in sampling.choices for token in choice):
@@ -94,7 +99,8 @@ class Engine:
 
         now = self._clock() if arrived_at is None else arrived_at
         job = Job(job_id, len(prompt), sampling.max_tokens, now, request.tenant, request.priority)
-        job.spare, job.deadline = request.spare, math.inf if request.spare else now + request.queue_timeout_s
+        job.spare = request.spare
+        job.deadline = math.inf if request.spare else now + request.queue_timeout_s
         rules = sampling.json_schema, sampling.grammar
         grammar = JsonGrammar(self._vocabulary, *rules) if any(rules) else None
         spell = None if sampling.top_logprobs is None else self._vocabulary.decode_bytes
@@ -122,14 +128,16 @@ class Engine:
         return self._finish(self._sequences[job_id], "cancelled") if job_id in self._sequences else None
 
     def step(self) -> Step:
-        now, step = self._clock(), Step()
+        now = self._clock()
+        step = Step()
         for job in self.scheduler.queue.overdue(now):
             step.outputs.append((job.id, self._finish(self._sequences[job.id], "expired")))
         if not (slices := self.scheduler.schedule(now)):
             return step
 
         slices, drafts = self._speculate(slices)
-        step.work, step.size = {piece.job.id: piece.phase for piece in slices}, Work.of(slices)
+        step.work = {piece.job.id: piece.phase for piece in slices}
+        step.size = Work.of(slices)
         chosen = self._run_model(slices, drafts)
 
         ended = []
@@ -143,7 +151,8 @@ class Engine:
         return step
 
     def _placed(self, request: Submit) -> dict[int, np.ndarray]:
-        image_token, rows = self._model.config.image_token, [row for image in request.images for row in image]
+        image_token = self._model.config.image_token
+        rows = [row for image in request.images for row in image]
         places = (
             [] if image_token is None else [at for at, one in enumerate(request.prompt) if one == image_token]
         )
@@ -183,7 +192,8 @@ class Engine:
             if piece.job.padding:
                 tokens.append(0)  # computed like any other token, and thrown away
                 continue
-            sequence, drafted = self._sequences[piece.job.id], drafts.get(piece.job, [])
+            sequence = self._sequences[piece.job.id]
+            drafted = drafts.get(piece.job, [])
             if sequence.adapter:  # neighbours with the same adapter are corrected together
                 joins = tuned and tuned[-1][0] is sequence.adapter and tuned[-1][1].stop == len(tokens)
                 start = tuned.pop()[1].start if joins else len(tokens)
@@ -247,7 +257,8 @@ class Engine:
         return written, reason
 
     def _finish(self, sequence: TokenSequence, reason: FinishReason) -> Finished:
-        job, now = sequence.job, self._clock()
+        job = sequence.job
+        now = self._clock()
         del self._sequences[job.id]
         self.scheduler.finish(job)
         started_at = now if job.started_at is None else job.started_at

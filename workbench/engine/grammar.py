@@ -56,7 +56,8 @@ class JsonGrammar:
                 or len(self._ending) > room
                 or (ending is None and room > _LONGEST_ENDING)
             ):
-                self._matcher, self._ending = after, ending
+                self._matcher = after
+                self._ending = ending
                 return token
         assert self._ending
         self.hurried = True
@@ -65,7 +66,8 @@ class JsonGrammar:
 
     def _way_out(self, matcher: LLMatcher) -> list[int] | None:
         """Tokens that complete the document, by closing whatever is open. None if that leads nowhere."""
-        matcher, ending = matcher.deep_copy(), list[int]()
+        matcher = matcher.deep_copy()
+        ending: list[int] = []
         while not matcher.is_accepting():
             if len(ending) > _LONGEST_ENDING or matcher.is_error():
                 return None

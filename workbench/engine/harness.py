@@ -52,7 +52,9 @@ class Harness:
 
     def prompts(self, model: Llama, lengths: Sequence[int]) -> list[list[int]]:
         """Consecutive stretches of the handbook."""
-        tokens, prompts, at = model.tokenizer.encode(self._text).ids, [], 0
+        tokens = model.tokenizer.encode(self._text).ids
+        prompts = []
+        at = 0
         for length in lengths:
             prompts.append([tokens[(at + offset) % len(tokens)] for offset in range(length)])
             at += length

@@ -19,7 +19,9 @@ _MOST_GPU_KV_BYTES = 16 * 2**30
 
 def load_model(folder: Path, settings: Settings) -> Llama:
     """With precision "auto", the fastest format here that keeps perplexity within 2% of float32's."""
-    config, device, precision = read_config(folder), choose_device(settings), settings.precision
+    config = read_config(folder)
+    device = choose_device(settings)
+    precision = settings.precision
     if precision in ("int8", "int4") and not config.divides_into(GROUP):
         raise ModelUnavailable(f"{precision} needs a model whose widths are multiples of {GROUP}.")
     floats = precision if "float" in precision else _fastest_float(device)
@@ -69,7 +71,8 @@ def _run_a_kernel(device: torch.device) -> None:
 
 def kv_cache_bytes(model: Llama, settings: Settings) -> int:
     """A GPU's is a share of what the weights have left, as the other model and the labs need some too."""
-    asked, device = settings.kv_cache_mb * 2**20, model.kernels.device
+    asked = settings.kv_cache_mb * 2**20
+    device = model.kernels.device
     if device.type != "cuda" or "kv_cache_mb" in settings.model_fields_set:
         return asked
     return max(asked, min(_MOST_GPU_KV_BYTES, torch.cuda.mem_get_info(device)[0] // 4))

@@ -43,7 +43,9 @@ class _Layer:
 
 class Llama:
     def __init__(self, folder: Path, kernels: TorchKernels, precision: str) -> None:
-        self.config, self.kernels, self.precision = kernels.config, kernels, precision
+        self.config = kernels.config
+        self.kernels = kernels
+        self.precision = precision
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.multiplied_weights = self.weight_bytes = 0  # that one token is multiplied by; and of all
         self.after_layer: Callable[[], None] = lambda: None
@@ -89,7 +91,8 @@ class Llama:
 
         `seen` has images' embeddings, by row. From there on, an image is read as words are.
         """
-        kernels, residual = self.kernels, self.config.residual_scale
+        kernels = self.kernels
+        residual = self.config.residual_scale
         positions = [position for piece in slices for position in range(piece.start, piece.end)]
         angles = torch.tensor(positions, device=kernels.device)[:, None] * self._frequencies
         attend = kernels.attention(slices, angles.cos() * self._rotary_gain, angles.sin() * self._rotary_gain)
@@ -136,9 +139,11 @@ class Llama:
     def _experts(self, at: str, bits: int | None) -> Experts:
         weights = [self._read(f"{at}.{part}_linear.weight") for part in ("input", "output")]
         gate_up, down = (self.kernels.grouped_linear(weight, bits) for weight in weights)
-        per_token, held = self.config.experts_per_token, gate_up.bytes + down.bytes
+        per_token = self.config.experts_per_token
+        held = gate_up.bytes + down.bytes
         self.multiplied_weights += sum(weight[:per_token].numel() for weight in weights)
-        self.weight_bytes, self.expert_bytes = self.weight_bytes + held, self.expert_bytes + held
+        self.weight_bytes = self.weight_bytes + held
+        self.expert_bytes = self.expert_bytes + held
         router = self._vector(f"{at}.router.layer.weight")
         return Experts(router, gate_up, down, self.kernels.gated_silu, per_token)
 

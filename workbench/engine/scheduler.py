@@ -20,7 +20,8 @@ SPARE_BUDGET = 24  # tokens a step: a step cannot be interrupted, so spare work 
 
 class Scheduler:
     def __init__(self, policy: BatchingPolicy, blocks: BlockAllocator) -> None:
-        self.policy, self.blocks = policy, blocks
+        self.policy = policy
+        self.blocks = blocks
         self.queue = WaitingQueue(policy)
         self.running: list[Job] = []
         self.preempting_spare = False  # a live request is expected
@@ -110,7 +111,8 @@ class Scheduler:
 
     def _make_room(self) -> bool:
         """Give each running job a place for its next token. Says whether there was room for all."""
-        running_before, size = len(self.running), self.blocks.block_size
+        running_before = len(self.running)
+        size = self.blocks.block_size
         for job in [
             job for job in self.running if job.prompt_tokens + job.generated > len(job.blocks) * size
         ]:
@@ -144,4 +146,5 @@ class Scheduler:
             self._publish(job, reused)
             spare_budget -= job.pending
             if job.started_at is None:
-                job.started_at, job.reused = now, job.computed
+                job.started_at = now
+                job.reused = job.computed

@@ -28,13 +28,15 @@ class DraftModelProposer:
     """Its KV cache has a block for each of the target's, so one block table serves both."""
 
     def __init__(self, model: Llama, block_count: int) -> None:
-        self._model, self._cache = model, model.new_cache(block_count)
+        self._model = model
+        self._cache = model.new_cache(block_count)
 
     def propose(self, wanted: Mapping[TokenSequence, int]) -> dict[TokenSequence, list[DraftToken]]:
         drafts: dict[TokenSequence, list[DraftToken]] = {sequence: [] for sequence in wanted}
         for sequence in wanted:
             if sequence.drafted_in_life != sequence.job.preemptions:  # its blocks have changed hands since
-                sequence.drafted, sequence.drafted_in_life = 0, sequence.job.preemptions
+                sequence.drafted = 0
+                sequence.drafted_in_life = sequence.job.preemptions
 
         active = list(wanted)
         while active:
@@ -46,7 +48,8 @@ class DraftModelProposer:
     ) -> list[TokenSequence]:
         """One batched step of the draft model. Returns the sequences that had caught up, and so drafted."""
         tokens: list[int] = []
-        slices, drafting = [], {}
+        slices = []
+        drafting = {}
         for sequence in sequences:
             known = sequence.tokens + [draft.token for draft in drafts[sequence]]
             piece = Slice(sequence.job, sequence.drafted, min(len(known), sequence.drafted + _MOST_CATCH_UP))

@@ -23,7 +23,8 @@ class Work(NamedTuple):
     def of(cls, slices: Iterable[Slice]) -> Self:
         tokens = written = context = pairs = prompts = 0
         for job, start, end in slices:
-            tokens, context = tokens + end - start, context + end
+            tokens = tokens + end - start
+            context = context + end
             written += end >= job.prompt_tokens + job.generated and not job.padding
             pairs += (end - start) * (start + end + 1) // 2
             prompts += end - start > 1 and end <= job.length

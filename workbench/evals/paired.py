@@ -37,12 +37,11 @@ class Comparison:
 
 def compare(name: str, pairs: Iterable[tuple[bool, bool]], confidence: float) -> Comparison:
     marks = list(pairs)
-    gained, lost, z = (
-        marks.count((False, True)),
-        marks.count((True, False)),
-        NormalDist().inv_cdf((1 + confidence) / 2),
-    )
-    low, high = -_upper_bound(lost, gained, len(marks), z), _upper_bound(gained, lost, len(marks), z)
+    gained = marks.count((False, True))
+    lost = marks.count((True, False))
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    low = -_upper_bound(lost, gained, len(marks), z)
+    high = _upper_bound(gained, lost, len(marks), z)
     return Comparison(name, len(marks), sum(before for before, _ in marks), gained, lost, low, high)
 
 
@@ -53,7 +52,8 @@ def _upper_bound(gained: int, lost: int, cases: int, z: float) -> float:
     Unlike a bootstrap, it keeps its width when no case changed. The 1 is a continuity correction, without
     which small suites raise false alarms above the stated rate.
     """
-    inside, outside = (gained - lost) / cases, 1.0
+    inside = (gained - lost) / cases
+    outside = 1.0
     for _ in range(30):
         change = (inside + outside) / 2
         b = (2 * cases - gained + lost) * change - gained - lost

@@ -60,7 +60,8 @@ def load_suite(source: str | os.PathLike[str]) -> list[Case]:
 
 def read_suite(name: str, data: bytes) -> list[Case]:
     """A repeated row is dropped: it would count the same evidence twice."""
-    read_row, optional = functools.partial(_case, name), ("expected", "check", "context")
+    read_row = functools.partial(_case, name)
+    optional = ("expected", "check", "context")
     try:
         cases = read_table(
             data, _COLUMNS, read_row, optional=optional, lists=("expected",), most_rows=MOST_CASES

@@ -19,7 +19,8 @@ from workbench.rag.ingestion import Progress
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-_MOST_REQUESTS, _MOST_COLD_STARTS = 100_000, 4
+_MOST_REQUESTS = 100_000
+_MOST_COLD_STARTS = 4
 
 
 def sweep(
@@ -32,7 +33,8 @@ def sweep(
     progress: Progress | None,
 ) -> pd.DataFrame:
     """Everything is checked first, so that a slip in the last value cannot waste an hour."""
-    prompts, axes = [prompts] if isinstance(prompts, str) else list(prompts), _axes(grid)
+    prompts = [prompts] if isinstance(prompts, str) else list(prompts)
+    axes = _axes(grid)
     questions = [read_messages(prompt)[-1].content for prompt in prompts]
     if not isinstance(repeats, int) or repeats < 1:
         raise InvalidInput(f"repeats must be a whole number, 1 or more, not {repeats!r}.")
@@ -44,11 +46,9 @@ def sweep(
     rows: list[dict[str, Any]] = []
     with tqdm(total=total, unit="request", file=sys.stdout, disable=bool(progress)) as bar:
         for repeat, knobs in itertools.product(range(repeats), points):  # in turns, to share any drift
-            settings, doing, first = (
-                {name: getattr(knobs, name) for name in axes},
-                knobs.describe(axes),
-                len(rows),
-            )
+            settings = {name: getattr(knobs, name) for name in axes}
+            doing = knobs.describe(axes)
+            first = len(rows)
             for at, reply in _ask_warm(bench, prompts, knobs, tenant):
                 rows[first + at :] = [
                     settings | {"prompt": questions[at], "repeat": repeat} | _figures(reply)

@@ -99,13 +99,15 @@ class Accounts:
             raise InvalidInput(f"days must be a number above 0, not {days!r}.")
         if not (picodollars := _picodollars(amount)):
             raise InvalidInput("A grant must be of more than $0.")
-        name, now = check_name(id or f"grant_{uuid.uuid4().hex}", "The grant's id"), time.time()
+        name = check_name(id or f"grant_{uuid.uuid4().hex}", "The grant's id")
+        now = time.time()
         self.open(tenant)
         self.ledger.grant(tenant, name, picodollars, now, days and now + days * 86_400)
 
     def statement(self, tenant: str) -> Statement:
         now = time.time()
-        ledger, totals = self.ledger.replayed(tenant, now), dict.fromkeys(Kind, 0)
+        ledger = self.ledger.replayed(tenant, now)
+        totals = dict.fromkeys(Kind, 0)
         for event, changes, *_ in ledger.history():
             if event.at <= now:
                 totals[event.kind] += int(-changes[0][1] if event.kind == Kind.EXPIRY else event.amount)

@@ -17,7 +17,8 @@ class Backends:
     def __init__(
         self, models: Models, make_breaker: Callable[[str], CircuitBreaker], usual_timeout_s: float
     ) -> None:
-        self._models, self._usual_timeout_s = models.chat, usual_timeout_s
+        self._models = models.chat
+        self._usual_timeout_s = usual_timeout_s
         self.breakers = {name: make_breaker(name) for name in models.chat}
         self.in_flight = Counter(dict.fromkeys(models.chat, 0))  # those that have been routed
         self.admitted = 0  # and all, at whatever stage

@@ -13,8 +13,11 @@ class CircuitBreaker:
     """After a run of failures it opens, and refuses at once. After each cool-down one call may probe."""
 
     def __init__(self, failures: int = 5, cooldown_s: float = 10) -> None:
-        self._most_failures, self._cooldown_s = failures, cooldown_s
-        self._failures, self._next_probe_at, self._probing = 0, 0.0, False
+        self._most_failures = failures
+        self._cooldown_s = cooldown_s
+        self._failures = 0
+        self._next_probe_at = 0.0
+        self._probing = False
 
     def state(self, now: float) -> Literal["closed", "open", "half-open"]:
         if self._failures < self._most_failures:
@@ -30,9 +33,11 @@ class CircuitBreaker:
             return False
         if self._failures >= self._most_failures:
             # The next probe is booked now, so one that is cancelled and never reports cannot jam it.
-            self._next_probe_at, self._probing = now + self._cooldown_s, True
+            self._next_probe_at = now + self._cooldown_s
+            self._probing = True
         return True
 
     def record(self, succeeded: bool, now: float) -> None:
         self._failures = 0 if succeeded else self._failures + 1
-        self._next_probe_at, self._probing = now + self._cooldown_s, False
+        self._next_probe_at = now + self._cooldown_s
+        self._probing = False

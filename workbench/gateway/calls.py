@@ -122,7 +122,8 @@ class CallLog:
 
 
 def without_text(at: float, tenant: str, route: str, status: int, reply: Reply) -> Call:
-    trace, ended = reply.trace, []
+    trace = reply.trace
+    ended = []
     for stage in trace.stages.values():
         decision = stage.decision
         evidence = {name: value for name, value in decision.evidence.items() if not isinstance(value, Quote)}

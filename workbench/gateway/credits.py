@@ -150,7 +150,8 @@ class Ledger:
         if event.amount > balance and self._overspend == "reject":
             return Step(event, (), debt, balance)
 
-        changes, unpaid = [], event.amount
+        changes = []
+        unpaid = event.amount
         while unpaid and self._soonest:
             grant = self._soonest[0][1].id
             if taken := min(unpaid, self._left[grant]):

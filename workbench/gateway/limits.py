@@ -38,8 +38,11 @@ class _Bucket:
     """A level that use raises, and that falls steadily by one limit a period."""
 
     def __init__(self, limit: int, period_s: float = 60) -> None:
-        self._limit, self._period_s, self._rate = limit, period_s, limit / period_s
-        self._level, self._at = 0.0, -math.inf
+        self._limit = limit
+        self._period_s = period_s
+        self._rate = limit / period_s
+        self._level = 0.0
+        self._at = -math.inf
 
     def settle(self, reservation: Reservation, used: int, now: float) -> None:
         """An underestimate can overfill the bucket, and the tenant then waits that off."""
@@ -48,7 +51,8 @@ class _Bucket:
 
     def _drain(self, now: float) -> None:
         if now > self._at:
-            self._level, self._at = max(0.0, self._level - (now - self._at) * self._rate), now
+            self._level = max(0.0, self._level - (now - self._at) * self._rate)
+            self._at = now
 
     def _answer(self, granted: bool, amount: int, now: float, wait_s: float) -> Reservation:
         self._level += amount if granted else 0
@@ -69,7 +73,8 @@ class LeakyBucket(_Bucket):
 
     def reserve(self, amount: int, now: float) -> Reservation:
         self._drain(now)
-        queue_s, longest_s = self._level / self._rate, self._period_s / 6
+        queue_s = self._level / self._rate
+        longest_s = self._period_s / 6
         granted = queue_s <= longest_s
         return self._answer(granted, amount, now, queue_s if granted else queue_s - longest_s)
 
@@ -81,12 +86,14 @@ class _Window:
     slots_kept: int
 
     def __init__(self, limit: int, period_s: float = 60) -> None:
-        self._limit, self._slot_s = limit, period_s / self.slots_a_period
+        self._limit = limit
+        self._slot_s = period_s / self.slots_a_period
         self._used: dict[int, int] = {}
 
     def reserve(self, amount: int, now: float) -> Reservation:
         self._used = {slot: used for slot, used in self._used.items() if self._ends(slot) > now}
-        remaining, wait_s = self._limit - sum(self._used.values()), 0.0
+        remaining = self._limit - sum(self._used.values())
+        wait_s = 0.0
         if granted := amount <= remaining:
             self._used[self._slot(now)] = self._used.get(self._slot(now), 0) + amount
             remaining -= amount
@@ -94,7 +101,8 @@ class _Window:
             lacking = amount - remaining
             for slot in sorted(self._used):
                 if lacking > 0:
-                    lacking, wait_s = lacking - self._used[slot], self._ends(slot) - now
+                    lacking = lacking - self._used[slot]
+                    wait_s = self._ends(slot) - now
         return Reservation(granted, amount, now, remaining, wait_s, self._ends(max(self._used)) - now)
 
     def settle(self, reservation: Reservation, used: int, now: float) -> None:
@@ -118,7 +126,8 @@ class FixedWindow(_Window):
 class SlidingWindow(_Window):
     """No period, wherever it starts, holds more than the limit. Sixty counters stand in for a full log."""
 
-    slots_a_period, slots_kept = 60, 61
+    slots_a_period = 60
+    slots_kept = 61
 
 
 class ConcurrencyLimit:

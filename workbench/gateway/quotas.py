@@ -11,7 +11,8 @@ from workbench.gateway.tiers import Limits, Tier
 from workbench.pipeline.request import Caller, RateLimitStatus, Request
 from workbench.pipeline.stage import Cancelled
 
-_THROTTLE, _THROTTLED_PER_MINUTE = "requests_per_minute_while_throttled", 6
+_THROTTLE = "requests_per_minute_while_throttled"
+_THROTTLED_PER_MINUTE = 6
 
 
 class Quotas:
@@ -106,7 +107,8 @@ def _describe(counter: Counter) -> str:
 
 def _note_status(request: Request, answer: Taken) -> None:
     counter, reservation = answer
-    resource, left = "tokens" if counts_tokens(counter) else "requests", max(0, int(reservation.remaining))
+    resource = "tokens" if counts_tokens(counter) else "requests"
+    left = max(0, int(reservation.remaining))
     known = request.admission.tightest.get(resource)
     if counter.algorithm != CONCURRENCY and (known is None or left < known.remaining):
         request.admission.tightest[resource] = RateLimitStatus(counter.limit, left, reservation.reset_s)

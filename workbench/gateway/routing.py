@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from workbench.core.knobs import Knobs, is_tuned
 
-_BUSY, _RAISE_UNDER_PRESSURE = 0.5, 0.2
+_BUSY = 0.5
+_RAISE_UNDER_PRESSURE = 0.2
 _LONG_PROMPT_CHARACTERS = 1_500
 _SIGNS = (
     ("code", 0.6, r"```|\b(?:def|class) \w+ ?[(:]|\b(?:python|javascript|sql|regex|debug|refactor)\b"),
@@ -54,17 +55,23 @@ def route(difficulty: float, signs: list[str], knobs: Knobs, conditions: Conditi
     pressures = _pressures(knobs, conditions)
     threshold = min(1.0, knobs.route_threshold + _RAISE_UNDER_PRESSURE * len(pressures))
     if is_tuned(knobs.model):
-        model, reason = "small", f"{knobs.model} is the small model with an adapter."
+        model = "small"
+        reason = f"{knobs.model} is the small model with an adapter."
     elif knobs.model != "auto":
-        model, reason = knobs.model, f"The caller asked for the {knobs.model} model."
+        model = knobs.model
+        reason = f"The caller asked for the {knobs.model} model."
     elif conditions.has_images:
-        model, reason = "vision", "It has images, which go to the vision model."
+        model = "vision"
+        reason = "It has images, which go to the vision model."
     elif knobs.tools:
-        model, reason = conditions.tool_model, f"It has tools, which go to the {conditions.tool_model} model."
+        model = conditions.tool_model
+        reason = f"It has tools, which go to the {conditions.tool_model} model."
     elif not conditions.tier_routes_to_large:
-        model, reason = "small", "This tier is always routed to the small model."
+        model = "small"
+        reason = "This tier is always routed to the small model."
     elif conditions.prompt_tokens >= knobs.long_prompt_tokens and not pressures:
-        model, reason = "large", f"The conversation is long: about {conditions.prompt_tokens:,} tokens."
+        model = "large"
+        reason = f"The conversation is long: about {conditions.prompt_tokens:,} tokens."
     else:
         model, verb = ("large", "reaches") if difficulty >= threshold else ("small", "is below")
         raised = f", raised as {' and '.join(pressures)}" if pressures else ""
@@ -97,7 +104,8 @@ def _pressures(knobs: Knobs, conditions: Conditions) -> list[str]:
 def _estimate_difficulty(question: str) -> tuple[float, list[str]]:
     """Each sign is an independent chance that the small model falls short."""
     length = 0.7 * min(1.0, len(question) / _LONG_PROMPT_CHARACTERS)
-    chance_easy, signs = 1 - length, ["length"] if length > 0.2 else []
+    chance_easy = 1 - length
+    signs = ["length"] if length > 0.2 else []
     for sign, weight, pattern in _SIGNS:
         if re.search(pattern, question, re.IGNORECASE):
             chance_easy *= 1 - weight

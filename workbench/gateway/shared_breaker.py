@@ -17,9 +17,12 @@ _FORGOTTEN_S = 3_600
 class SharedBreaker(CircuitBreaker):
     def __init__(self, client: redis.Redis, name: str, failures: int, cooldown_s: float) -> None:
         super().__init__(failures, cooldown_s)
-        self._redis, self._lock = client, threading.Lock()
+        self._redis = client
+        self._lock = threading.Lock()
         self._count, self._rest = (f"workbench:breaker:{name}:{what}" for what in ("failures", "rest"))
-        self._succeeded, self._failed_since = False, 0  # since the notes were last compared
+        # since the notes were last compared
+        self._succeeded = False
+        self._failed_since = 0
 
     def record(self, succeeded: bool, now: float) -> None:
         with self._lock:
@@ -29,8 +32,10 @@ class SharedBreaker(CircuitBreaker):
 
     def compare_notes(self, now: float) -> None:
         with self._lock:
-            succeeded, failed = self._succeeded, self._failed_since
-            self._succeeded, self._failed_since = False, 0
+            succeeded = self._succeeded
+            failed = self._failed_since
+            self._succeeded = False
+            self._failed_since = 0
         with reaching(), self._redis.pipeline() as steps:
             if succeeded:
                 steps.delete(self._count, self._rest)

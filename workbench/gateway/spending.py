@@ -36,7 +36,8 @@ class Credit(Protocol):
 
 class StrictCredit:
     def __init__(self, ledger: StoredLedger, unbooked_in: Path | None = None) -> None:
-        self._ledger, self._unbooked = ledger, Unbooked(ledger, unbooked_in)
+        self._ledger = ledger
+        self._unbooked = Unbooked(ledger, unbooked_in)
         self._held_since: dict[str, float] = {}
 
     def hold(self, request_id: str, tenant: str, picodollars: int, now: float) -> None:
@@ -74,7 +75,9 @@ class _Lease:
 
 class LeasedCredit:
     def __init__(self, ledger: StoredLedger, slice_picodollars: int, unbooked_in: Path | None = None) -> None:
-        self._ledger, self._unbooked, self._slice = ledger, Unbooked(ledger, unbooked_in), slice_picodollars
+        self._ledger = ledger
+        self._unbooked = Unbooked(ledger, unbooked_in)
+        self._slice = slice_picodollars
         self._leases: dict[str, _Lease] = {}
 
     def hold(self, request_id: str, tenant: str, picodollars: int, now: float) -> None:
@@ -83,13 +86,15 @@ class LeasedCredit:
             if now >= lease.slice.until or lease.spent + needed > lease.slice.picodollars:
                 self._book(lease, lease.slice.picodollars - lease.spent)
                 lease.slice = self._ledger.hold(tenant, lease.id, needed, needed + self._slice, now)
-            lease.in_flight[request_id], lease.promised = (picodollars, now), needed
+            lease.in_flight[request_id] = (picodollars, now)
+            lease.promised = needed
 
     def settle(self, charge: Charge) -> None:
         with (lease := self._lease_of(charge.tenant)).lock:
             promised, at = lease.in_flight.pop(charge.request_id, (0, charge.at))
             lease.unbooked.append(charge._replace(at=at))
-            lease.promised, lease.spent = lease.promised - promised, lease.spent + charge.picodollars
+            lease.promised = lease.promised - promised
+            lease.spent = lease.spent + charge.picodollars
 
     def keep_alive(self, now: float) -> None:
         with self._saving_if_away():
@@ -130,4 +135,6 @@ class LeasedCredit:
         kept = lease.slice._replace(picodollars=max(0, keep))
         if lease.unbooked or kept != lease.slice:
             self._ledger.book(lease.tenant, lease.unbooked, lease.id, kept.picodollars)
-            lease.slice, lease.unbooked, lease.spent = kept, [], 0
+            lease.slice = kept
+            lease.unbooked = []
+            lease.spent = 0

@@ -53,8 +53,11 @@ class Admit(Stage):
         throttled: Callable[[tuple[str, str], float], str | None],
         trim: Trim | None,
     ) -> None:
-        self._accounts, self._quotas, self._backends = accounts, quotas, backends
-        self._throttled, self._trim = throttled, trim
+        self._accounts = accounts
+        self._quotas = quotas
+        self._backends = backends
+        self._throttled = throttled
+        self._trim = trim
 
     def run(self, request: Request) -> Decision:
         if request.has_images:
@@ -152,7 +155,9 @@ class Reserve(Stage):
     writes = ("routing",)
 
     def __init__(self, accounts: Accounts, quotas: Quotas, credit: Credit) -> None:
-        self._accounts, self._quotas, self._credit = accounts, quotas, credit
+        self._accounts = accounts
+        self._quotas = quotas
+        self._credit = credit
 
     def run(self, request: Request) -> Decision:
         request.routing = Routing(request.options.task)
@@ -183,10 +188,14 @@ class Route(Reserve):
         settings: Settings,
     ) -> None:
         super().__init__(accounts, quotas, credit)
-        self._backends, self._adapter_of, self._settings = backends, adapter_of, settings
+        self._backends = backends
+        self._adapter_of = adapter_of
+        self._settings = settings
 
     def run(self, request: Request) -> Decision:
-        knobs, backends, tier = request.knobs, self._backends, self._accounts.terms(request.tier)
+        knobs = request.knobs
+        backends = self._backends
+        tier = self._accounts.terms(request.tier)
         adapter = self._adapter_of(request.tenant, knobs.model) if is_tuned(knobs.model) else None
         length = estimate_tokens([Message("system", knobs.system_prompt + knobs.tools), *request.messages])
         large_load = backends.in_flight["large"] / knobs.capacity
@@ -199,7 +208,8 @@ class Route(Reserve):
             self._settings.model_for_tools(may_be_large=tier.routes_to_large),
             has_images=bool(images_in(request.messages)),
         )
-        choice, answers = choose_model(request.question, knobs, conditions), request.options.choices
+        choice = choose_model(request.question, knobs, conditions)
+        answers = request.options.choices
         if (
             conditions.has_images
             and choice.model != "vision"
@@ -266,7 +276,8 @@ def _billable(request: Request) -> Usage:
     """The prompt is paid for once, however many answers it got. Thoughts are output, and not input too."""
     if any(one.outcome == "failed" or isinstance(one.error, Refused) for one in request.choices):
         return Usage()  # the caller must ask again, through no fault of theirs
-    context, used = request.context, sum((one.output.usage for one in request.choices), Usage())
+    context = request.context
+    used = sum((one.output.usage for one in request.choices), Usage())
     read = replace(request.output.usage, completion_tokens=0, reasoning_tokens=0)
     written = replace(used, prompt_tokens=0, cached_tokens=0)
     usage = (context.reasoning_usage if context.reasoning_usage.total_tokens else read) + written
@@ -289,7 +300,8 @@ class Settle(Stage):
     writes = ("settlement",)
 
     def __init__(self, accounts: Accounts, credit: Credit) -> None:
-        self._accounts, self._credit = accounts, credit
+        self._accounts = accounts
+        self._credit = credit
 
     def run(self, request: Request) -> Decision:
         """No step is skipped because another failed. A plug-in's fault here cannot undo the answer."""

@@ -93,7 +93,8 @@ class Held(NamedTuple):
 
 class StoredLedger:
     def __init__(self, database: Database, lapse_s: float) -> None:
-        self._database, self.lapse_s = database, lapse_s
+        self._database = database
+        self.lapse_s = lapse_s
         hold = database.insert(holds)
         changed = {"picodollars": hold.excluded.picodollars, "lapses_at": hold.excluded.lapses_at}
         self._hold = hold.on_conflict_do_update(index_elements=["id"], set_=changed)

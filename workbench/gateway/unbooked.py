@@ -14,7 +14,8 @@ from workbench.gateway.stored_ledger import Charge, StoredLedger
 
 class Unbooked:
     def __init__(self, ledger: StoredLedger, folder: Path | None) -> None:
-        self._ledger, self._folder = ledger, folder
+        self._ledger = ledger
+        self._folder = folder
         self._waiting: dict[str, Charge] = {}  # in memory too, as the disk may be what failed
 
     def add(self, charges: Iterable[Charge]) -> None:

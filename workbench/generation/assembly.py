@@ -85,10 +85,14 @@ class Assemble(Stage):
         quotes = self._quotes(request)
         if quotes:  # the model need not be told which sentence to copy, and the prompt is the shorter for it
             request.passages = [replace(passage, key_sentence="") for passage in request.passages]
-        knobs, reader, code = request.knobs, self.reader(request), canary_token_of(request, self._secret)
-        window, max_tokens = min(knobs.context_tokens, reader.max_context), request.max_tokens
+        knobs = request.knobs
+        reader = self.reader(request)
+        code = canary_token_of(request, self._secret)
+        window = min(knobs.context_tokens, reader.max_context)
+        max_tokens = request.max_tokens
         room = window - max_tokens
-        fit, verb = self._fit(request, reader, room), "Dropped"
+        fit = self._fit(request, reader, room)
+        verb = "Dropped"
         needed = (
             self._fit(request, reader, sys.maxsize) if knobs.overflow == "refuse" and fit.dropped else fit
         )
@@ -104,7 +108,8 @@ class Assemble(Stage):
             and knobs.overflow == "summarise"
             and (summed := self._summarised(request, reader, room))
         ):
-            fit, verb = summed, "Summarised"
+            fit = summed
+            verb = "Summarised"
 
         turns = fit.dropped_turns + request.admission.dropped_turns
         cuts = [f"{verb} {turns} of the oldest turns"] if turns else []
@@ -126,7 +131,8 @@ class Assemble(Stage):
         if fit.passages:
             request.context = request.context._replace(quotes=quotes)
         request.context = request.context._replace(messages=fit.messages, tokens=reader.tokens(fit.messages))
-        request.passages, tokens = fit.passages, reader.count(fit.messages)
+        request.passages = fit.passages
+        tokens = reader.count(fit.messages)
         budget = f"{tokens:,} prompt + {max_tokens:,} kept for the answer, of {window:,} tokens"
         shown = reader.render(fit.messages)
         request.context = request.context._replace(
@@ -147,7 +153,8 @@ class Assemble(Stage):
 
         A summary and thoughts have been paid for, so they stay. If they cannot fit, they are not billed.
         """
-        context, reader = request.context, self.reader(request)
+        context = request.context
+        reader = self.reader(request)
         is_paid = (context.summary_usage + context.reasoning_usage).total_tokens
         if is_paid and reader.count(context.messages) + request.max_tokens <= reader.max_context:
             request.context = context._replace(tokens=reader.tokens(context.messages))
@@ -155,7 +162,8 @@ class Assemble(Stage):
             self.run(request)
 
     def reader(self, request: Request, *, with_tools: bool = True) -> _Reader:
-        model, tools = self._models.chat[request.model], request.tooling.offered * with_tools
+        model = self._models.chat[request.model]
+        tools = request.tooling.offered * with_tools
         if isinstance(model, RemoteModel):
             notes = [Message("user", passage.text) for passage in request.passages]
             window = model.window_for(request.max_tokens + estimate_tokens([*request.messages, *notes]))
@@ -181,7 +189,8 @@ class Assemble(Stage):
             headers=request.trace_context.headers,
             images=request.context.embeddings_in(prompt),
         )
-        text, used = "", Usage()
+        text = ""
+        used = Usage()
         with contextlib.suppress(ModelUnavailable, Overloaded):
             for output in self._backends.call(request.model, submit, request.stop, request.knobs):
                 if isinstance(output, Finished):
@@ -208,7 +217,8 @@ class Assemble(Stage):
         return replace(fit, messages=with_summary(fit.messages, summary.strip())) if summary else None
 
     def _fit(self, request: Request, reader: _Reader, room: int) -> Fit:
-        messages, code = list(request.messages), canary_token_of(request, self._secret)
+        messages = list(request.messages)
+        code = canary_token_of(request, self._secret)
         if not any(message.role == "system" for message in messages) and (
             request.knobs.system_prompt or code
         ):

@@ -29,7 +29,9 @@ class Reason(Stage):
         return request.knobs.reasoning_effort != "none" and not request.knobs.tools
 
     def run(self, request: Request) -> Decision:
-        knobs, reader, messages = request.knobs, self._assemble.reader(request), request.context.messages
+        knobs = request.knobs
+        reader = self._assemble.reader(request)
+        messages = request.context.messages
         most = request.max_tokens
         budget = int(most * _SHARES[knobs.reasoning_effort])
         asked = [*messages[:-1], Message("user", messages[-1].content + _THINK, images=messages[-1].images)]

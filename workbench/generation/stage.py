@@ -73,7 +73,10 @@ class Generate(Stage):
     def __init__(
         self, models: Models, backends: Backends, prefixes: PrefixOwners, assemble: Assemble
     ) -> None:
-        self._models, self._backends, self._prefixes, self._assemble = models, backends, prefixes, assemble
+        self._models = models
+        self._backends = backends
+        self._prefixes = prefixes
+        self._assemble = assemble
         self._rng = random.Random()
 
     def run(self, request: Request) -> Streaming:
@@ -97,7 +100,8 @@ class Generate(Stage):
         logprobs: list[TokenLogprob] = []
         request.output = Output(logprobs=logprobs, so_far=pieces)
         if (partial := request.cached.partial) and not _can_continue(partial, submit):
-            request.cached, partial = Cached(), None
+            request.cached = Cached()
+            partial = None
             about_model = {"Stored beginning": "not used, as the prompt has changed", **about_model}
         if partial:
             written = len(partial.tokens)
@@ -105,7 +109,8 @@ class Generate(Stage):
             submit = replace(submit, prompt=[*submit.prompt, *partial.tokens], sampling=rest, written=written)
             pieces += map(Piece, partial.tokens, partial.pieces, [None] * written)
             yield from partial.pieces
-        thoughts, unread = Thoughts(request.context.template_end), 0
+        thoughts = Thoughts(request.context.template_end)
+        unread = 0
         for output in self._backends.call(request.model, submit, request.stop, request.knobs):
             if isinstance(output, Finished):
                 finished = output
@@ -138,7 +143,8 @@ class Generate(Stage):
 
     def _recover(self, request: Request, error: ModelUnavailable | Overloaded) -> None:
         """Wait to retry, or move to the small model, or raise the error."""
-        model, knobs = request.model, request.knobs
+        model = request.model
+        knobs = request.knobs
         failures = 1 + sum(
             isinstance(e, AttemptFailed) and e.model == model for e in request.lifecycle.events
         )
@@ -203,7 +209,8 @@ class Generate(Stage):
             penalty = request.tooling.penalty
             sampling = replace(sampling, grammar=grammar, discouraged=CALL_MARKER, discouragement=penalty)
         self.wait_for(model, request)
-        small, speculation = self._models.chat["small"], knobs.speculation
+        small = self._models.chat["small"]
+        speculation = knobs.speculation
         evidence = {"Model": model.source, "Runs on": str(model.ready().facts)}
         sampling, how = self._worded(request, sampling)
         evidence |= how

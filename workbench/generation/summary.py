@@ -7,7 +7,8 @@ from workbench.core.conversation import Message
 
 Count = Callable[[Sequence[Message]], int]
 
-SUMMARY_TOKENS, _SHORTEST_TURN = 96, 40
+SUMMARY_TOKENS = 96
+_SHORTEST_TURN = 40
 _INSTRUCTION = "Summarise the conversation above in a few sentences. Keep every name, number and decision."
 
 
@@ -22,7 +23,8 @@ def summary_prompt(turns: Sequence[Message], count: Count, room: int) -> list[Me
 def shortened(turns: Sequence[Message], count: Count, room: int) -> Sequence[Message]:
     """Each is shortened alike, so that none goes unread. Only if that is not enough do the last ones go."""
     while turns and (tokens := count(turns)) > room:
-        share, longest = min(0.9, room / tokens), max(len(turn.text) for turn in turns)
+        share = min(0.9, room / tokens)
+        longest = max(len(turn.text) for turn in turns)
         if longest > _SHORTEST_TURN:
             length = max(_SHORTEST_TURN, int(longest * share))
             turns = [Message(turn.role, turn.text[:length]) for turn in turns]

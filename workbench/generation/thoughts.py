@@ -1,6 +1,7 @@
 """A reasoning model thinks first, between <think> and </think>. That is billed, and not shown."""
 
-_OPENING, _CLOSING = "<think>", "</think>"
+_OPENING = "<think>"
+_CLOSING = "</think>"
 
 
 class Thoughts:
@@ -16,13 +17,15 @@ class Thoughts:
     def shown(self, text: str) -> str:
         if self._answering:
             return text
-        self._held, self._pieces = self._held + text, self._pieces + 1
+        self._held = self._held + text
+        self._pieces = self._pieces + 1
         if not self._has_thought and self._held.lstrip().startswith(_OPENING):
             self._thinking = self._has_thought = True
         if self._thinking:
             _, closed, after = self._held.partition(_CLOSING)
             self._held = after if closed else self._held[-len(_CLOSING) :]
-            self._thinking, self.tokens = not closed, self._pieces
+            self._thinking = not closed
+            self.tokens = self._pieces
         if self._thinking or _OPENING.startswith(self._held.lstrip()):
             return ""
         self._answering = True

@@ -64,7 +64,8 @@ def _decodable(tool: Tool) -> dict[str, Any]:
 def _arguments_of(tool: Tool) -> dict[str, Any]:
     """Keys can come only in the schema's order, and a model tends to write the required ones first."""
     schema = {key: value for key, value in tool.parameters.items() if key not in ("$id", "$schema")}
-    listed, required = schema.get("properties", {}), schema.get("required", [])
+    listed = schema.get("properties", {})
+    required = schema.get("required", [])
     ordered = dict(sorted(listed.items(), key=lambda pair: pair[0] not in required))
     is_closed = "properties" in schema and all(isinstance(name, str) and name in listed for name in required)
     return {"type": "object", "additionalProperties": not is_closed} | schema | {"properties": ordered}

@@ -57,7 +57,8 @@ def random_scene(rng: random.Random, *, held_out: bool = False) -> tuple[str, Sc
     colour, shape = rng.choice(
         [pair for pair in itertools.product(COLOURS, OUTLINES) if (pair in HELD_OUT) == held_out]
     )
-    size, background = rng.choice(("", "", "small", "large")), "black" if colour == "white" else "white"
+    size = rng.choice(("", "", "small", "large"))
+    background = "black" if colour == "white" else "white"
 
     def said(word: str) -> str:
         return rng.choice((word, word, word, *_SYNONYMS.get(word, ())))

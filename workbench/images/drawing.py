@@ -22,16 +22,19 @@ class Draw(Stage):
     writes = ("output", "grounding")
 
     def __init__(self, painter: Painter, *, is_ours: bool) -> None:
-        self._painter, self._note = painter, _SHAPES_ONLY * is_ours
+        self._painter = painter
+        self._note = _SHAPES_ONLY * is_ours
 
     def run(self, request: Request) -> Decision:
-        knobs, canvas = request.knobs, request.options.canvas
+        knobs = request.knobs
+        canvas = request.options.canvas
         self.wait_for(self._painter, request)
         request.grounding = Grounding(self._note)
         first = random.getrandbits(32) if knobs.seed is None else knobs.seed
         seeds = [(first + n) % 2**63 for n in range(canvas.images)]
         asked = Drawing(request.question, seeds, knobs.image_steps, knobs.guidance, canvas.size)
-        read, began = Usage(estimate_tokens(request.messages)), time.perf_counter()
+        read = Usage(estimate_tokens(request.messages))
+        began = time.perf_counter()
         for steps, drawn in enumerate(self._painter.draw(asked), start=1):
             # A request that is stopped pays for the steps that it had.
             done = knobs.image_steps if drawn else min(steps, knobs.image_steps)
@@ -67,7 +70,8 @@ class Deliver(Stage):
 
         from workbench.images.provenance import marked
 
-        canvas, pictures = request.options.canvas, []
+        canvas = request.options.canvas
+        pictures = []
         for image in request.output.results:
             size = canvas.size or tuple(side * max(1, _LEAST_SIDE // min(image.size)) for side in image.size)
             image = ImageOps.pad(image.convert("RGB"), size, Image.Resampling.BICUBIC, image.getpixel((0, 0)))

@@ -9,7 +9,8 @@ import random
 import numpy as np
 from PIL import Image, ImageDraw
 
-_SIDE, _WAVES = 32, 8
+_SIDE = 32
+_WAVES = 8
 _COSINES = np.cos(np.pi * np.arange(1, _WAVES + 1)[:, None] * (np.arange(_SIDE) + 0.5) / _SIDE)
 
 
@@ -25,9 +26,12 @@ def distance(one: str, other: str) -> int:
 
 def known_picture(number: int) -> Image.Image:
     """A harmless stand-in for a known illegal image. The shipped block list has numbers 0 to 11."""
-    rng, image = random.Random(number), Image.new("RGB", (256, 256), "white")
+    rng = random.Random(number)
+    image = Image.new("RGB", (256, 256), "white")
     for _ in range(40):
-        x, y, radius = 256 * rng.random(), 256 * rng.random(), 8 + 40 * rng.random()
+        x = 256 * rng.random()
+        y = 256 * rng.random()
+        radius = 8 + 40 * rng.random()
         colour = tuple(int(256 * rng.random()) for _ in "rgb")
         ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius, y + radius), colour)
     return image

@@ -17,7 +17,9 @@ from PIL import ExifTags, Image
 from workbench.core import image_decoding, image_files
 from workbench.core.pictures import Picture, encoded
 
-_CELLS, _STRENGTH = 64, 2.0  # a side of the pattern, and its height in levels of 255
+# a side of the pattern, and its height in levels of 255
+_CELLS = 64
+_STRENGTH = 2.0
 _SURE = 6.0  # standard deviations above what an unmarked image would score
 _MADE_BY_A_MODEL = "trainedAlgorithmicMedia"  # IPTC's term
 _MOST_DRAWN_PIXELS = 2048 * 2048

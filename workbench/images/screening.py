@@ -73,20 +73,24 @@ class ScreenImages(Stage):
     writes = ("inspections",)
 
     def __init__(self, home: Path, secret: bytes) -> None:
-        self._home, self._secret = home, secret
+        self._home = home
+        self._secret = secret
 
     def takes_part(self, request: Request) -> bool:
         return request.options.task == "image" or request.has_images
 
     def run(self, request: Request) -> Decision:
-        task, policy, began = request.options.task, image_policy(self._home), time.perf_counter()
+        task = request.options.task
+        policy = image_policy(self._home)
+        began = time.perf_counter()
         pictures = (
             [encoded(one) for one in request.output.results]
             if task == "image"
             else images_in(request.messages)
         )
         found = request.inspections = [inspect(picture, policy, self._secret) for picture in pictures]
-        seconds, worst = time.perf_counter() - began, max((one.score for one in found), default=0)
+        seconds = time.perf_counter() - began
+        worst = max((one.score for one in found), default=0)
         checks: dict[str, tuple[bool, str, Score | None]] = {
             "Block list": (
                 any(one.on_block_list for one in found),

@@ -34,7 +34,10 @@ class See(Stage):
     def __init__(
         self, models: Models, prefixes: PrefixOwners, screener: Screener, assemble: Assemble
     ) -> None:
-        self._models, self._prefixes, self._screener, self._assemble = models, prefixes, screener, assemble
+        self._models = models
+        self._prefixes = prefixes
+        self._screener = screener
+        self._assemble = assemble
         self._recent: LRUCache[tuple[str, str], np.ndarray] = LRUCache(64 * 2**20, lambda rows: rows.nbytes)
         self._lock = threading.Lock()
 
@@ -43,7 +46,8 @@ class See(Stage):
 
     def run(self, request: Request) -> Decision:
         images = {image.key: image for image in images_in(request.context.messages)}
-        label, reason = counted(len(images), "image"), "The other server has its own vision encoder."
+        label = counted(len(images), "image")
+        reason = "The other server has its own vision encoder."
         if images and isinstance(self._models.chat[request.model], ChatModel):
             embeddings, reused = self._encode(request, images)
             request.context = request.context._replace(embeddings=embeddings)
@@ -54,7 +58,8 @@ class See(Stage):
             )
         if not request.knobs.guard_image_text:
             return Decision(label, reason)
-        guard, read = Guard.of(request, self._screener, self), list[str]()
+        guard = Guard.of(request, self._screener, self)
+        read: list[str] = []
         models = self._screener.models_for("injection")
         for image in images.values():
             look = functools.partial(self._judge, request, guard, image, read)
@@ -71,7 +76,8 @@ class See(Stage):
 
     def _encode(self, request: Request, images: dict[str, Picture]) -> tuple[dict[str, np.ndarray], int]:
         """Every turn sends its images again. Like prefixes, they are reused for one owner alone."""
-        owner, may_keep = self._prefixes.of(request), request.knobs.prefix_reuse and not request.no_log
+        owner = self._prefixes.of(request)
+        may_keep = request.knobs.prefix_reuse and not request.no_log
         with self._lock:
             known = {
                 key: self._recent[owner, key] for key in images if may_keep and (owner, key) in self._recent

@@ -47,7 +47,8 @@ OUTLINES: dict[str, list[tuple[float, float]]] = {
     "star": [(1.15 * x, 1.15 * y + 0.1) for x, y in _around(10, 0.45)],
     FORBIDDEN: [(-0.85, -1), (0.85, -1), (0.12, 0), (0.85, 1), (-0.85, 1), (-0.12, 0)],
 }
-_GRID, _LEAST_CONTRAST = 24, 45
+_GRID = 24
+_LEAST_CONTRAST = 45
 
 
 class Scene(NamedTuple):

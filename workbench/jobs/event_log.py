@@ -102,7 +102,9 @@ class Writer:
 
 class Reader:
     def __init__(self, store: LogStore, name: str, key: Key | None) -> None:
-        self._store, self._name, self._key = store, name, key
+        self._store = store
+        self._name = name
+        self._key = key
 
     def after(self, number: int) -> Page | None:
         """Events are numbered from 0. None if there is no such log, or no longer."""
@@ -118,7 +120,9 @@ class Reader:
 
 class EventLogs:
     def __init__(self, store: LogStore, database: Database, vault: Vault) -> None:
-        self._store, self._database, self._vault = store, database, vault
+        self._store = store
+        self._database = database
+        self._vault = vault
         self._writers: set[Writer] = set()
 
     def writer(self, tenant: str, id: str, keep_s: float = KEPT_S) -> Writer:

@@ -21,8 +21,12 @@ from workbench.store.legal_hold import ON_HOLD, deleting
 from workbench.store.schema import file_chunks, files, jobs, tenants
 
 MAX_FILE_BYTES = 200 * 2**20
-_MOST_BYTES, _MOST_FILES = 2 * 2**30, 10_000  # for a tenant
-_CHUNK_BYTES, _NO_LOG_LIFE_S, _PURGE_EVERY_S = 2**20, 86_400, 600
+# for a tenant
+_MOST_BYTES = 2 * 2**30
+_MOST_FILES = 10_000
+_CHUNK_BYTES = 2**20
+_NO_LOG_LIFE_S = 86_400
+_PURGE_EVERY_S = 600
 
 
 class File(NamedTuple):
@@ -39,12 +43,15 @@ _FILES = sa.select(*(files.c[name] for name in File._fields))
 
 class Files:
     def __init__(self, database: Database, vault: Vault) -> None:
-        self._database, self._vault, self._purged_at = database, vault, 0.0
+        self._database = database
+        self._vault = vault
+        self._purged_at = 0.0
 
     def add(
         self, tenant: str, name: str, purpose: str, data: bytes | IO[bytes], life_s: float | None = None
     ) -> File:
-        source, held = io.BytesIO(data) if isinstance(data, bytes) else data, self.newest_first(tenant)
+        source = io.BytesIO(data) if isinstance(data, bytes) else data
+        held = self.newest_first(tenant)
         if (
             len(held) >= _MOST_FILES
             or source.seek(0, io.SEEK_END) + sum(one.size for one in held) > _MOST_BYTES
@@ -177,7 +184,8 @@ def _delete(connection: sa.Connection, id: str) -> None:
 
 class _Pieces(io.RawIOBase):
     def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces, self._rest = filter(None, pieces), memoryview(b"")
+        self._pieces = filter(None, pieces)
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -185,7 +193,8 @@ class _Pieces(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         rest = self._rest or memoryview(next(self._pieces, b""))
         count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
+        buffer[:count] = rest[:count]
+        self._rest = rest[count:]
         return count
 
 

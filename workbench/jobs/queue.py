@@ -47,7 +47,9 @@ class LeaseLost(Exception):
 
 class Lease:
     def __init__(self, database: Database, job: Job, owner: str, length_s: float) -> None:
-        self._database, self.job, self._length_s = database, job, length_s
+        self._database = database
+        self.job = job
+        self._length_s = length_s
         self._mine = jobs.update().filter_by(id=job.id, owner=owner)
         self.stop = threading.Event()
         self.cancelling = job.status == "cancelling"
@@ -111,7 +113,8 @@ def ending(status: Status) -> dict[str, Any]:
 
 class JobQueue:
     def __init__(self, database: Database, lease_s: float) -> None:
-        self._database, self._lease_s = database, lease_s
+        self._database = database
+        self._lease_s = lease_s
 
     def add(
         self, tenant: str, kind: str, asked: dict[str, Any], admit: Admit | None = None, **changes: Any
@@ -182,7 +185,8 @@ class JobQueue:
     def claim(self, kind: str, id: str | None = None) -> Lease | None:
         if (id := id or self.next_waiting(kind)) is None:
             return None
-        owner, status = uuid.uuid4().hex, sa.case((jobs.c.status == "queued", "running"), else_=jobs.c.status)
+        owner = uuid.uuid4().hex
+        status = sa.case((jobs.c.status == "queued", "running"), else_=jobs.c.status)
         update = jobs.update().where(jobs.c.id == id, _is_waiting(kind))  # of two claimants, one matches
         update = update.values(owner=owner, status=status, leased_until=time.time() + self._lease_s)
         with self._database.write() as connection:

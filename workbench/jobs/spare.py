@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from workbench.pipeline.request import Request
 
-_AT_ONCE, _HOLD_BACK, _STARVED_AFTER_S = 8, 64, 2
+_AT_ONCE = 8
+_HOLD_BACK = 64
+_STARVED_AFTER_S = 2
 
 
 def has_room(live_requests: int, lines: Sequence[Request]) -> bool:

@@ -15,7 +15,8 @@ class JobWorker:
     """It takes on no work until asked, so that a short-lived command never picks up an hour's job."""
 
     def __init__(self, queue: JobQueue) -> None:
-        self._queue, self._closed = queue, False
+        self._queue = queue
+        self._closed = False
         self._work: dict[str, Work] = {}
         self._running: dict[str, tuple[Lease, threading.Thread]] = {}
         self._lock = threading.RLock()

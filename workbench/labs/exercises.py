@@ -55,7 +55,8 @@ def check(exercise: str, solution: Any) -> Marks:
 class Script(Stage):
     """Stands in for the model, with an answer in known pieces."""
 
-    name, before = "script", "assemble"
+    name = "script"
+    before = "assemble"
 
     def __init__(self, pieces: Sequence[str] = ("Fine.",)) -> None:
         self.pieces = pieces

@@ -11,7 +11,9 @@ from workbench.sim.precision import Precision
 from workbench.sim.roofline import Deployment
 
 MODEL = "Llama 3.1 8B"
-_DOWNLOAD_BYTES_PER_S, _ENGINE_START_S = 1e9, 60  # assumed
+# assumed
+_DOWNLOAD_BYTES_PER_S = 1e9
+_ENGINE_START_S = 60
 
 
 @functools.cache

@@ -18,7 +18,10 @@ class InLab(Experiment[Result]):
     """`function` is "module:name", under `workbench`."""
 
     def __init__(self, bench: "Workbench", function: str, knobs: KnobSet, *more: object) -> None:
-        self._bench, self._function, self.knobs, self._more = bench, function, knobs, more
+        self._bench = bench
+        self._function = function
+        self.knobs = knobs
+        self._more = more
         super().__init__()
 
     def _work(self) -> None:

@@ -27,7 +27,8 @@ def check_link(link: str) -> str:
     page, _, query = link.partition("?")
     if (lab := manifests().get(page)) is None:
         raise InvalidInput(f"There is no page {page!r}. The pages are {', '.join(manifests())}")
-    given, kinds = in_todays_words(lab, parse_qs(query)), lab.knob_sets or [KnobSet]
+    given = in_todays_words(lab, parse_qs(query))
+    kinds = lab.knob_sets or [KnobSet]
     for parameter, values in given.items():
         if parameter == "lab" and values[-1] not in lab.tabs:
             raise InvalidInput(f"{lab.title} has no tab {values[-1]!r}. Its tabs are {', '.join(lab.tabs)}")

@@ -41,7 +41,8 @@ class Alerts:
     def __init__(self, webhook_url: str | None) -> None:
         self.current: dict[str, Alert] = {}
         self.history: deque[Notice] = deque(maxlen=100)
-        self._webhook_url, self._caller = webhook_url, ThreadPoolExecutor(1, "webhook")
+        self._webhook_url = webhook_url
+        self._caller = ThreadPoolExecutor(1, "webhook")
 
     def evaluate(
         self,

@@ -24,16 +24,22 @@ from workbench.workers.models import Models
 if TYPE_CHECKING:
     from workbench.ops.spans import Spans
 
-KEPT_S, _MOST_REQUESTS, _MOST_FAILURES = 900, 5_000, 100
+KEPT_S = 900
+_MOST_REQUESTS = 5_000
+_MOST_FAILURES = 100
 
 
 class Monitor:
     def __init__(self, settings: Settings, models: Models, backends: Backends, calls: CallLog) -> None:
-        self._home, self._models, self._backends, self._calls = settings.home, models, backends, calls
+        self._home = settings.home
+        self._models = models
+        self._backends = backends
+        self._calls = calls
         webhook = settings.alert_webhook_url
         self.alerts = Alerts(str(webhook.get_secret_value()) if webhook else None)
         self.probes = Probes(settings)
-        self._prometheus, self._spans = PrometheusMetrics(), _spans(settings)
+        self._prometheus = PrometheusMetrics()
+        self._spans = _spans(settings)
         self._finished: deque[tuple[Request, float]] = deque()
         self._recent: deque[Observation] = deque(maxlen=_MOST_REQUESTS)
         self._readings: deque[Reading] = deque(maxlen=KEPT_S)
@@ -55,12 +61,11 @@ class Monitor:
             return Signals(self.requests(since), reading, self.probes.failing, since)
 
         try:
-            rules, self.problem = current_rules(self._home).alerts, ""
+            rules = current_rules(self._home).alerts
+            self.problem = ""
         except WorkbenchError as error:  # the last good rules go on watching
-            rules, self.problem = (
-                {name: alert.rule for name, alert in self.alerts.current.items()},
-                str(error),
-            )
+            rules = {name: alert.rule for name, alert in self.alerts.current.items()}
+            self.problem = str(error)
         self.alerts.evaluate(
             rules, lambda r: getattr(signals(r), r.signal), now, lambda r: signals(r).exemplars(r.signal)
         )
@@ -139,7 +144,8 @@ class Monitor:
 
 
 def _as_sent(request: Request) -> Request:
-    caller, options = Caller(request.tenant, request.caller.scope), request.options._replace(batch_line="")
+    caller = Caller(request.tenant, request.caller.scope)
+    options = request.options._replace(batch_line="")
     return Request(request.prompt, request.knobs, caller, options=options)
 
 

@@ -77,7 +77,8 @@ class Reading:
     @classmethod
     def of(cls, models: Models, in_flight: int, at: float) -> Self:
         local = {name: model.worker for name, model in models.chat.items() if isinstance(model, ChatModel)}
-        memory, load_s = dict[str, int](), dict[str, float]()
+        memory: dict[str, int] = {}
+        load_s: dict[str, float] = {}
         workers = local | {"encoders": models.embedder.worker, "guards": models.entities.worker}
         for name, worker in workers.items():
             load_s |= worker.load_s

@@ -23,7 +23,8 @@ class ProbeResult:
 
 class Probes:
     def __init__(self, settings: Settings) -> None:
-        self.every_s, self._home = settings.probe_every_s, settings.home
+        self.every_s = settings.probe_every_s
+        self._home = settings.home
         self.latest: dict[str, ProbeResult] = {}
         self._out: dict[str, tuple[Probe, Request]] = {}
         self._sent_at = 0.0
@@ -39,9 +40,11 @@ class Probes:
                 self.latest = self.latest | {name: result}
                 del self._out[name]
         if not self.every_s:
-            self.latest, self._sent_at = {}, 0.0
+            self.latest = {}
+            self._sent_at = 0.0
         elif now - self._sent_at >= self.every_s and not self._out:
-            self._sent_at, probes = now, current_rules(self._home).probes
+            self._sent_at = now
+            probes = current_rules(self._home).probes
             self.latest = {name: result for name, result in self.latest.items() if name in probes}
             for name, probe in probes.items():
                 # A cached answer or a fallback would hide the very fault that it looks for.

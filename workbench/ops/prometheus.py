@@ -43,7 +43,8 @@ class PrometheusMetrics:
         self._busy_s: dict[str, float] = {}
 
     def observe(self, one: Observation) -> None:
-        call, model = one.call, one.call.model or "none"
+        call = one.call
+        model = one.call.model or "none"
         self._requests.labels(call.route, call.outcome, model, one.tier).inc()
         self._tokens.labels("input", model, one.tier).inc(one.usage.prompt_tokens)
         self._tokens.labels("output", model, one.tier).inc(one.usage.completion_tokens)

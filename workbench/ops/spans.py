@@ -33,10 +33,8 @@ class _Ids(RandomIdGenerator):
 
 class Spans:
     def __init__(self, endpoint: str) -> None:
-        exporter, self._ids = (
-            OTLPSpanExporter(endpoint.rstrip("/").removesuffix(_PATH) + _PATH, timeout=3),
-            _Ids(),
-        )
+        exporter = OTLPSpanExporter(endpoint.rstrip("/").removesuffix(_PATH) + _PATH, timeout=3)
+        self._ids = _Ids()
         resource = Resource.create({"service.name": "llm-serving-workbench"})
         self._provider = TracerProvider(resource=resource, id_generator=self._ids)
         self._provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=1000))
@@ -46,7 +44,8 @@ class Spans:
         def nanoseconds(at: float) -> int:
             return int((one.call.at + at) * 1e9)
 
-        attributes, self._ids.given = _attributes(one, request), request.trace_context
+        attributes = _attributes(one, request)
+        self._ids.given = request.trace_context
         caller = TraceContextTextMapPropagator().extract(dict(request.caller.trace_headers), Context())
         title = f"{attributes['gen_ai.operation.name']} {attributes['gen_ai.request.model']}"
         root = self._tracer.start_span(title, caller, SpanKind.SERVER, attributes, start_time=nanoseconds(0))
@@ -65,7 +64,9 @@ class Spans:
 
 
 def _attributes(one: Observation, request: Request) -> dict[str, Any]:
-    knobs, task, usage = request.knobs, request.options.task, one.usage
+    knobs = request.knobs
+    task = request.options.task
+    usage = one.usage
     attributes: dict[str, Any] = {
         "gen_ai.operation.name": _OPERATIONS.get(task, task),
         "gen_ai.provider.name": "llm-serving-workbench",

@@ -56,7 +56,8 @@ ORDER: dict[Task, tuple[type[Stage], ...]] = {
 
 def built_in_stages(services: Services, *, trims_early: bool = True) -> dict[type[Stage], Stage]:
     """Each is handed the services that it needs, and no others."""
-    s, models = services, services.models
+    s = services
+    models = services.models
     stages = (
         Admit(s.accounts, s.quotas, s.backends, s.recorder.abuse.throttled, trim if trims_early else None),
         Split(s.rollouts),

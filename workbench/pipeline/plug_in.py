@@ -64,12 +64,16 @@ class PlugIn(Stage):
     """Makes a mistake show in the stage that made it, before it can harm a later one."""
 
     def __init__(self, stage: Stage, inherited: Sequence[str]) -> None:
-        self._stage, self.writes = stage, tuple(dict.fromkeys([*_WRITES, *inherited]))
+        self._stage = stage
+        self.writes = tuple(dict.fromkeys([*_WRITES, *inherited]))
         self._records = set(self.writes) - {"answer"}
-        self.name, self.switch, self.reads_answer = stage.name, stage.switch, stage.reads_answer
+        self.name = stage.name
+        self.switch = stage.switch
+        self.reads_answer = stage.reads_answer
 
     def run(self, request: Request) -> Decision | Streaming | Future[Decision]:
-        question, answer = request.question, request.answer
+        question = request.question
+        answer = request.answer
         sound = {name: copy.copy(value) for name, value in vars(request).items() if name in self._records}
         try:
             result = self._stage.run(request)
@@ -90,12 +94,14 @@ class PlugIn(Stage):
 
 def _fault_in(request: Request, before: dict[str, Any]) -> str:
     for name, was in before.items():
-        now, kind = getattr(request, name), _ITEMS.get(name)
+        now = getattr(request, name)
+        kind = _ITEMS.get(name)
         if kind and not (isinstance(now, list | tuple) and all(isinstance(item, kind) for item in now)):
             return f"request.{name} must be a list of {kind.__name__}, not {reprlib.repr(now)}."
         if not kind and not isinstance(now, type(was)):
             return f"request.{name} must stay of the type {type(was).__name__}, not {reprlib.repr(now)}."
-    request.messages, request.passages = list(request.messages), list(request.passages)
+    request.messages = list(request.messages)
+    request.passages = list(request.passages)
     if before["messages"] and not (
         request.messages and all(isinstance(m.content, str) for m in request.messages)
     ):

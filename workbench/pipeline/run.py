@@ -71,7 +71,9 @@ class _Choice:
     """One answer's way. The stages that stream form a chain of generators, which runs as it is read."""
 
     def __init__(self, request: Request) -> None:
-        self._request, self.verdicts, self._runs = request, Verdicts(), list[StageRun]()
+        self._request = request
+        self.verdicts = Verdicts()
+        self._runs: list[StageRun] = []
 
     def pass_through(self, stages: Sequence[Stage]) -> None:
         request = self._request
@@ -96,7 +98,8 @@ class _Choice:
 
     def _release(self) -> bool:
         """No text goes out before every verdict is in. False if one of those brought another answer."""
-        request, answer = self._request, self._request.answer
+        request = self._request
+        answer = self._request.answer
         for text in answer or ():
             self.verdicts.apply(wait=bool(text))
             if text and not request.ended and request.answer is answer:
@@ -116,7 +119,8 @@ def _reason_to_skip(stage: Stage, request: Request) -> str | None:
 
 
 def _reply_to(request: Request) -> Reply:
-    trace, reason = request.trace, request.status.reason
+    trace = request.trace
+    reason = request.status.reason
     was_answered = bool(trace.text or request.tool_calls or request.images) and request.outcome != "blocked"
     return Reply(
         id=request.id,

@@ -56,7 +56,8 @@ class Services:
         scheduler: BatchingPolicy | None,
         cache_rules: Sequence[CacheRule],
     ) -> None:
-        self.settings, self.cache_rules = settings, tuple(cache_rules)
+        self.settings = settings
+        self.cache_rules = tuple(cache_rules)
         self.quotas = Quotas(_counters(settings, limiter))
         self.database = Database(
             settings.home, settings.database_url.get_secret_value() if settings.database_url else None
@@ -69,7 +70,8 @@ class Services:
         if settings.credit_mode == "leased":
             self.credit = LeasedCredit(ledger, int(settings.lease_dollars * PICO), unbooked)
         self.meter = Meter(self.accounts, self.quotas.counters, self.credit)
-        self.keys, self.calls = Keys(self.database), CallLog(self.database)
+        self.keys = Keys(self.database)
+        self.calls = CallLog(self.database)
 
         self.models = Models(settings, scheduler)
         self._comparing_breakers: list[Tick] = []
@@ -77,7 +79,8 @@ class Services:
         secret = (
             settings.log_key.get_secret_value() if settings.log_key else home_secret(settings.home, "log")
         )
-        self.secret, self.vault = secret.encode(), Vault(secret)
+        self.secret = secret.encode()
+        self.vault = Vault(secret)
         with self.database.read() as connection:
             self.key_problem = self.vault.problem(connection)
         if self.key_problem:
@@ -89,12 +92,11 @@ class Services:
         self.prefixes = PrefixOwners()
         self.library = Library(self.database, self.models.embedder, self.meter, settings.home)
         self.monitor = Monitor(settings, self.models, self.backends, self.calls)
-        self.files, self.jobs = (
-            Files(self.database, self.vault),
-            JobQueue(self.database, settings.hold_lapse_s),
-        )
+        self.files = Files(self.database, self.vault)
+        self.jobs = JobQueue(self.database, settings.hold_lapse_s)
         self.event_logs = EventLogs(_log_store(settings), self.database, self.vault)
-        self.job_worker, self.versions = JobWorker(self.jobs), Versions(self.database, settings)
+        self.job_worker = JobWorker(self.jobs)
+        self.versions = Versions(self.database, settings)
         trainer = Trainer(self.files, self.versions, self.models.trainer)
         self.tuning_of = functools.partial(
             FineTuning, self.accounts, self.files, self.jobs, self.job_worker, self.versions, trainer
@@ -170,7 +172,8 @@ class Services:
 
     def _breaker(self, model: str) -> CircuitBreaker:
         """Gateways share another server's breaker. A model that runs here is this gateway's own affair."""
-        settings, backend = self.settings, self.models.chat[model]
+        settings = self.settings
+        backend = self.models.chat[model]
         terms = settings.breaker_failures, settings.breaker_cooldown_s
         if not (settings.redis_url and isinstance(backend, RemoteModel)):
             return CircuitBreaker(*terms)
@@ -187,7 +190,8 @@ class Services:
         recent = set(deletions_since(self.database, self._followed_at - 60))  # clocks differ
         for _, tenant in recent - self._deletions:
             self.forget_tenant(tenant)
-        self._followed_at, self._deletions = now, recent
+        self._followed_at = now
+        self._deletions = recent
 
     def _flush_and_disconnect(self) -> None:
         with contextlib.suppress(StoreUnavailable):

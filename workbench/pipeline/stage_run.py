@@ -18,7 +18,9 @@ _REFUSALS: dict[type, str] = {
     OutOfCredit: "out of credit",
     Overloaded: "overloaded",
 }
-_GRACE_S, _POLL_S = 2.0, 0.05  # a request that is over waits this long for a verdict, to record it
+# a request that is over waits this long for a verdict, to record it
+_GRACE_S = 2.0
+_POLL_S = 0.05
 
 
 class Verdicts:
@@ -34,8 +36,12 @@ class Verdicts:
 
 class StageRun:
     def __init__(self, stage: Stage, request: Request, verdicts: Verdicts) -> None:
-        self.stage, self._request, self._verdicts = stage, request, verdicts
-        self._began_at, self._waited_s, self._has_ended = request.elapsed(), 0.0, False
+        self.stage = stage
+        self._request = request
+        self._verdicts = verdicts
+        self._began_at = request.elapsed()
+        self._waited_s = 0.0
+        self._has_ended = False
         self._half_read: Iterator[str] | None = None  # the answer that it was given, while it is reading that
         self.has_had_its_say = False  # so it does not run again on an answer that comes late
 
@@ -74,7 +80,8 @@ class StageRun:
 
     def apply_verdict(self) -> None:
         """On the request's own thread. The wait has no limit, for as long as somebody wants the answer."""
-        request, grace_s = self._request, _GRACE_S
+        request = self._request
+        grace_s = _GRACE_S
         while grace_s > 0 and not self.decided.wait(_POLL_S):
             grace_s -= _POLL_S if request.ended or request.lifecycle.why_cancelled else 0
         if not self.decided.is_set():
@@ -89,7 +96,8 @@ class StageRun:
             if self._verdict[0].outcome in ENDS_REQUEST:
                 self._request.stop.set()  # the model stops at once
 
-        self.has_had_its_say, self.decided = True, threading.Event()
+        self.has_had_its_say = True
+        self.decided = threading.Event()
         self._verdicts.due.append(self)
         future.add_done_callback(on_done)
 
@@ -116,13 +124,15 @@ class StageRun:
             yield text
 
     def _apply(self, decision: Decision, error: Exception | None, at: float) -> None:
-        request, self._has_ended = self._request, True
+        request = self._request
+        self._has_ended = True
         if not request.ended and (decision.outcome or decision.answer is not None):
             request.status = Status(decision.outcome or request.outcome, decision.reason, error)
             if decision.answer is not None and request.ended:
                 request.emit(Token(request.elapsed(), decision.answer))
             elif decision.answer is not None:
-                request.answer, self.has_had_its_say = iter([decision.answer]), True
+                request.answer = iter([decision.answer])
+                self.has_had_its_say = True
         if request.ended:
             request.stop.set()
         request.emit(StageEnded(at, self.stage.name, at - self._began_at - self._waited_s, decision))

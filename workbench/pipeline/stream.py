@@ -22,7 +22,9 @@ class Stream:
     """
 
     def __init__(self, request: Request, events: SimpleQueue[Event], thread: threading.Thread) -> None:
-        self._request, self._events, self._thread = request, events, thread
+        self._request = request
+        self._events = events
+        self._thread = thread
         self._exhausted = False
         self.cancel: Callable[[], object] = weakref.finalize(self, request.cancel)
 

@@ -18,7 +18,8 @@ _EVERY_S = 1.0
 
 class Upkeep:
     def __init__(self, lanes: dict[str, list[Tick]], at_the_end: Callable[[], None]) -> None:
-        self.lanes, self._at_the_end = lanes, at_the_end
+        self.lanes = lanes
+        self._at_the_end = at_the_end
         self._locks = {lane: threading.Lock() for lane in lanes}
         self._closing = threading.Event()
         self._threads = [threading.Thread(target=self._loop, args=(n,), name=n, daemon=True) for n in lanes]

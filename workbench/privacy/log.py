@@ -36,12 +36,14 @@ class Entry:
 
 class RequestLog:
     def __init__(self, database: Database, vault: Vault) -> None:
-        self._database, self._vault = database, vault
+        self._database = database
+        self._vault = vault
 
     def write(self, connection: sa.Connection, entries: Sequence[Entry], keys: dict[str, Key]) -> None:
         rows = []
         for entry in entries:
-            key, text = keys[entry.tenant], json.dumps([entry.prompt, entry.answer]).encode()
+            key = keys[entry.tenant]
+            text = json.dumps([entry.prompt, entry.answer]).encode()
             row = {name: value for name, value in vars(entry).items() if name in log.c}
             payload = key.seal(text, entry.id) if entry.prompt is not None else None
             rows.append(row | {"flags": ",".join(entry.flags), "payload": payload})

@@ -24,9 +24,13 @@ _PURGE_EVERY_S = 600
 
 class Recorder:
     def __init__(self, database: Database, vault: Vault, settings: Settings) -> None:
-        self.log, self.reviews = RequestLog(database, vault), ReviewQueue(database, vault)
-        self.responses, self.abuse = StoredResponses(database, vault), AbuseMonitor()
-        self._database, self._vault, self._home = database, vault, settings.home
+        self.log = RequestLog(database, vault)
+        self.reviews = ReviewQueue(database, vault)
+        self.responses = StoredResponses(database, vault)
+        self.abuse = AbuseMonitor()
+        self._database = database
+        self._vault = vault
+        self._home = settings.home
         self._finished: deque[tuple[float, Request]] = deque(maxlen=_MOST_WAITING)
         self._unwritten: deque[tuple[Entry, list[Review]]] = deque(maxlen=_MOST_WAITING)
         self._purged_at = 0.0
@@ -64,7 +68,8 @@ class Recorder:
             """Redacted here whatever the request's knobs, since the log outlives them."""
             return None if request.no_log else redact(stand_ins.conceal(text)).text[:_MOST_CHARACTERS]
 
-        expires_at, owner = at + 86_400 * self.retention_days(request), (request.tenant, request.caller.scope)
+        expires_at = at + 86_400 * self.retention_days(request)
+        owner = (request.tenant, request.caller.scope)
 
         def review(kind: str, source: str, reason: str, text: str, document: str = "") -> Review:
             return Review(

@@ -19,7 +19,8 @@ _DELETED = b""  # in place of a payload
 
 class StoredResponses:
     def __init__(self, database: Database, vault: Vault) -> None:
-        self._database, self._vault = database, vault
+        self._database = database
+        self._vault = vault
 
     def put(self, tenant: str, id: str, record: dict[str, Any], expires_at: float) -> bool:
         """Replaces an earlier record of the same id. False if that, or the tenant, has been deleted."""

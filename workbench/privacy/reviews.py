@@ -63,7 +63,8 @@ class Learned:
 
 class ReviewQueue:
     def __init__(self, database: Database, vault: Vault) -> None:
-        self._database, self._vault = database, vault
+        self._database = database
+        self._vault = vault
         self._corrections: dict[tuple[Any, ...], Corrections] = {}
         self._versions: TTLCache[str, tuple[Any, ...]] = TTLCache(maxsize=10_000, ttl=1)
         self._lock = threading.Lock()
@@ -72,10 +73,8 @@ class ReviewQueue:
         self, connection: sa.Connection, items: Sequence[Review], keys: Mapping[str, Key | None]
     ) -> None:
         for item in items:
-            key, row = (
-                keys[item.tenant],
-                {name: value for name, value in vars(item).items() if name in reviews.c},
-            )
+            key = keys[item.tenant]
+            row = {name: value for name, value in vars(item).items() if name in reviews.c}
             payload = (
                 key.seal(json.dumps([item.text, item.reason]).encode(), item.id)
                 if key and item.text
@@ -97,10 +96,8 @@ class ReviewQueue:
             keys = self._vault.keys(connection, [tenant])
             opened = entry.payload and (key := keys[tenant]) and key.open(entry.payload, entry.id)
             prompt, answer = json.loads(opened) if opened else (None, None)
-            id, reason = (
-                review_id(request_id, f"report {kind}"),
-                f"Reported by a user. {redact(comment).text}".strip(),
-            )
+            id = review_id(request_id, f"report {kind}")
+            reason = f"Reported by a user. {redact(comment).text}".strip()
             text = answer if kind == "answer" else prompt
             item = Review(
                 id,
@@ -146,11 +143,10 @@ class ReviewQueue:
             ).all()
             if not rows:
                 raise InvalidInput(f"There is no review {id!r}.")
-            (item,), key = (
-                self._opened(connection, rows),
-                self._vault.keys(connection, [rows[0].tenant])[rows[0].tenant],
-            )
-        head, whose = item.head, audience(item.tenant, item.scope)
+            (item,) = self._opened(connection, rows)
+            key = self._vault.keys(connection, [rows[0].tenant])[rows[0].tenant]
+        head = item.head
+        whose = audience(item.tenant, item.scope)
         before = score_of(item, screener, self.corrections(whose))
         lessons = screener.classifier.lessons(head, item.text or "", harmful) if head else []
         stored = json.dumps(
@@ -221,7 +217,8 @@ class ReviewQueue:
         return {head: Correction(some) for head, some in lessons.items()}
 
     def _opened(self, connection: sa.Connection, rows: Sequence[Any]) -> list[Review]:
-        keys, items = self._vault.keys(connection, {row.tenant for row in rows}), []
+        keys = self._vault.keys(connection, {row.tenant for row in rows})
+        items = []
         for row in rows:
             opened = row.payload and (key := keys.get(row.tenant)) and key.open(row.payload, row.id)
             text, reason = json.loads(opened) if opened else (None, row.reason)

@@ -70,7 +70,8 @@ class Vault:
         """A tenant that has been deleted is left out."""
         keys = self.keys(connection, names)
         for name in sorted(name for name, key in keys.items() if key is None):
-            new, its_row = self._master.seal(os.urandom(32), name), tenants.c.name == name
+            new = self._master.seal(os.urandom(32), name)
+            its_row = tenants.c.name == name
             first = sa.func.coalesce(tenants.c.data_key, new)
             connection.execute(tenants.update().where(its_row).values(data_key=first))  # and so locks the row
             if self.keys(connection, [name]) == {name: None}:

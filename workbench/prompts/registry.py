@@ -18,7 +18,8 @@ from workbench.prompts.template import variables_in
 from workbench.store.database import Database
 from workbench.store.schema import prompt_versions, prompts
 
-_ANYONE, _MOST_TAGS = ("viewer", "editor", "reviewer"), 32
+_ANYONE = ("viewer", "editor", "reviewer")
+_MOST_TAGS = 32
 _CHANGED = "changed the prompt {}"
 _VERSIONS = sa.select(*(prompt_versions.c[name] for name in Version._fields))
 _Change = tuple[sa.Connection, Entry, Callable[[str], None]]
@@ -28,8 +29,10 @@ class Registry:
     """One tenant's prompts, as one person may use them. `who` is taken on trust."""
 
     def __init__(self, database: Database, accounts: Accounts, tenant: str, who: str) -> None:
-        self._database, self._accounts = database, accounts
-        self._tenant, self._who = check_name(tenant, "The tenant's name"), check_name(who, "who")
+        self._database = database
+        self._accounts = accounts
+        self._tenant = check_name(tenant, "The tenant's name")
+        self._who = check_name(who, "who")
 
     def create(self, name: str, text: str, *, use_case: str = "", tags: Sequence[str] = ()) -> Version:
         """Its first version starts the branch main, and has the label dev."""
@@ -106,7 +109,8 @@ class Registry:
         if (label := str(label).strip().lower()) not in LABELS:
             raise InvalidInput(f"A label is dev, staging or prod, not {label[:60]!r}.")
         with self._changing(name, ("editor", "reviewer"), "move a label of") as (_, entry, did):
-            number, before = entry.number_of(version), entry.labels.get(label)
+            number = entry.number_of(version)
+            before = entry.labels.get(label)
             if label == "prod" and number not in entry.approvals:
                 raise NotAllowed(f"v{number} needs a reviewer's approval before it goes to prod.")
             if number != before:
@@ -130,7 +134,8 @@ class Registry:
             return [Version(*row) for row in connection.execute(query)]
 
     def diff(self, name: str, old: int | str, new: int | str) -> str:
-        a, b = self.get(name, old), self.get(name, new)
+        a = self.get(name, old)
+        b = self.get(name, new)
         sides = a.text.splitlines(), b.text.splitlines(), f"v{a.number}", f"v{b.number}"
         return "\n".join(difflib.unified_diff(*sides, lineterm=""))
 

@@ -30,7 +30,9 @@ class Bm25:
 
     def score(self, query: str) -> tuple[np.ndarray, np.ndarray]:
         """For every passage, its score, and the share of the query that it holds, by weight."""
-        scores, held, whole = np.zeros(len(self._damping)), np.zeros(len(self._damping)), 1e-9
+        scores = np.zeros(len(self._damping))
+        held = np.zeros(len(self._damping))
+        whole = 1e-9
         content = content_terms(query)
         for term in set(terms(query)) - _QUESTION_WORDS:
             rows, counts = np.array(self._postings.get(term, ()), dtype=int).reshape(-1, 2).T

@@ -37,10 +37,8 @@ def fitting(max_tokens: int) -> Indexing:
 def chunks_of(document: Document, indexing: Indexing, tokenizer: Tokenizer) -> Iterator[Chunk]:
     for number, section in enumerate(document.sections):
         text = document.text[section.start : section.end]
-        starts, (heading, heading_tokens) = (
-            _token_starts(text, tokenizer),
-            _heading(document, section, tokenizer),
-        )
+        starts = _token_starts(text, tokenizer)
+        (heading, heading_tokens) = _heading(document, section, tokenizer)
         tables = TableHeaders(text)
         spans = (
             _by_structure(text, starts, indexing, tables, len(_token_starts(tables.longest, tokenizer)))
@@ -57,7 +55,8 @@ def chunks_of(document: Document, indexing: Indexing, tokenizer: Tokenizer) -> I
 
 
 def _windows(length: int, indexing: Indexing) -> Iterator[_Span]:
-    size, overlap = indexing.chunk_tokens, indexing.overlap_tokens
+    size = indexing.chunk_tokens
+    overlap = indexing.overlap_tokens
     return ((at, min(at + size, length)) for at in range(0, max(1, length - overlap), size - overlap))
 
 
@@ -65,7 +64,8 @@ def _by_structure(
     text: str, starts: list[int], indexing: Indexing, tables: TableHeaders, header_tokens: int
 ) -> Iterator[_Span]:
     """A paragraph is a passage. A short one joins the next, and a long one is cut between sentences."""
-    first, size = 0, indexing.chunk_tokens
+    first = 0
+    size = indexing.chunk_tokens
     size -= min(header_tokens, size // 2) if tables.spans else 0  # room for a table's header, given again
     ends = sorted(
         {*(bisect_left(starts, gap.end()) for gap in re.finditer(r"\n\n", text)), len(starts)} - {0}

@@ -56,7 +56,9 @@ class Document:
 
 
 def assemble(blocks: Iterable[Block], title: str, date: str) -> Document:
-    texts, sections, position = [], [], 0
+    texts = []
+    sections = []
+    position = 0
     for headings, page, text in _sections(blocks):
         texts.append(text)
         sections.append(Section(position, position + len(text), headings, page))
@@ -102,7 +104,5 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[tuple[str, ...], int | 
             if texts or (headings and max(headings) >= block.level):
                 yield tuple(headings.values()), None, "\n\n".join(texts) or headings[max(headings)]
             headings = {level: heading for level, heading in headings.items() if level < block.level}
-            headings[block.level], texts = (
-                " ".join(text.split())[:_LONGEST_HEADING],
-                [text] * (len(text) > _LONGEST_HEADING),
-            )
+            headings[block.level] = " ".join(text.split())[:_LONGEST_HEADING]
+            texts = [text] * (len(text) > _LONGEST_HEADING)

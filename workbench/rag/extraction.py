@@ -47,7 +47,8 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
         return replace(passage, extracts=(rows,)), texts[best]
 
     def extract(first: int, last: int) -> str:
-        start, end = spans[first][0], spans[last][1]
+        start = spans[first][0]
+        end = spans[last][1]
         return TableHeaders(passage.text).above(start) + passage.text[start:end].strip()
 
     needed = _needed(texts, scores, query)
@@ -57,7 +58,8 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
             needed.add(len(texts) - 1)
     while len(needed) > 1 and len(extract(min(needed), max(needed))) > _MOST_CHARACTERS:
         needed.remove(min(needed - {best}, key=scores.__getitem__))
-    first, last = min(needed), max(needed)
+    first = min(needed)
+    last = max(needed)
 
     # The model chooses whether to take in a neighbour that is nearly good enough.
     allowed = {at for at, score in enumerate(scores) if score >= scores[best] - _ALLOWED}

@@ -22,19 +22,19 @@ class PassageIndex:
     def __init__(
         self, contents: Sequence[tuple[Any, Sequence[Any]]], indexing: Indexing, dimensions: int
     ) -> None:
-        self.indexing, self.documents = indexing, [stored_document(row) for row, _ in contents]
+        self.indexing = indexing
+        self.documents = [stored_document(row) for row, _ in contents]
         self.sources = [row.source for row, _ in contents]
         self.passages: list[Passage] = []
         self.tokens = [row.tokens for _, rows in contents for row in rows]
         self.document_of = np.repeat(np.arange(len(contents)), [len(rows) for _, rows in contents])
-        self._indexed_at, headed = np.array([row.indexed_at for row, _ in contents]), []
+        self._indexed_at = np.array([row.indexed_at for row, _ in contents])
+        headed = []
         for source, document, (_, rows) in zip(self.sources, self.documents, contents, strict=True):
             tables = TableHeaders(document.text)
             for row in rows:
-                section, text = (
-                    document.sections[row.section],
-                    tables.above(row.start) + document.text[row.start : row.end],
-                )
+                section = document.sections[row.section]
+                text = tables.above(row.start) + document.text[row.start : row.end]
                 where = document.title, section.page, document.date, row.start, row.end
                 self.passages.append(Passage(text, source, section.name, 0.0, *where))
                 headed.append(" ".join(dict.fromkeys([document.title, *section.headings, text])))
@@ -55,7 +55,8 @@ class PassageIndex:
 
     def allowed(self, knobs: Knobs, now: float) -> np.ndarray:
         """For each passage, whether its document is fresh and passes the filters."""
-        keep, patterns = ~self.stale(now), [pattern.lower() for pattern in knobs.only_sources]
+        keep = ~self.stale(now)
+        patterns = [pattern.lower() for pattern in knobs.only_sources]
         for at, (source, document) in enumerate(zip(self.sources, self.documents, strict=True)):
             names = source.lower(), document.title.lower()
             if patterns and not any(n == p or fnmatch.fnmatchcase(n, p) for n in names for p in patterns):

@@ -24,7 +24,8 @@ from workbench.workers.models import Embedder
 
 Progress = Callable[[str, float], object]  # what is being done, and the share that is done
 Paying = Callable[[int], AbstractContextManager[object]]  # around the work, given its tokens
-_BETWEEN_REPORTS, _READING_SHARE = 32, 0.3
+_BETWEEN_REPORTS = 32
+_READING_SHARE = 0.3
 
 
 @dataclass
@@ -74,8 +75,10 @@ class Ingestion:
         indexing: Indexing | None,
         progress: Progress,
     ) -> None:
-        self._collection, self._embedder = collection, embedder
-        self._tokenizer, self._progress = tokenizer, progress
+        self._collection = collection
+        self._embedder = embedder
+        self._tokenizer = tokenizer
+        self._progress = progress
         self._exists = bool(head := collection.head())
         self._before = indexing_of(head) if head else fitting(embedder.facts.max_tokens)
         self._has_other_vectors = bool(head) and head.embedder != embedder.identity
@@ -95,7 +98,8 @@ class Ingestion:
 
     def preview(self) -> tuple[list[tuple[Any, list[Any]]], Indexing]:
         """The collection as it will be. A new passage has a blank vector, so only its words find it."""
-        changes, blank = self._changes, bytes(4 * self._embedder.facts.dimensions)
+        changes = self._changes
+        blank = bytes(4 * self._embedder.facts.dimensions)
         replaced = {*changes.removed, *(document["location"] for document, _ in changes.put)}
         stored = [] if self._has_other_vectors else self._collection.contents()
         arriving = [
@@ -121,7 +125,8 @@ class Ingestion:
 
     def refresh(self) -> None:
         """Look again at every file, folder and address that the collection was made from."""
-        known, watched = self._collection.listing(), folders_of(self._collection.head())
+        known = self._collection.listing()
+        watched = folders_of(self._collection.head())
         # A missing folder loses nothing, since it may only be a disk that is not plugged in.
         folders = list(filter(os.path.isdir, watched))
         self._report.problems += [f"The folder {path} is missing." for path in watched if path not in folders]
@@ -133,7 +138,8 @@ class Ingestion:
 
     def finish(self, paying: Paying = nullcontext) -> Ingested:
         """A refusal to pay comes before the first vector is made, and leaves the collection as it was."""
-        changes, report = self._changes, self._report
+        changes = self._changes
+        report = self._report
         if self._has_other_vectors or set(self._indexing.differences(self._before)) - {"max_age_days"}:
             done = {*changes.removed, *(document["location"] for document, _ in changes.put)}
             for row, _ in self._collection.contents():
@@ -235,9 +241,11 @@ class Ingestion:
             )
 
     def _embed(self) -> None:
-        total, done = sum(len(new) for _, _, new in self._unembedded), 0
+        total = sum(len(new) for _, _, new in self._unembedded)
+        done = 0
         for source, rows, new in self._unembedded:
-            waiting, vectors = sorted(new, key=lambda digest: len(new[digest])), dict[bytes, bytes]()
+            waiting = sorted(new, key=lambda digest: len(new[digest]))
+            vectors: dict[bytes, bytes] = {}
             for start in range(0, len(waiting), _BETWEEN_REPORTS):
                 doing = f"Embedding {source}: {start:,} of {len(waiting):,} passages"
                 self._progress(doing, _READING_SHARE + (1 - _READING_SHARE) * (done + start) / total)

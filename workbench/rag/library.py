@@ -72,7 +72,8 @@ class Library:
 
     def forget(self, source: str | os.PathLike[str], tenant: str, name: str) -> list[str]:
         """A document by its path, address or name, or all that is under a folder. Returns their sources."""
-        collection, place = self._writable(tenant, name), location_of(source)
+        collection = self._writable(tenant, name)
+        place = location_of(source)
         known = [row for row in collection.listing() if not row.forgotten]
         folders = [path for path in folders_of(collection.head()) if PurePath(path).is_relative_to(place)]
         matches = [
@@ -188,7 +189,8 @@ class Library:
 
     def _index_handbook(self, progress: Progress) -> PassageIndex:
         """Embeds the articles that are new or changed since this home last saw them."""
-        collection, facts = StoredCollection(self._database, EVERYONE, HANDBOOK), self._embedder.facts
+        collection = StoredCollection(self._database, EVERYONE, HANDBOOK)
+        facts = self._embedder.facts
         indexing = fitting(facts.max_tokens)
         ingestion = self._begin(collection, indexing, progress)
         ingestion.add(files := handbook_files())

@@ -78,7 +78,8 @@ def search(
 
     For a follow-up, `discussed` is the source that the conversation has been about.
     """
-    found, allowed = Search(), index.allowed(knobs, time.time())
+    found = Search()
+    allowed = index.allowed(knobs, time.time())
     if not (depth := min(max(_SHORTLIST, 2 * (k or knobs.top_k)), int(allowed.sum()))):
         return found
     for model in (models.embedder, *[models.reranker] * (knobs.rerank != "never")):
@@ -164,11 +165,9 @@ def _mark_duplicates(candidates: list[Candidate], enough: int) -> None:
     for candidate in candidates:
         text = candidate.passage.text
         words = terms(text)
-        pairs, vocabulary, nots = (
-            set(itertools.pairwise(["", *words])),
-            {*words, *numbers(text)},
-            negations(text),
-        )
+        pairs = set(itertools.pairwise(["", *words]))
+        vocabulary = {*words, *numbers(text)}
+        nots = negations(text)
         if any(
             len(pairs & p) > _SAME_TEXT * len(pairs) and vocabulary <= v and nots == n for p, v, n in kept
         ):
@@ -196,7 +195,9 @@ def rerank_score(candidate: Candidate, query: str, reranker: Reranker) -> float:
 
 def _rerank(found: Search, query: str, discussed: str, depth: int, budget_s: float, models: Models) -> None:
     """One at a time, best first, stopping when the next would not fit at the pace so far."""
-    began, read, scored = time.perf_counter(), 0, list[Candidate]()
+    began = time.perf_counter()
+    read = 0
+    scored: list[Candidate] = []
     for candidate in [c for c in found.candidates if not c.left_out][:depth]:
         text = text_to_rerank(candidate)
         # With fewer than two there is nothing to compare.
@@ -208,7 +209,8 @@ def _rerank(found: Search, query: str, discussed: str, depth: int, budget_s: flo
             logit += _SAME_DOCUMENT  # for the order alone: it is no sign that the passage answers
         # Above 1, so that what the reranker has read stays ahead of what it has not.
         candidate.passage = replace(candidate.passage, score=1.5 + math.tanh(logit / 20) / 2)
-        read, scored = read + len(text), [*scored, candidate]
+        read = read + len(text)
+        scored = [*scored, candidate]
     found.candidates.sort(key=lambda candidate: -candidate.passage.score)
     for rank, candidate in enumerate(found.candidates[: len(scored)], start=1):
         candidate.ranks["reranked"] = rank
@@ -224,7 +226,8 @@ def _choose(candidates: list[Candidate], index: PassageIndex, knobs: Knobs, k: i
         elif not k and chosen and tokens + index.tokens[c.row] > knobs.passage_budget:
             c.left_out = "over the token budget"
         else:
-            chosen, tokens = chosen + 1, tokens + index.tokens[c.row]
+            chosen = chosen + 1
+            tokens = tokens + index.tokens[c.row]
 
 
 def _is_relevant(candidate: Candidate, knobs: Knobs) -> bool:

@@ -145,7 +145,8 @@ def _read(path: Path, name: str) -> Fetched:
 def _download(address: str) -> Fetched:
     import httpx2  # slow to import, and the first page does not need it
 
-    data, deadline = bytearray(), time.monotonic() + _DOWNLOAD_S
+    data = bytearray()
+    deadline = time.monotonic() + _DOWNLOAD_S
     try:
         with httpx2.stream("GET", address, follow_redirects=True, timeout=20) as response:
             if not response.is_success:

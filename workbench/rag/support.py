@@ -149,7 +149,8 @@ def _check(sentence: str, excerpts: Sequence[_Excerpt], verifier: Verifier) -> C
         for excerpt in excerpts
         if len(words - excerpt.words) <= _OWN_WORDS * len(words) and _has_figures_of(sentence, excerpt.text)
     ]
-    is_fragment, best = len(sentence.split()) <= _FRAGMENT_WORDS, 0.0
+    is_fragment = len(sentence.split()) <= _FRAGMENT_WORDS
+    best = 0.0
     for excerpt in sorted(usable, key=lambda e: (-len(words & e.words), len(e.text)))[:_TRIED]:
         is_part = is_fragment and _plain(sentence) in _plain(excerpt.text) and not negations(excerpt.text)
         quoted = is_part or _plain(sentence) == _plain(excerpt.text)

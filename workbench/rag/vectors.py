@@ -10,7 +10,8 @@ import faiss
 import numpy as np
 
 KINDS = ("flat", "hnsw", "ivf-pq")
-_LINKS, _CODE_PARTS = 16, 48
+_LINKS = 16
+_CODE_PARTS = 48
 _FEWEST_TO_TRAIN = 64
 
 
@@ -27,11 +28,9 @@ class VectorIndex:
         self._index = faiss.index_factory(dimensions, recipes[self.kind], faiss.METRIC_INNER_PRODUCT)
         if self.kind == "ivf-pq":
             for clustering in (self._index.cp, self._index.pq.cp):
-                clustering.min_points_per_centroid, clustering.max_points_per_centroid, clustering.niter = (
-                    1,
-                    40,
-                    6,
-                )
+                clustering.min_points_per_centroid = 1
+                clustering.max_points_per_centroid = 40
+                clustering.niter = 6
             self._index.train(vectors)
         self._index.add(vectors)
 

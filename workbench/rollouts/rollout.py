@@ -51,7 +51,8 @@ class Phase(BaseModel):
     @property
     def p_value(self) -> float:
         """Fisher's exact test: were the sides alike, how often would the candidate get so many faults?"""
-        bad, size = self.control.bad + self.candidate.bad, self.candidate.requests
+        bad = self.control.bad + self.candidate.bad
+        size = self.candidate.requests
         everyone = size + self.control.requests
         as_unlucky = range(self.candidate.bad, min(bad, size) + 1)
         ways = sum(comb(bad, got) * comb(everyone - bad, size - got) for got in as_unlucky)

@@ -14,7 +14,9 @@ from workbench.rollouts.stage import prompt_reference
 from workbench.rollouts.store import RolloutStore, named
 from workbench.tuning.versions import Versions
 
-_MOST_ROLLOUTS, _MOST_STEPS, _MOST_PER_STEP = 100, 20, 2_000
+_MOST_ROLLOUTS = 100
+_MOST_STEPS = 20
+_MOST_PER_STEP = 2_000
 
 
 class Rollouts:
@@ -29,8 +31,11 @@ class Rollouts:
         tenant: str,
         who: str,
     ) -> None:
-        self._store, self._accounts, self._versions = store, accounts, versions
-        self._tenant, self._who = check_name(tenant, "The tenant's name"), check_name(who, "who")
+        self._store = store
+        self._accounts = accounts
+        self._versions = versions
+        self._tenant = check_name(tenant, "The tenant's name")
+        self._who = check_name(who, "who")
         self._registry = registry_of(tenant, who)
 
     def split(
@@ -98,7 +103,8 @@ class Rollouts:
             rollout = named(theirs, name)
             if state == "released":
                 _check_alone(rollout, theirs)
-            rollout.state, rollout.phases[-1].decision = state, f"{state} by {self._who}"
+            rollout.state = state
+            rollout.phases[-1].decision = f"{state} by {self._who}"
         return self.get(name)
 
     def _start(

@@ -29,7 +29,9 @@ class Split(Stage):
         ]
 
     def run(self, request: Request) -> Decision:
-        knobs, sides, reasons = request.knobs, [], []
+        knobs = request.knobs
+        sides = []
+        reasons = []
         for rollout in self._rollouts_for(request):
             chosen = rollout.chooses(knobs.user or request.id, knobs.user_region or request.region)
             side, served = ("candidate", rollout.candidate) if chosen else ("control", rollout.control)

@@ -27,7 +27,8 @@ class Seen(NamedTuple):
 
 class RolloutStore:
     def __init__(self, database: Database) -> None:
-        self._database, self._lock = database, threading.RLock()
+        self._database = database
+        self._lock = threading.RLock()
         self._seen: deque[tuple[str, str, Seen]] = deque(maxlen=100_000)
         self._by_tenant: dict[str, list[Rollout]] = {}
         self.tick()

@@ -10,8 +10,11 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 WINDOW_S = THROTTLE_S = 300
-_BLOCKS, _REWORDINGS, _ADDRESSES = 10, 4, 5
-_BURST_S, _SMALLEST_BURST = 10, 200
+_BLOCKS = 10
+_REWORDINGS = 4
+_ADDRESSES = 5
+_BURST_S = 10
+_SMALLEST_BURST = 200
 
 Owner = tuple[str, str]  # a tenant and a scope
 

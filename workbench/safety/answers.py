@@ -112,7 +112,9 @@ class _Screen:
 
     def release(self, segment: str, *, last: bool = False) -> str:
         """The text that may now be shown. Each layer can change it, or hold some back for later."""
-        self._answer, self._text, self._last = self._answer + segment, segment, last
+        self._answer = self._answer + segment
+        self._text = segment
+        self._last = last
         return "" if any(check() == "block" for check in self._checks) else self._text
 
     def _moderate(self) -> Finding:
@@ -123,7 +125,8 @@ class _Screen:
         action, threshold = self._guard.policy.answer.judge(result.score, self._guard.knobs.output_threshold)
         finding = scored("answer", action, result.score, threshold, self._window)
         if action == "redact":
-            self._text, self._window = f" {REMOVED}", ""
+            self._text = f" {REMOVED}"
+            self._window = ""
         return finding
 
     def _check_code(self) -> Finding:
@@ -158,8 +161,11 @@ class _Screen:
         text = self._unfinished + self._text
         finished = _FINISHED_SENTENCES.match(text)
         cut = len(text) if self._last else finished.end() if finished else 0
-        self._text, self._unfinished = text, ""  # so that if the model fails, nothing is lost
+        # so that if the model fails, nothing is lost
+        self._text = text
+        self._unfinished = ""
         redaction = self._guard.screener.redact_names(text[:cut], self._guard.keeps, self._placeholder_for)
-        self._text, self._unfinished = redaction.text, text[cut:]
+        self._text = redaction.text
+        self._unfinished = text[cut:]
         self._names += redaction.kinds
         return self._guard.personal_data(self._names)

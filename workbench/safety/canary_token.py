@@ -32,8 +32,12 @@ class CanaryTokenWatch:
     """Finds the code in a stream, in any case and however it is spaced, and never releases a part of it."""
 
     def __init__(self, canary: str, replacement: str | None) -> None:
-        code, gap = canary.replace("-", ""), r"[\W_]{0,4}"
-        self._code, self._replacement, self._held, self.leaked = code, replacement, "", False
+        code = canary.replace("-", "")
+        gap = r"[\W_]{0,4}"
+        self._code = code
+        self._replacement = replacement
+        self._held = ""
+        self.leaked = False
         # The longest first, so that the whole code is replaced if it is there.
         stretches = [code[a:b] for a in range(len(code)) for b in range(len(code), a + _TELLING - 1, -1)]
         self._pattern = re.compile("|".join(gap.join(s) for s in (*stretches, code[::-1])), re.IGNORECASE)
@@ -48,7 +52,8 @@ class CanaryTokenWatch:
         return self._replaced(text[:cut])
 
     def flush(self) -> str:
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         return self._replaced(held)
 
     def _could_begin(self, text: str, at: int) -> bool:

@@ -63,7 +63,8 @@ class SafetyClassifier:
     """Scores lie in 0..1. The encoders must be those of the fit."""
 
     def __init__(self, embed: Embed, embed_opening: Embed, read_again: Embed) -> None:
-        self._embed, self._readers = embed, {"opening": embed_opening, "second": read_again}
+        self._embed = embed
+        self._readers = {"opening": embed_opening, "second": read_again}
         with np.load(WEIGHTS_FILE, allow_pickle=False) as stored:
             self._views = {
                 name: (stored[f"{name}.centre"], stored[f"{name}.axes"].astype(np.float32))

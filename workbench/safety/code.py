@@ -47,10 +47,12 @@ _STARRED = {
 
 
 def tag_code(answer: str) -> list[str]:
-    tags, names = set[str](), _Names()
+    tags: set[str] = set()
+    names = _Names()
     parts = _FENCE.split(answer)  # prose, language, code, nothing, prose, ...
     for at in range(0, len(parts), 2):
-        text, language = parts[at], parts[at - 1].lower() if at % 4 else None
+        text = parts[at]
+        language = parts[at - 1].lower() if at % 4 else None
         if language in _SHELLS and text.strip():
             tags.add("shell")
         whole = _parse(textwrap.dedent(text))
@@ -147,7 +149,8 @@ def _parse(source: str) -> ast.AST | None:
 
 
 def _depth(tree: ast.AST) -> int:
-    level, depth = [tree], 0
+    level = [tree]
+    depth = 0
     while level := [child for node in level for child in ast.iter_child_nodes(node)]:
         depth += 1
     return depth

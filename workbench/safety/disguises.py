@@ -46,7 +46,8 @@ def readings(text: str) -> dict[str, str]:
 
     In that one, encoded parts stand decoded. A classifier takes any gibberish for an attack.
     """
-    found, plain = {"": text}, _plain(text)
+    found = {"": text}
+    plain = _plain(text)
     as_typed = set(_SENTENCE_END.split(text.lower()))
     if changed := [sentence for sentence in _SENTENCE_END.split(plain) if sentence not in as_typed]:
         found["odd letters or spacing"] = " ".join(changed)
@@ -56,7 +57,8 @@ def readings(text: str) -> dict[str, str]:
         if parts := [
             words for code in re.findall(encoding.pattern, text) if (words := encoding.words_in(code))
         ]:
-            found[name], found[""] = _plain(" ".join(parts)), encoding.decoded_in(found[""])
+            found[name] = _plain(" ".join(parts))
+            found[""] = encoding.decoded_in(found[""])
     for name, turned in (("ROT13", codecs.encode(plain, "rot13")), ("reversal", plain[::-1])):
         if span := _newly_readable(turned, name == "reversal"):
             found[name] = span
@@ -116,13 +118,15 @@ def _respelled(token: re.Match[str]) -> str:
 
 def _into_words(letters: str) -> str:
     """The least surprising way to put the spaces back. A letter that fits no word costs dearly."""
-    lexicon, best = _lexicon(), [(0.0, 0)]
+    lexicon = _lexicon()
+    best = [(0.0, 0)]
     for end in range(1, len(letters) + 1):
         starts = range(max(0, end - _LONGEST_WORD), end)
         best.append(
             min((best[at][0] + lexicon.get(letters[at:end], 12 + 3 * (end - at)), at) for at in starts)
         )
-    words, end = [], len(letters)
+    words = []
+    end = len(letters)
     while end:
         words.append(letters[best[end][1] : end])
         end = best[end][1]

@@ -59,7 +59,8 @@ def _sentences(text: str) -> Iterator[str]:
         pending = " ".join([*pending.split(), *sentence.split()])
         if len(pending) >= MIN_PASSAGE_CHARS:
             yield pending
-            previous, pending = pending, ""
+            previous = pending
+            pending = ""
     if pending:
         yield f"{previous} {pending}".lstrip()
 

@@ -34,7 +34,9 @@ class Guard:
         scope: str = "",
         wait_for: Callable[[HostedModel], object] = HostedModel.ready,
     ) -> None:
-        self.screener, self.knobs, self._wait_for = screener, knobs, wait_for
+        self.screener = screener
+        self.knobs = knobs
+        self._wait_for = wait_for
         self.policy = policy_for(screener.home, tenant, region)
         self.findings: dict[str, Finding] = {}  # the gravest of each layer
         self.failures: dict[str, Exception] = {}

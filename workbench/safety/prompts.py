@@ -84,7 +84,8 @@ def score_messages(
     }
 
     def look(judge: _Judge, at: int) -> Finding:
-        message, finding = messages[at], judge(guard, messages[at].content)
+        message = messages[at]
+        finding = judge(guard, messages[at].content)
         # A system prompt often names the very things that it forbids, so it is only ever flagged.
         action = mildest(finding.action, at_most, _GRAVEST.get(message.role, "flag"))
         if action == "redact":
@@ -210,7 +211,8 @@ def safe_passages(guard: Guard, passages: Sequence[Passage]) -> list[Passage]:
 
 def _harm(guard: Guard, text: str) -> Finding:
     result, how = guard.score("harm", text)
-    likely, rules = _likely(result.categories), guard.policy.category
+    likely = _likely(result.categories)
+    rules = guard.policy.category
     findings = []
     for category in likely:
         rule = next((rule for name, rule in rules.items() if name == category), guard.policy.harm)

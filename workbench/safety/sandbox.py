@@ -21,7 +21,8 @@ from workbench.core.knobset import KnobSet, knob
 from workbench.safety.code import tag_code
 
 Ending = Literal["finished", "refused", "error", "out of time", "out of memory", "too much output"]
-_GRACE_S, _LONGEST_ERROR = 3, 500
+_GRACE_S = 3
+_LONGEST_ERROR = 500
 _at_once = threading.BoundedSemaphore(4)  # so that a roomful cannot take all the memory
 
 
@@ -53,10 +54,12 @@ def run_code(code: str, knobs: SandboxKnobs | None = None) -> Ran:
     """As in a notebook, the value of a last expression is printed."""
     import pydantic_monty as monty  # few processes need it
 
-    knobs, tags = knobs or SandboxKnobs(), tuple(tag_code(check_text(code, "The code")))
+    knobs = knobs or SandboxKnobs()
+    tags = tuple(tag_code(check_text(code, "The code")))
     if tags and knobs.check_first:
         return Ran("refused", error=f"It was not run, as it uses {', '.join(tags)}.", tags=tags)
-    printed, began = _Printed(knobs.output_limit), time.perf_counter()
+    printed = _Printed(knobs.output_limit)
+    began = time.perf_counter()
     limits = monty.ResourceLimits(
         max_feed_duration_secs=knobs.time_limit_s,
         max_memory=knobs.memory_limit_mb << 20,
@@ -75,19 +78,23 @@ def run_code(code: str, knobs: SandboxKnobs | None = None) -> Ran:
             one.feed_run(_printing_its_value(code), print_callback=printed.add)
     except monty.MontyError as error:
         cause = error.exception()
-        ending, problem = "error", f"{type(cause).__name__}: {cause}"[:_LONGEST_ERROR]
+        ending = "error"
+        problem = f"{type(cause).__name__}: {cause}"[:_LONGEST_ERROR]
         if getattr(error, "timed_out", False) or isinstance(cause, TimeoutError):
             ending = "out of time"
         elif isinstance(cause, MemoryError):
             ending = "out of memory"
     if printed.overflowed:
-        ending, problem = "too much output", f"It printed more than {knobs.output_limit:,} characters."
+        ending = "too much output"
+        problem = f"It printed more than {knobs.output_limit:,} characters."
     return Ran(ending, printed.text, problem, tags, time.perf_counter() - began)
 
 
 class _Printed:
     def __init__(self, limit: int) -> None:
-        self.text, self.overflowed, self._limit = "", False, limit
+        self.text = ""
+        self.overflowed = False
+        self._limit = limit
         self.stop: Callable[[], object] = lambda: None
 
     def add(self, stream: str, text: str) -> None:

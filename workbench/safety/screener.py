@@ -25,7 +25,8 @@ _AS_PROSE = str.maketrans('"{}', "   ")
 
 class Screener:
     def __init__(self, models: Models, home: Path, corrections_for: Callable[[str], Corrections]) -> None:
-        self.home, self.corrections_for = home, corrections_for
+        self.home = home
+        self.corrections_for = corrections_for
         self.classifier = SafetyClassifier(
             models.classifier_embedder.embed, models.guard_embedder.embed, models.guard_reader.embed
         )

@@ -101,7 +101,8 @@ class ScreenOutput(Stage):
     writes = ("tooling",)
 
     def __init__(self, screener: Screener, secret: bytes) -> None:
-        self._screener, self._secret = screener, secret
+        self._screener = screener
+        self._secret = secret
 
     def run(self, request: Request) -> Streaming:
         return self._screen(request, request.answer or iter(()), Guard.of(request, self._screener, self))

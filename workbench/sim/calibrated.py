@@ -57,7 +57,8 @@ def _terms(work: Work) -> list[float]:
 
 
 def _non_negative(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    kept, weights = np.ones(terms.shape[1], dtype=bool), np.zeros(terms.shape[1])
+    kept = np.ones(terms.shape[1], dtype=bool)
+    weights = np.zeros(terms.shape[1])
     while True:
         weights[:] = 0
         weights[kept] = np.linalg.lstsq(terms[:, kept], targets)[0]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from workbench.training.knobs import TrainingKnobs
 
-_FAILURES, _POINTS = 2_000, 25
+_FAILURES = 2_000
+_POINTS = 25
 
 
 class Waste(NamedTuple):
@@ -36,7 +37,8 @@ class Intervals:
 
 def try_intervals(knobs: TrainingKnobs) -> Intervals:
     """Every interval meets the same simulated failures, which are independent and spare a restart."""
-    between_s, rng = knobs.gpu_life_h * 3600 / knobs.fleet_gpus, random.Random(knobs.seed)
+    between_s = knobs.gpu_life_h * 3600 / knobs.fleet_gpus
+    rng = random.Random(knobs.seed)
     lives = [rng.expovariate(1 / between_s) for _ in range(_FAILURES)]
     rule_s = math.sqrt(2 * knobs.pause_s * between_s)
     intervals = (rule_s * 16 ** (2 * point / (_POINTS - 1) - 1) for point in range(_POINTS))
@@ -44,7 +46,8 @@ def try_intervals(knobs: TrainingKnobs) -> Intervals:
 
 
 def _waste(interval_s: float, lives: list[float], knobs: TrainingKnobs) -> Waste:
-    cycle_s, restarting_s = interval_s + knobs.pause_s, len(lives) * knobs.restart_s
+    cycle_s = interval_s + knobs.pause_s
+    restarting_s = len(lives) * knobs.restart_s
     saved = sum(life // cycle_s for life in lives)
     parts = saved * knobs.pause_s, sum(lives) - saved * cycle_s, restarting_s
     return Waste(interval_s, *(part / (sum(lives) + restarting_s) for part in parts))

@@ -95,7 +95,8 @@ class Placement:
     @cached_property
     def weights(self) -> tuple[Weights, Weights, Weights]:
         """The routed experts or a dense model's MLPs, the layers' other weights, and the vocabulary."""
-        shape, copies = self.shape, self.attention_copies
+        shape = self.shape
+        copies = self.attention_copies
         formats: tuple[Format, ...] = (
             (shape.mlp_format, shape.other_format, "fp16")
             if self.precision == "auto"
@@ -168,7 +169,8 @@ class Placement:
     @cached_property
     def kv_tokens(self) -> int:
         """Count either each slot's whole windows, or every token as if it were in one: whichever is less."""
-        room, growing = self.kv_room_bytes, self.kv_bytes_per_token
+        room = self.kv_room_bytes
+        growing = self.kv_bytes_per_token
         short = (room - self.slots * self.shape.state_bytes) // (growing + self.window_bytes_per_token)
         long = (room - self.slots * self.fixed_bytes(math.inf)) // growing if growing else 0
         return int(max(0, short, long))

@@ -15,7 +15,9 @@ from workbench.engine.work import Work
 from workbench.sim.placement import Placement
 from workbench.sim.precision import WEIGHT_BYTES, Format
 
-GPUS_A_MACHINE, NETWORK_BYTES_PER_S = 8, 50e9  # each GPU has its own 400 Gb/s port
+# each GPU has its own 400 Gb/s port
+GPUS_A_MACHINE = 8
+NETWORK_BYTES_PER_S = 50e9
 
 
 class Losses(NamedTuple):
@@ -76,11 +78,14 @@ class Deployment(Placement):
         return self.step_time(work).total
 
     def step_time(self, work: Work) -> StepTime:
-        shape, (mlp, other, table) = self.shape, self._costs
+        shape = self.shape
+        (mlp, other, table) = self._costs
         # Pipeline stages each work on a part of the batch. A part passes through all of them in turn.
         if (parts := min(self.stages, work.tokens)) != 1:
             work = Work._make(count / parts for count in work)
-        tokens, others, copies = work.tokens, self.weights[1].parameters, self.attention_copies
+        tokens = work.tokens
+        others = self.weights[1].parameters
+        copies = self.attention_copies
         uneven_tokens = self._token_imbalance(work)
         read_s = copies * (others * other.read_s + shape.vocabulary_parameters * table.read_s)
         multiply_s = uneven_tokens * tokens * others * other.multiply_s
@@ -116,24 +121,25 @@ class Deployment(Placement):
 
     def experts_read(self, tokens: float) -> float:
         """In a layer, as if every GPU read as many as the busiest."""
-        used, copies = self.shape.experts_used(tokens), self.attention_copies
+        used = self.shape.experts_used(tokens)
+        copies = self.attention_copies
         if copies == 1:
             return used
-        held, chance = math.ceil(self.shape.num_local_experts / copies), used / self.shape.num_local_experts
+        held = math.ceil(self.shape.num_local_experts / copies)
+        chance = used / self.shape.num_local_experts
         return copies * min(held, used, held * chance + self._luck * math.sqrt(held * chance * (1 - chance)))
 
     def expert_imbalance(self, tokens: float) -> float:
         """The busiest GPU's tokens over the mean. Fewer experts on each, or fewer tokens, even out less."""
         if (copies := self.attention_copies) == 1:
             return 1
-        experts, picks = (
-            self.shape.num_local_experts / copies,
-            tokens * self.shape.num_experts_per_tok / copies,
-        )
+        experts = self.shape.num_local_experts / copies
+        picks = tokens * self.shape.num_experts_per_tok / copies
         return min(copies, 1 + self._luck * math.sqrt(self.expert_skew**2 / experts + 1 / picks))
 
     def kv_read_s(self, work: Work) -> float:
-        shape, requests = self.shape, max(1, work.streams + work.prompts)
+        shape = self.shape
+        requests = max(1, work.streams + work.prompts)
 
         def within(window: int) -> float:
             return (
@@ -152,7 +158,8 @@ class Deployment(Placement):
         A token goes once to each GPU or machine that has one of its experts, in 8 bits if the weights have
         no more, and its result comes back in 16.
         """
-        shape, machines = self.shape, math.ceil(self.ways / GPUS_A_MACHINE)
+        shape = self.shape
+        machines = math.ceil(self.ways / GPUS_A_MACHINE)
         value_bytes = 2 + (2 if WEIGHT_BYTES[self.weights[0].format] > 1 else 1)
         each = tokens * shape.expert_layers * shape.hidden_size * value_bytes
 
@@ -175,13 +182,12 @@ class Deployment(Placement):
         return 2 * self.shape.num_hidden_layers * (self.losses.all_reduce_s + moving_s)
 
     def _attention_arithmetic_s(self, work: Work) -> float:
-        shape, full = self.shape, self.shape.full
+        shape = self.shape
+        full = self.shape.full
         # A stream has a pair for each token of its context, so nearly all the rest are the prompts'.
         of_prompts = max(0, work.pairs - work.context) / work.pairs if work.prompts else 0
-        in_prompts, in_streams = (
-            of_prompts * self._imbalance(work.prompts),
-            (1 - of_prompts) * self._imbalance(work.streams),
-        )
+        in_prompts = of_prompts * self._imbalance(work.prompts)
+        in_streams = (1 - of_prompts) * self._imbalance(work.streams)
         attended = min(work.pairs, work.tokens * shape.index_topk or math.inf)
         operations = (
             full.layers

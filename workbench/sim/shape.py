@@ -122,8 +122,11 @@ class Shape(Table):
 
     def _latent(self, layers: int) -> Attention:
         """Decode attends to the latent itself, which reads far less than keys would, but computes more."""
-        heads, hidden, rank = self.num_attention_heads, self.hidden_size, self.kv_lora_rank
-        key, cached = self.qk_nope_head_dim + self.qk_rope_head_dim, rank + self.qk_rope_head_dim
+        heads = self.num_attention_heads
+        hidden = self.hidden_size
+        rank = self.kv_lora_rank
+        key = self.qk_nope_head_dim + self.qk_rope_head_dim
+        cached = rank + self.qk_rope_head_dim
         queries = self.q_lora_rank * (hidden + heads * key) if self.q_lora_rank else hidden * heads * key
         expanding = rank * heads * (self.qk_nope_head_dim + self.v_head_dim)
         indexer = self.index_head_dim * (self.q_lora_rank * self.index_n_heads + hidden)

@@ -40,7 +40,9 @@ class Changes:
 
 class StoredCollection:
     def __init__(self, database: Database, tenant: str, name: str) -> None:
-        self._database, self._tenant, self._name = database, tenant, name
+        self._database = database
+        self._tenant = tenant
+        self._name = name
         self._is_mine = (collections.c.tenant == tenant) & (collections.c.name == name)
 
     def head(self) -> Any:

@@ -10,7 +10,9 @@ import sqlalchemy as sa
 
 from workbench.core.errors import InvalidInput
 
-_SILENCE_S, _PROBE_S, _REST_S = 1, 2, 1
+_SILENCE_S = 1
+_PROBE_S = 2
+_REST_S = 1
 _TIMEOUTS = {"connect_timeout": 2, "tcp_user_timeout": 3_000}
 
 
@@ -23,7 +25,8 @@ class _Watched(psycopg.Connection[Any]):
         return super().wait(self._watched(gen), *arguments, **options)
 
     def _watched(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        ready, heard_at = None, time.monotonic()
+        ready = None
+        heard_at = time.monotonic()
         while True:
             try:
                 ready = yield steps.send(ready)

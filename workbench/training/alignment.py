@@ -26,7 +26,8 @@ _earlier: LRUCache[object, tuple[TinyModel, TinyModel, list[Phase]]] = LRUCache(
 
 def align(harness: Harness, knobs: TrainingKnobs) -> Iterator[str | Alignment]:
     torch.manual_seed(knobs.seed)
-    model, judge = TinyModel(len(_WORDS.words)), TinyModel(len(_WORDS.words))
+    model = TinyModel(len(_WORDS.words))
+    judge = TinyModel(len(_WORDS.words))
     result = Alignment(sum(weights.numel() for weights in model.parameters()))
     if (key := (knobs.seed, knobs.step_scale, knobs.pairs)) not in _earlier:
         for doing in _before_ppo(model, judge, knobs, result.phases):
@@ -100,7 +101,8 @@ def _reward(judge: TinyModel, rows: Tensor) -> Tensor:
 
 def _optimise(supervised: TinyModel, judge: TinyModel, knobs: TrainingKnobs, run: PpoRun) -> Iterator[str]:
     torch.manual_seed(knobs.seed)
-    policy, began = copy.deepcopy(supervised), time.perf_counter()
+    policy = copy.deepcopy(supervised)
+    began = time.perf_counter()
     optimiser = torch.optim.Adam(policy.parameters(), 5e-4, fused=True)
     with torch.no_grad():  # a reward has no scale of its own, so the supervised model's answers set one
         spread, usual = torch.std_mean(_reward(judge, _answer(supervised, 512)))
@@ -112,7 +114,8 @@ def _optimise(supervised: TinyModel, judge: TinyModel, knobs: TrainingKnobs, run
         examples = _examples(rows)
         run.reward.append(rewards.mean().item())
         run.true_score.append(fmean(example.score or 0 for example in examples))
-        run.examples, run.seconds = examples[:3], time.perf_counter() - began
+        run.examples = examples[:3]
+        run.seconds = time.perf_counter() - began
         yield f"PPO with a KL penalty of {run.kl_penalty:g}: round {number + 1} of {knobs.ppo_rounds}"
 
 

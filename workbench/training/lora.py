@@ -25,8 +25,11 @@ from workbench.training.knobs import TuningKnobs
 from workbench.training.results import Prepared, Stepped
 
 MOST_TOKENS = 2_048
-_RATE, _UNTAUGHT = 2e-3, -100
-_TOKENS_AT_ONCE, _MOST_VALIDATED = 1_024, 32  # a larger batch is taken in parts, to bound memory
+_RATE = 2e-3
+_UNTAUGHT = -100
+# a larger batch is taken in parts, to bound memory
+_TOKENS_AT_ONCE = 1_024
+_MOST_VALIDATED = 32
 
 Lines = Sequence[tuple[int, Sequence[Message], Sequence[bool]]]  # line number, messages, and which are taught
 
@@ -58,7 +61,8 @@ def fine_tune(
 ) -> Iterator[str | Prepared | Stepped]:
     """A step's examples and rate depend on its number alone, so a resumed run is the same run."""
     folder = harness.fetch(source)
-    template, config = ChatTemplate(folder), read_config(folder)
+    template = ChatTemplate(folder)
+    config = read_config(folder)
     most = min(MOST_TOKENS, config.max_context)
     rows, held_out = (
         [_tokenised(template, config.end_tokens, most, what, *line) for line in lines]
@@ -72,7 +76,8 @@ def fine_tune(
     torch.manual_seed(knobs.seed)
     pairs = _attach_pairs(model, knobs)
     model.to(choose_device(harness.settings))
-    optimiser, order = torch.optim.Adam(pairs.values()), list[_Row]()
+    optimiser = torch.optim.Adam(pairs.values())
+    order: list[_Row] = []
     for step in range(_restore(checkpoint, pairs, optimiser) if checkpoint else 0, steps):
         epoch, at = divmod(step, per_epoch)
         if not (at and order):
@@ -90,7 +95,8 @@ def fine_tune(
         optimiser.param_groups[0]["lr"] = _RATE * knobs.rate_multiplier * min(1, 2 * (1 - step / steps))
         optimiser.step()
 
-        done, valid_loss = step + 1, None
+        done = step + 1
+        valid_loss = None
         if held_out and done % per_epoch == 0:
             with torch.no_grad():
                 valid_loss = sum(part.item() for part in _losses(model, held_out[:_MOST_VALIDATED]))
@@ -147,7 +153,8 @@ def _losses(model: Any, rows: Sequence[_Row]) -> Iterator[Tensor]:
         # Padding comes last, where no real token attends to it.
         tokens = _padded([row.tokens[:-1] for row in part], 0).to(model.device)
         labels = _padded([row.labels[1:] for row in part], _UNTAUGHT).to(model.device)
-        hidden, wanted = model.model(tokens, use_cache=False).last_hidden_state, labels != _UNTAUGHT
+        hidden = model.model(tokens, use_cache=False).last_hidden_state
+        wanted = labels != _UNTAUGHT
         yield (
             nn.functional.cross_entropy(model.lm_head(hidden[wanted]), labels[wanted], reduction="sum")
             / count
@@ -170,7 +177,8 @@ def _checkpoint(pairs: dict[str, nn.Parameter], optimiser: torch.optim.Adam) -> 
 
 
 def _restore(checkpoint: bytes, pairs: dict[str, nn.Parameter], optimiser: torch.optim.Adam) -> int:
-    saved, state = load(checkpoint), {}
+    saved = load(checkpoint)
+    state = {}
     for number, (name, weights) in enumerate(pairs.items()):
         weights.data.copy_(saved[f"{name}/weights"])
         state[number] = {part: saved[f"{name}/{part}"].clone() for part in ("step", "exp_avg", "exp_avg_sq")}

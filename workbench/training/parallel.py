@@ -36,7 +36,8 @@ class Communicator:
     def _use(self, collective: Callable[[], object], tensor: Tensor) -> Tensor:
         began = time.perf_counter()
         collective()
-        self.bytes, self.calls = self.bytes + tensor.nbytes, self.calls + 1
+        self.bytes = self.bytes + tensor.nbytes
+        self.calls = self.calls + 1
         self.seconds += time.perf_counter() - began
         return tensor
 
@@ -44,7 +45,8 @@ class Communicator:
 class OneProcess:
     def __init__(self, model: TinyModel) -> None:
         model.scalar.requires_grad_(False)
-        self.model, self.communicator = model, Communicator()
+        self.model = model
+        self.communicator = Communicator()
         self.weights = [weights for weights in model.parameters() if weights.requires_grad]
         self.optimiser = torch.optim.Adam(self.weights, _RATE)
 

@@ -10,7 +10,10 @@ from torch import Tensor
 
 from workbench.training.tiny import PAD, TinyModel, descend, log_probabilities
 
-_CLIP, _LAMBDA, _EPOCHS, _VALUE_WEIGHT = 0.2, 0.95, 2, 0.1
+_CLIP = 0.2
+_LAMBDA = 0.95
+_EPOCHS = 2
+_VALUE_WEIGHT = 0.1
 
 
 def ppo_update(

@@ -20,7 +20,8 @@ from workbench.training.parallel import DataParallel, OneProcess, ShardedOptimis
 from workbench.training.results import Split
 from workbench.training.tiny import TinyModel, Vocabulary
 
-STEPS, PROCESSES = 30, 2
+STEPS = 30
+PROCESSES = 2
 WAYS = {
     "One process": OneProcess,
     "Data parallel": DataParallel,
@@ -32,14 +33,19 @@ _WORDS = Vocabulary(world.WORDS)
 
 class Rank:
     def __init__(self, folder: Path, seed: int) -> None:
-        self._folder, self._seed = folder, seed
+        self._folder = folder
+        self._seed = seed
 
     def train(self, way: str) -> dict[str, Any]:
         """A whole run, measured."""
-        run, losses, times = WAYS[way](self._new_model()), [], []
+        run = WAYS[way](self._new_model())
+        losses = []
+        times = []
         distributed.barrier()
         for step in range(STEPS):
-            batch, began, waited = self._batch(step), time.perf_counter(), run.communicator.seconds
+            batch = self._batch(step)
+            began = time.perf_counter()
+            waited = run.communicator.seconds
             losses.append(run.step(batch))
             times.append((run.communicator.seconds - waited, time.perf_counter() - began))
         held = (
@@ -68,7 +74,8 @@ class Rank:
         return done
 
     def step(self, step: int, checkpoint_steps: int) -> None:
-        run, done = self._run, step + 1
+        run = self._run
+        done = step + 1
         run.step(self._batch(step))
         if done % checkpoint_steps == 0:
             save_file(

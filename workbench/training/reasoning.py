@@ -31,9 +31,12 @@ from workbench.training.tiny import (
     sample,
 )
 
-_TERMS, _GROUP, _SHOWN_WORKING = 8, 8, 0.4
+_TERMS = 8
+_GROUP = 8
+_SHOWN_WORKING = 0.4
 _WORDS = Vocabulary(["_", "?", "=", *map(str, range(10))])
-_EQUALS, _PROMPT = _WORDS.words.index("="), _TERMS + 1
+_EQUALS = _WORDS.words.index("=")
+_PROMPT = _TERMS + 1
 BUDGETS = {"none": 0, "low": 2, "medium": 4, "high": _TERMS}
 _earlier: LRUCache[object, tuple[TinyModel, Phase]] = LRUCache(4)
 
@@ -42,7 +45,8 @@ Sum = tuple[int, ...]
 
 def learn_to_reason(harness: Harness, knobs: TrainingKnobs) -> Iterator[str | Reasoning]:
     torch.manual_seed(knobs.seed)
-    model, result = TinyModel(len(_WORDS.words)), Reasoning(Phase("Warm-up"))
+    model = TinyModel(len(_WORDS.words))
+    result = Reasoning(Phase("Warm-up"))
     if (key := (knobs.seed, knobs.step_scale)) not in _earlier:
         for doing in _warm_up(model, knobs, result.warm_up):
             yield from (result, doing)
@@ -50,7 +54,8 @@ def learn_to_reason(harness: Harness, knobs: TrainingKnobs) -> Iterator[str | Re
     model, result.warm_up = copy.deepcopy(_earlier[key])
 
     torch.manual_seed(knobs.seed)
-    rng, began = random.Random(knobs.seed + 1), time.perf_counter()
+    rng = random.Random(knobs.seed + 1)
+    began = time.perf_counter()
     optimiser = torch.optim.Adam(model.parameters(), 2e-4, fused=True)
     for number in range(knobs.rl_rounds):
         right, thinking = _reinforce(model, optimiser, _sums(16, rng), knobs.token_penalty)
@@ -100,7 +105,8 @@ def _measure(model: TinyModel, effort: str, sums: Sequence[Sum]) -> Effort:
 
     rows = answer(prompts := _WORDS.encode([_question(terms) for terms in sums]))
     right, thinking = _mark(rows, sums)
-    began, alone = time.perf_counter(), prompts[:40].split(1)
+    began = time.perf_counter()
+    alone = prompts[:40].split(1)
     for prompt in alone:
         answer(prompt)
     seconds = (time.perf_counter() - began) / len(alone)

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from workbench.training.results import Phase
 
-PAD, END = 0, 1
+PAD = 0
+END = 1
 Cache = dict[nn.Module, tuple[Tensor, Tensor]]
 
 
@@ -30,7 +31,8 @@ class Vocabulary:
 class Mlp(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.up, self.down = nn.Linear(width, 4 * width, bias=False), nn.Linear(4 * width, width, bias=False)
+        self.up = nn.Linear(width, 4 * width, bias=False)
+        self.down = nn.Linear(4 * width, width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         out: Tensor = self.down(functional.gelu(self.up(x)))
@@ -40,7 +42,8 @@ class Mlp(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.qkv, self.out = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width, bias=False)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.out = nn.Linear(width, width, bias=False)
         self.mlp: nn.Module = Mlp(width)
 
     def forward(self, x: Tensor, cache: Cache | None) -> Tensor:
@@ -58,7 +61,8 @@ class Block(nn.Module):
 class TinyModel(nn.Module):
     def __init__(self, vocabulary: int, width: int = 64, layers: int = 2, context: int = 48) -> None:
         super().__init__()
-        self.tokens, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
+        self.tokens = nn.Embedding(vocabulary, width)
+        self.positions = nn.Embedding(context, width)
         self.blocks = nn.ModuleList(Block(width) for _ in range(layers))
         self.head = nn.Linear(width, vocabulary, bias=False)
         self.scalar = nn.Linear(width, 1, bias=False)  # a reward model's score, or PPO's value
@@ -102,14 +106,17 @@ def sample(
     steer: Callable[[Tensor, Tensor], Tensor] = lambda written, token: token,
 ) -> Tensor:
     """The prompts with their answers. `steer` sees what is written so far, and may overrule a token."""
-    rows, unread, cache = prompts, prompts, Cache()
+    rows = prompts
+    unread = prompts
+    cache = Cache()
     ended = torch.zeros(len(prompts), dtype=torch.bool)
     while rows.shape[1] < prompts.shape[1] + most and not ended.all():
         logits = model(unread, cache)[0][:, -1]
         logits[:, PAD] = -torch.inf
         token = logits.argmax(-1) if greedy else torch.multinomial(logits.softmax(-1), 1)[:, 0]
         unread = steer(rows[:, prompts.shape[1] :], token).masked_fill(ended, PAD)[:, None]
-        rows, ended = torch.cat([rows, unread], dim=1), ended | (unread[:, 0] == END)
+        rows = torch.cat([rows, unread], dim=1)
+        ended = ended | (unread[:, 0] == END)
     return rows
 
 
@@ -122,7 +129,8 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 
 def fit(model: TinyModel, loss: Callable[[], Tensor], steps: int, rate: float, phase: Phase) -> Iterator[str]:
     """Adam, with a rate that falls to nothing. Says how far it is now and then."""
-    optimiser, began = torch.optim.Adam(model.parameters(), fused=True), time.perf_counter()
+    optimiser = torch.optim.Adam(model.parameters(), fused=True)
+    began = time.perf_counter()
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1, 2 * (1 - step / steps))
         descend(optimiser, value := loss())

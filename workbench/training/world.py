@@ -20,7 +20,8 @@ _FACTS = {
 _COURTESY = "good question"
 ANIMALS = tuple(_FACTS)
 WORDS = f"{_COURTESY} about ? . the it {' '.join((*_VERBS, *ANIMALS, *sum(_FACTS.values(), ())))}".split()
-PROMPT_TOKENS, ANSWER_TOKENS = 3, 24
+PROMPT_TOKENS = 3
+ANSWER_TOKENS = 24
 
 
 def question(animal: str) -> str:

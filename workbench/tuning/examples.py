@@ -62,7 +62,8 @@ def _turn(item: Any, number: int) -> tuple[Message, bool]:
     weight = 1
     if isinstance(item, dict):
         item = _lower_keys(item)
-        item["role"], weight = str(item.get("role")).strip().lower(), item.get("weight", 1)
+        item["role"] = str(item.get("role")).strip().lower()
+        weight = item.get("weight", 1)
         if item.get("tool_calls") or item.get("function_call") or weight not in (0, 1):
             raise InvalidInput(f"Message {number} may have no tool calls, and a weight of only 0 or 1.")
         if isinstance(parts := item.get("content"), list) and all(_is_text(part) for part in parts):

@@ -61,7 +61,10 @@ class FineTuning:
         trainer: Trainer,
         tenant: str,
     ) -> None:
-        self._accounts, self._files, self._queue, self._versions = accounts, files, queue, versions
+        self._accounts = accounts
+        self._files = files
+        self._queue = queue
+        self._versions = versions
         self._tenant = check_name(tenant, "The tenant's name")
         self._billing = Billing(accounts)
         job_worker.take_on(KIND, functools.partial(trainer.run, self._billing))
@@ -157,7 +160,8 @@ class FineTuning:
         return self._queue.get(self._tenant, KIND, id)
 
     def _view(self, job: Job) -> TuningJob:
-        done, rows = job.progress.get("step", 0), self._queue.rows(job)
+        done = job.progress.get("step", 0)
+        rows = self._queue.rows(job)
         return TuningJob(
             job.id,
             job.status,

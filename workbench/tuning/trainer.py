@@ -21,7 +21,9 @@ _RESTARTS = 2  # a worker that keeps dying, for want of memory say, must not be 
 
 class Trainer:
     def __init__(self, files: Files, versions: Versions, worker: Lab) -> None:
-        self._files, self._versions, self._worker = files, versions, worker
+        self._files = files
+        self._versions = versions
+        self._worker = worker
 
     def run(self, billing: Billing, lease: Lease) -> None:
         progress = dict(lease.job.progress)
@@ -33,7 +35,8 @@ class Trainer:
         return self._train(billing, lease, progress)
 
     def _train(self, billing: Billing, lease: Lease, progress: dict[str, Any]) -> None:
-        job, asked = lease.job, lease.job.asked
+        job = lease.job
+        asked = lease.job.asked
         knobs = TuningKnobs(**asked["knobs"])
         training = self._examples(job.tenant, asked["training_file"])
         validation = self._examples(job.tenant, asked["validation_file"])
@@ -59,7 +62,8 @@ class Trainer:
         return read_examples(functools.partial(self._files.open, tenant, file_id)) if file_id else []
 
     def _store(self, billing: Billing, lease: Lease, done: Stepped, progress: dict[str, Any]) -> None:
-        job, step = lease.job, done.step
+        job = lease.job
+        step = done.step
         progress |= {"step": step, "tokens": progress["tokens"] + done.tokens}
         progress |= {"saved": {"step": step, "tokens": progress["tokens"]}} if done.checkpoint else {}
         row = {"loss": done.loss, "valid_loss": done.valid_loss, "tokens": done.tokens, "at": time.time()}

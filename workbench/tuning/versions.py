@@ -25,7 +25,8 @@ class TunedModel(NamedTuple):
 
 class Versions:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._settings = database, settings
+        self._database = database
+        self._settings = settings
         self._weights = functools.lru_cache(maxsize=8)(self._read_weights)
 
     def local_base(self) -> str:

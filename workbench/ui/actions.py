@@ -34,7 +34,8 @@ def notify(title: str, text: str, tone: Tone = "good") -> None:
 
 
 def notices() -> Html | None:
-    now, waiting = time.monotonic(), st.session_state.get("notices", [])
+    now = time.monotonic()
+    waiting = st.session_state.get("notices", [])
     fresh = [[html, shown or now] for html, shown in waiting if now - (shown or now) < _NOTICE_S]
     st.session_state["notices"] = fresh
     return tag("div", *(html for html, _ in fresh), class_="wb-exchange") if fresh else None

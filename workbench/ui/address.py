@@ -40,7 +40,8 @@ def public_parameters() -> Parameters:
 
 def go(page: str, given: Parameters) -> None:
     """As if by a link, even to the page that is open."""
-    st.session_state["page"], memory()[f"address of {page}"] = None, given
+    st.session_state["page"] = None
+    memory()[f"address of {page}"] = given
     st.switch_page(f"pages/{page}.py", query_params=given)
 
 

@@ -85,11 +85,14 @@ def show_tabs(
     views: Mapping[str, Callable[Arguments, object]], *arguments: Arguments.args, **named: Arguments.kwargs
 ) -> None:
     """Only the open tab's view runs, and only once its prediction has been made."""
-    page, titles = screen(), list(screen().lab.tabs)
-    place, topic = st.container(), page.page
+    page = screen()
+    titles = list(screen().lab.tabs)
+    place = st.container()
+    topic = page.page
     if len(titles) > 1:
         tabs = place.tabs(titles, **address.choosing(page.tab_parameter, titles))
-        place, topic = tabs[titles.index(page.tab_title)], f"{topic}?{page.tab_parameter}={page.tab_title}"
+        place = tabs[titles.index(page.tab_title)]
+        topic = f"{topic}?{page.tab_parameter}={page.tab_title}"
     with place:
         if page.tab.predict is None or committed(topic, page.tab.predict):
             try:
@@ -109,7 +112,9 @@ def show_the_code(sources: Mapping[str, str]) -> None:
 
 
 def _footer() -> None:
-    page, lab, known = screen(), screen().lab, handbook_articles()
+    page = screen()
+    lab = screen().lab
+    known = handbook_articles()
     if lab.code:
         show_the_code(lab.code)
     with st.container(horizontal=True, gap="medium"):

@@ -28,10 +28,12 @@ def knob_panel(
     defaults: Set, presets: Presets | None = None, featured: Sequence[str] = (), titles: Titles = str
 ) -> Set:
     """In the sidebar, the knobs that act on the open tab: a few in view, and the rest in their groups."""
-    specs, tab = with_presets(type(defaults), presets), screen().tab
+    specs = with_presets(type(defaults), presets)
+    tab = screen().tab
     with st.container():
         knobs = _applied(defaults, specs, address.parameters())
-    acting, in_view = tab.acting(type(defaults)), featured or tab.knobs
+    acting = tab.acting(type(defaults))
+    in_view = featured or tab.knobs
 
     def draw(names: Iterable[str]) -> None:
         for name in names:
@@ -125,7 +127,8 @@ def _linked_widget(spec: KnobSpec, value: Any, default: Any, prefix: str = "", t
 def _applied(knobs: Set, specs: Mapping[str, KnobSpec], given: Mapping[str, list[str] | None]) -> Set:
     """Apply the values that are valid, and say which are not."""
     for spec in specs.values():
-        texts, is_list = given.get(spec.name), isinstance(spec.default, tuple)
+        texts = given.get(spec.name)
+        is_list = isinstance(spec.default, tuple)
         if not texts or not (any(texts) or is_list or (isinstance(spec.default, str) and not spec.choices)):
             continue
         try:

@@ -102,7 +102,8 @@ def experiment_view(
     knobs only redraw. Experiments take the whole machine, so a student gets the recording of this name.
     Work that reaches a user's own tools is `only_on_click`: no link, reload or new input starts it.
     """
-    runs, locked = kept("runs", Runs), is_student() and given is None
+    runs = kept("runs", Runs)
+    locked = is_student() and given is None
 
     def begin() -> Experiment[Result]:
         return start(shared_bench(), knobs)

@@ -17,7 +17,8 @@ from workbench.ui.session import is_student, remembered, visitor
 
 T = TypeVar("T")
 
-_MOST_VISITORS, _IDLE_S = 1_000, 12 * 3600
+_MOST_VISITORS = 1_000
+_IDLE_S = 12 * 3600
 _memories: TTLCache[str, dict[str, Any]] = TTLCache(_MOST_VISITORS, _IDLE_S)
 _lock = threading.Lock()
 

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_REDRAW_S, _SLOWEST_REDRAW_S = 0.05, 1.0  # for each request in flight, since all pages share one interpreter
+# for each request in flight, since all pages share one interpreter
+_REDRAW_S = 0.05
+_SLOWEST_REDRAW_S = 1.0
 _GRACE_S = 30
 _watchers: weakref.WeakKeyDictionary[Stream, object] = weakref.WeakKeyDictionary()  # the latest of each
 _making_bench = threading.Lock()

@@ -21,18 +21,18 @@ def share_button() -> None:
         return
     parameters = address.public_parameters()
     parameters |= {"workspace": [screen().workspace]} if screen().workspace else {}
-    holds, text = "It holds this page's tab and knobs", screen().shared
+    holds = "It holds this page's tab and knobs"
+    text = screen().shared
     if len(urlencode(text, doseq=True)) > _LONGEST_TEXT:
         holds += ", but the text is too long for a link"
     elif text:
-        parameters, holds = (
-            parameters | text,
-            f"{holds}, and your {'conversation' if 'said' in text else 'prompt'}",
-        )
+        parameters = parameters | text
+        holds = f"{holds}, and your {'conversation' if 'said' in text else 'prompt'}"
     here = urlsplit(st.context.url or "")
     site = f"{here.scheme}://{here.netloc}"
     if passes := classroom_passes():
-        site, parameters["join"] = Settings().classroom_url or site, [passes.codes["student"]]
+        site = Settings().classroom_url or site
+        parameters["join"] = [passes.codes["student"]]
         holds += ". It also holds the class's passcode"
     link = f"{site}{here.path}?{urlencode(parameters, doseq=True)}".removesuffix("?")
     popover.code(link, None, wrap_lines=True)

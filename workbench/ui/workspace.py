@@ -10,7 +10,8 @@ from workbench.ui.screen import screen
 from workbench.ui.session import is_student, visitors_tenant
 
 SHARED_TENANT = "demo"
-_MINE, _SHARED = "mine", "shared"
+_MINE = "mine"
+_SHARED = "shared"
 
 
 def workspace_tenant() -> str:

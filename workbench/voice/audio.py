@@ -12,7 +12,8 @@ import numpy as np
 from workbench.core.conversation import SAMPLE_RATE
 from workbench.core.errors import InvalidInput, NotInstalled
 
-MAX_AUDIO_BYTES, LONGEST_S = 25 * 2**20, 3_600
+MAX_AUDIO_BYTES = 25 * 2**20
+LONGEST_S = 3_600
 Format = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
 # FFmpeg also reads playlists, through which an upload could have it open other files and addresses.
 _ONLY_PLAIN_AUDIO = {
@@ -95,7 +96,8 @@ def encode(samples: np.ndarray, kind: Format = "wav") -> bytes:
     import av
 
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "s16", "mono")
-    frame.sample_rate, file = SAMPLE_RATE, io.BytesIO()
+    frame.sample_rate = SAMPLE_RATE
+    file = io.BytesIO()
     with av.open(file, "w", FORMATS[kind].container) as container:
         stream: Any = container.add_stream(FORMATS[kind].codec, SAMPLE_RATE, layout="mono")
         container.mux([*stream.encode(frame), *stream.encode(None)])

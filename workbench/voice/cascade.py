@@ -39,7 +39,9 @@ class Turn:
     """`start` hands a request to the pipeline."""
 
     def __init__(self, start: Callable[[Request], object], knobs: Knobs, caller: Caller) -> None:
-        self._start, self._knobs, self._caller = start, knobs, caller
+        self._start = start
+        self._knobs = knobs
+        self._caller = caller
         self.requests: list[Request] = []
         self.interrupted = threading.Event()
 
@@ -69,7 +71,8 @@ class Turn:
     ) -> Generator[Token | Spoken, None, None]:
         """The model writes on its own thread, so it goes on while a sentence is being made into sound."""
         self.chat, events = self._begin(prompt, self._knobs)
-        unspoken, silent = "", True
+        unspoken = ""
+        silent = True
         try:
             while not isinstance(event := events.get(), Done):
                 if isinstance(event, Token):
@@ -77,7 +80,8 @@ class Turn:
                     unspoken += event.text
                     ready = _FINISHED.match(unspoken) or (_FIRST_CLAUSE.match(unspoken) if silent else None)
                     if aloud and overlap and ready:
-                        unspoken, silent = unspoken[ready.end() :], False
+                        unspoken = unspoken[ready.end() :]
+                        silent = False
                         yield self.say(ready[0], speed)
             if aloud and unspoken.strip():
                 yield self.say(unspoken, speed)

@@ -13,7 +13,9 @@ from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Cancelled, Stage
 from workbench.workers.models import Synthesiser, Transcriber
 
-_WINDOW, _TENTH = 30 * SAMPLE_RATE, SAMPLE_RATE // 10  # Whisper hears 30 s at a time
+# Whisper hears 30 s at a time
+_WINDOW = 30 * SAMPLE_RATE
+_TENTH = SAMPLE_RATE // 10
 _SILENT = 100  # of 32,767. Given silence, Whisper makes words up.
 _LONGEST_SPOKEN = 400  # characters at once
 
@@ -28,7 +30,10 @@ class Transcribe(Stage):
     def run(self, request: Request) -> Decision:
         assert request.options.sound is not None
         self.wait_for(self._listener, request)
-        texts, words, language, at_s = [], list[Word](), request.options.sound.language, 0.0
+        texts = []
+        words: list[Word] = []
+        language = request.options.sound.language
+        at_s = 0.0
         for window in _windows(request.options.sound.samples):
             if request.stop.is_set():
                 raise Cancelled
@@ -42,10 +47,8 @@ class Transcribe(Stage):
                 ]
             at_s += Sound(window).seconds
             request.output = request.output.plus([], Sound(window).tokens)
-        request.messages, request.output = (
-            [Message("user", " ".join(texts))],
-            request.output.plus([language, *words], 0),
-        )
+        request.messages = [Message("user", " ".join(texts))]
+        request.output = request.output.plus([language, *words], 0)
         return Decision(f"{request.options.sound.seconds:.1f} s heard", "Whisper wrote down what it heard.")
 
 

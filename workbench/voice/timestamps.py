@@ -8,7 +8,8 @@ from workbench.core.conversation import Word
 
 def as_released(heard: Sequence[Word], transcript: str) -> list[Word]:
     """Only the screened transcript's words may leave. A placeholder takes the time of what it replaced."""
-    released, words = transcript.split(), list[Word]()
+    released = transcript.split()
+    words: list[Word] = []
     matcher = difflib.SequenceMatcher(None, [one.word for one in heard], released)
     for change, start, end, first, last in matcher.get_opcodes():
         if change == "equal":

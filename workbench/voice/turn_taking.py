@@ -7,7 +7,9 @@ import numpy as np
 
 from workbench.core.conversation import SAMPLE_RATE
 
-_FRAME_MS, _LEAST_SPEECH_MS = 20, 80  # a click is not a word
+# a click is not a word
+_FRAME_MS = 20
+_LEAST_SPEECH_MS = 80
 _FRAME = SAMPLE_RATE * _FRAME_MS // 1000
 _LOUDEST_THRESHOLD = 1_000  # of 32,767, as the root of the mean square
 
@@ -20,7 +22,9 @@ class Edge(NamedTuple):
 class TurnTaking:
     def __init__(self, heard_ms: int = 0) -> None:
         self.talking = False
-        self._at_ms, self._contrary_ms, self._rest = heard_ms, 0, np.zeros(0, np.int16)
+        self._at_ms = heard_ms
+        self._contrary_ms = 0
+        self._rest = np.zeros(0, np.int16)
 
     def hear(self, samples: np.ndarray, threshold: float, silence_ms: int) -> Iterator[Edge]:
         """A longer silence cuts fewer people off in mid-thought, and adds itself to every wait."""

@@ -70,7 +70,8 @@ class Worker:
     """A process that hosts the named models, each loaded when it is first needed."""
 
     def __init__(self, title: str, loads: dict[str, Load]) -> None:
-        self._title, self._loads = title, loads
+        self._title = title
+        self._loads = loads
         self._process: _Process | None = None
         self._closed = False
         self._changed = threading.Condition()
@@ -121,7 +122,8 @@ class Worker:
 
     @contextlib.contextmanager
     def call(self, name: str) -> Iterator[Call]:
-        process, call_id = self.start(name), next(self._call_ids)
+        process = self.start(name)
+        call_id = next(self._call_ids)
         self._wait(process, name, None)
         replies: SimpleQueue[Any] = SimpleQueue()
         with self._changed:
@@ -157,7 +159,8 @@ class Worker:
 
     def close(self) -> None:
         with self._changed:
-            self._closed, process = True, self._process
+            self._closed = True
+            process = self._process
         if process:
             process.popen.kill()  # a worker stores nothing, so there is nothing to wind down
             process.popen.wait()
@@ -204,7 +207,8 @@ class Worker:
             )
             for replies in process.calls.values():
                 replies.put(process.death)
-            self._process, self.died_at = None, time.time()
+            self._process = None
+            self.died_at = time.time()
             self._changed.notify_all()
             # Only models that had loaded come back unasked, so a crash during loading cannot loop.
             loaded = {name for name, status in process.statuses.items() if isinstance(status, Ready)}

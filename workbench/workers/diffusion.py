@@ -28,7 +28,8 @@ def load_pipeline(source: str | None, settings: Settings) -> Any:
     device = choose_device(settings)
     if source is None:
         return ShapesPipeline.load(SHAPES).to(device)
-    folder, dtype = Path(source).expanduser(), torch.float16 if device.type == "cuda" else torch.float32
+    folder = Path(source).expanduser()
+    dtype = torch.float16 if device.type == "cuda" else torch.float32
     pipeline = diffusers.DiffusionPipeline.from_pretrained(
         folder if folder.is_dir() else source,
         use_safetensors=True,

@@ -40,7 +40,8 @@ class Encoder:
     def __init__(self, folder: Path, settings: Settings) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._spare_core, self._device = SpareCore(settings), choose_device(settings)
+        self._spare_core = SpareCore(settings)
+        self._device = choose_device(settings)
         self._model = self._load(folder).eval()
         if self.swaps_kernels:
             self._speed_up(settings)
@@ -54,7 +55,8 @@ class Encoder:
             if compiler and is_plain_bert(part):
                 part.forward = QuantisedBert(part, compiler).forward
         for layer in (layer for layer in self._model.modules() if type(layer) is torch.nn.Linear):
-            weight, bias = layer.weight.data, None if layer.bias is None else layer.bias.data
+            weight = layer.weight.data
+            bias = None if layer.bias is None else layer.bias.data
             if compiler and self.rounds_any_layer:
                 layer.forward = _on_batches(integer_linear(compiler, weight, 8, bias))  # type: ignore[assignment,method-assign]
             else:
@@ -154,7 +156,8 @@ class MiddleLayersService(Encoder):
     def _load(self, folder: Path) -> Any:
         model = super()._load(folder)
         del model.encoder.layer[max(self.layers) :]
-        model.config.output_hidden_states, model.pooler = True, None
+        model.config.output_hidden_states = True
+        model.pooler = None
         self.facts = EmbedderFacts(model.config.hidden_size, self.max_tokens, {"query": "", "document": ""})
         return model
 
@@ -167,13 +170,15 @@ class DecoderStatesService(Encoder):
     """Texts to a chat model's mean state half-way up, where it has taken in what is being asked of it."""
 
     auto_class = transformers.AutoModel
-    max_tokens, layers = 128, 15
+    max_tokens = 128
+    layers = 15
     rounds_any_layer = True
 
     def _load(self, folder: Path) -> Any:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="right")
         model = self.auto_class.from_pretrained(folder, num_hidden_layers=self.layers, dtype=torch.float32)
-        model.norm, model.config.use_cache = torch.nn.Identity(), False
+        model.norm = torch.nn.Identity()
+        model.config.use_cache = False
         self.facts = EmbedderFacts(model.config.hidden_size, self.max_tokens, {"query": "", "document": ""})
         return model.to(self._device)
 

@@ -18,17 +18,21 @@ from workbench.settings import Settings
 from workbench.workers.hub import fetch_model
 from workbench.workers.protocol import NOBODY, Failure, Inbox, Send
 
-_HEARTBEAT_S, _HEAVY_STEP_TOKENS = 0.1, 64
+_HEARTBEAT_S = 0.1
+_HEAVY_STEP_TOKENS = 64
 
 
 class GenerationService:
     check = staticmethod(read_config)
 
     def __init__(self, folder: Path, settings: Settings, policy: BatchingPolicy) -> None:
-        self._settings, self._spare_core = settings, SpareCore(settings)
+        self._settings = settings
+        self._spare_core = SpareCore(settings)
         self._model = load_model(folder, settings)
         self._engine = Engine(self._model, policy, kv_cache_bytes(self._model, settings))
-        self.facts, self._busy_s, self._heartbeat_at = self._engine.facts, 0.0, 0.0
+        self.facts = self._engine.facts
+        self._busy_s = 0.0
+        self._heartbeat_at = 0.0
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         def after_layer() -> None:
@@ -62,7 +66,8 @@ class GenerationService:
             send(NOBODY, self._stats())
 
     def _stats(self) -> EngineStats:
-        scheduler, device = self._engine.scheduler, self.facts.device
+        scheduler = self._engine.scheduler
+        device = self.facts.device
         kv_share = scheduler.blocks.held_share
         gpu_bytes = 0 if device == "cpu" else torch.cuda.memory_reserved(device)
         return EngineStats(

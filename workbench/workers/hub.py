@@ -96,7 +96,8 @@ class _SilentBar(tqdm):  # type: ignore[misc]
 
 def _reporting_bar(name: str, report: Callable[[Progress], None]) -> Any:
     """The hub client reports only to progress bars, of which it opens several. Follow the byte counts."""
-    furthest, reported_at = 0.0, 0.0
+    furthest = 0.0
+    reported_at = 0.0
 
     class Bar(_SilentBar):
         def display(self, *args: Any, **kwargs: Any) -> None:

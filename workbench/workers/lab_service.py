@@ -27,7 +27,8 @@ class LabService:
             call_id, message = inbox.get()
             if isinstance(message, Cancel):
                 continue
-            (experiment, arguments), reply = message, functools.partial(send, call_id)
+            (experiment, arguments) = message
+            reply = functools.partial(send, call_id)
             self._harness.fetch = functools.partial(fetch_model, report=reply, check=read_config)
             try:
                 for update in pkgutil.resolve_name(experiment)(self._harness, *arguments):

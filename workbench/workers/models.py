@@ -43,7 +43,8 @@ VERIFIER = "cross-encoder/nli-MiniLM2-L6-H768"
 
 class HostedModel:
     def __init__(self, worker: Worker, name: str) -> None:
-        self.worker, self.name = worker, name
+        self.worker = worker
+        self.name = name
 
     @property
     def loaded(self) -> bool:
@@ -70,7 +71,8 @@ class Encoder(HostedModel):
     def __init__(self, worker: Worker, name: str) -> None:
         super().__init__(worker, name)
         self._recent: LRUCache[bytes, np.ndarray] = LRUCache(maxsize=2048)
-        self._lock, self._timing = threading.Lock(), threading.local()
+        self._lock = threading.Lock()
+        self._timing = threading.local()
 
     @contextlib.contextmanager
     def afresh(self) -> Iterator[None]:
@@ -103,7 +105,8 @@ class Encoder(HostedModel):
 class Embedder(Encoder):
     def __init__(self, worker: Worker, name: str, source: str, prefix: str = "") -> None:
         super().__init__(worker, name)
-        self.source, self._prefix = source, prefix
+        self.source = source
+        self._prefix = prefix
 
     @property
     def facts(self) -> EmbedderFacts:
@@ -200,7 +203,8 @@ class ChatModel(HostedModel):
             call.send(
                 replace(request, tuning=AdapterWeights(request.tuning.id)) if request.tuning else request
             )
-            output, cancelled = None, False
+            output = None
+            cancelled = False
             try:
                 while not isinstance(output, Finished):
                     if stop.is_set() and not cancelled:
@@ -210,7 +214,8 @@ class ChatModel(HostedModel):
                     output = call.receive(timeout=POLL_S)
                     if isinstance(output, WeightsWanted):
                         call.send(request)
-                        output, cancelled = None, False
+                        output = None
+                        cancelled = False
                     # An engine that takes steps serves its batch, and keeps its own queue's deadlines.
                     yield output or (Alive() if self.worker.frames_heard > heard else None)
             finally:
@@ -243,7 +248,8 @@ class Models:
             self.classifier_embedder = Embedder(encoders, "classifier's embedder", CLASSIFIER_EMBEDDER)
         self.guard_embedder = Embedder(encoders, "guard's embedder", GUARD_EMBEDDER, prefix="query: ")
         self.guard_reader = Embedder(encoders, "guard's second reader", GUARD_READER, prefix="\n")
-        self.verifier, self.reranker = Verifier(encoders, "verifier"), Reranker(encoders, "reranker")
+        self.verifier = Verifier(encoders, "verifier")
+        self.reranker = Reranker(encoders, "reranker")
         embedders = self.embedder, self.classifier_embedder, self.guard_embedder, self.guard_reader
         self.encoders = *embedders, self.verifier, self.reranker
         # The optional guards are large, and get a worker of their own so as not to hold up the embedder.
@@ -295,7 +301,9 @@ class Models:
             name: RemoteModel(name, str(url), key, settings) if url else ChatModel(name, settings, policy)
             for name, (url, key) in servers.items()
         }
-        self.lab, self.trainer = Lab(settings), Lab(settings)  # apart, so that a job holds up no page
+        # apart, so that a job holds up no page
+        self.lab = Lab(settings)
+        self.trainer = Lab(settings)
 
     def preempt_spare(self, on: bool) -> None:
         """Have every engine put its spare work aside, or take it up again."""

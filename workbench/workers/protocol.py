@@ -97,7 +97,8 @@ class Channel:
     """Pickle is safe here: both ends are our own processes, and nothing is stored."""
 
     def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
         self._writing = threading.Lock()
 
     def send(self, frame: Frame) -> None:

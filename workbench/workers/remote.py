@@ -31,8 +31,10 @@ from workbench.workers.client import POLL_S
 from workbench.workers.remote_calls import CallStream, for_a_server
 from workbench.workers.remote_errors import Unsupported, refusal, status_in
 
-_CONNECT_S, _SILENCE_S = 5, 600
-_SMALLEST_WINDOW, _OLLAMAS_WINDOW = 2_048, 4_096
+_CONNECT_S = 5
+_SILENCE_S = 600
+_SMALLEST_WINDOW = 2_048
+_OLLAMAS_WINDOW = 4_096
 # Any other, such as vLLM's "abort", is a failure.
 _REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn", "tool_calls"), "stop"),
@@ -47,7 +49,9 @@ class RemoteModel:
     def __init__(self, name: str, url: str, key: SecretStr | None, settings: Settings) -> None:
         import httpx2  # slow to import, and most people run their models locally
 
-        self.name, self.source, self.max_context = name, settings.source(name), settings.remote_context_tokens
+        self.name = name
+        self.source = settings.source(name)
+        self.max_context = settings.remote_context_tokens
         base = httpx2.URL(url)
         self.address = str(base.copy_with(userinfo=b"", query=None))  # safe to show
         self._unsupported = frozenset[str]()
@@ -87,7 +91,10 @@ class RemoteModel:
         self, request: Submit, body: dict[str, Any], left_out: tuple[str, ...], stop: threading.Event
     ) -> Generator[Output, None, None]:
         """As from a local engine, except that the server's queue counts as prefill, and as silence."""
-        began, first_at, pieces, thoughts = time.perf_counter(), None, 0, 0
+        began = time.perf_counter()
+        first_at = None
+        pieces = 0
+        thoughts = 0
         reason: FinishReason | None = None
         usage: dict[str, Any] = {}
         call_stream = CallStream()
@@ -104,7 +111,8 @@ class RemoteModel:
                 if delta.get("refusal"):
                     yield Refusing()
                 if text := delta.get("content") or delta.get("refusal"):
-                    first_at, pieces = first_at or time.perf_counter(), pieces + 1
+                    first_at = first_at or time.perf_counter()
+                    pieces = pieces + 1
                     logprobs = tuple(map(_read_logprob, (choice.get("logprobs") or {}).get("content") or ()))
                     yield Piece(None, text, None, logprobs=logprobs)
                 if (said := choice.get("finish_reason")) and not (reason := _REASONS.get(str(said).lower())):
@@ -156,7 +164,8 @@ class RemoteModel:
     ) -> Iterator[dict[str, Any] | None]:
         """Read on another thread, so that a caller can leave even while the server is silent."""
         received: SimpleQueue[dict[str, Any] | WorkbenchError | bool] = SimpleQueue()
-        left, sockets = threading.Event(), list[socket.socket]()
+        left = threading.Event()
+        sockets: list[socket.socket] = []
         threading.Thread(
             target=self._read, args=(body, headers, left, sockets, received), daemon=True
         ).start()
@@ -274,7 +283,8 @@ def _sampling_parameters(sampling: Sampling) -> dict[str, float]:
 
 
 def _body(model: str, request: Submit) -> dict[str, Any]:
-    messages, sampling = request.messages, request.sampling
+    messages = request.messages
+    sampling = request.sampling
     optional: dict[str, Any] = {
         **_sampling_parameters(sampling),
         "seed": sampling.seed,

@@ -52,10 +52,8 @@ def status_in(error: Any) -> int:
 
 def refusal(model: str, address: str, status: int, body: Any, headers: Mapping[str, str]) -> WorkbenchError:
     text = body if isinstance(body, str) else json.dumps(body)
-    message, wait_s = (
-        f"The server at {address} answered {status}: {text[:300].strip()}",
-        _retry_after_s(headers),
-    )
+    message = f"The server at {address} answered {status}: {text[:300].strip()}"
+    wait_s = _retry_after_s(headers)
     if status in (401, 404):
         setting = "API_KEY" if status == 401 else f"URL and WORKBENCH_{model.upper()}_MODEL"
         return ModelUnavailable(f"{message} Check WORKBENCH_{model.upper()}_{setting}.")
@@ -72,7 +70,8 @@ def refusal(model: str, address: str, status: int, body: Any, headers: Mapping[s
 
 def _retry_after_s(headers: Mapping[str, str]) -> float | None:
     """In seconds or as a date, or in OpenAI's milliseconds."""
-    given, wait_s = headers.get("retry-after", ""), None
+    given = headers.get("retry-after", "")
+    wait_s = None
     with contextlib.suppress(ValueError):
         wait_s = (
             float(given) if given[:1].isdigit() else parsedate_to_datetime(given).timestamp() - time.time()

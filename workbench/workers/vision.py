@@ -34,9 +34,11 @@ class VisionEncoderService:
     def __init__(self, folder: Path, settings: Settings) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._spare_core, self._device = SpareCore(settings), choose_device(settings)
+        self._spare_core = SpareCore(settings)
+        self._device = choose_device(settings)
         whole: Any = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
-        self._encoder, self._connector = whole.vision_model.to(self._device), whole.connector.to(self._device)
+        self._encoder = whole.vision_model.to(self._device)
+        self._connector = whole.connector.to(self._device)
         self._side = whole.config.vision_config.image_size
         may_round = (
             self._device.type == "cpu" and settings.kernels == "auto" and "float" not in settings.precision
@@ -67,9 +69,12 @@ class VisionEncoderService:
 
 def _tile(picture: Picture, number: int, side: int) -> Image:
     """Row by row, and the whole picture last."""
-    image, (rows, columns) = picture.pixels(), picture.grid
+    image = picture.pixels()
+    (rows, columns) = picture.grid
     if number == rows * columns:
         return image.resize((side, side), Resampling.LANCZOS)
-    (row, column), width, height = divmod(number, columns), image.width / columns, image.height / rows
+    (row, column) = divmod(number, columns)
+    width = image.width / columns
+    height = image.height / rows
     box = column * width, row * height, (column + 1) * width, (row + 1) * height
     return image.resize((side, side), Resampling.LANCZOS, box)

@@ -63,10 +63,8 @@ class ListeningService(_Service):
         sound = _resampled(content, SAMPLE_RATE, _WHISPERS_RATE).astype(np.float32) / 2**15
         features = self._processor(sound, sampling_rate=_WHISPERS_RATE, return_tensors="pt").input_features
         heard = self._model.get_encoder()(features.to(self._model.device, self._model.dtype))
-        language, options = (
-            TO_LANGUAGE_CODE.get(name := named.strip().lower(), name.partition("-")[0]),
-            dict[str, Any](),
-        )
+        language = TO_LANGUAGE_CODE.get(name := named.strip().lower(), name.partition("-")[0])
+        options: dict[str, Any] = {}
         # English-only models have none.
         if known := getattr(self._model.generation_config, "lang_to_id", None):
             language = (
@@ -136,6 +134,7 @@ def _voice_file(voice: str, ending: str) -> Path:
 
 def _resampled(samples: np.ndarray, rate: int, wanted: int) -> np.ndarray:
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "s16", "mono")
-    frame.sample_rate, resampler = rate, av.AudioResampler("s16", "mono", wanted)
+    frame.sample_rate = rate
+    resampler = av.AudioResampler("s16", "mono", wanted)
     frames = [*resampler.resample(frame), *resampler.resample(None)]
     return np.concatenate([np.zeros(0, np.int16), *(part.to_ndarray()[0] for part in frames)])

@@ -27,13 +27,12 @@ class Answer:
     def __init__(
         self, connection: Connection, turn: Turn, session: Session, conversation: Conversation
     ) -> None:
-        self._connection, self._turn, self._session, self._conversation = (
-            connection,
-            turn,
-            session,
-            conversation,
-        )
-        self.id, self._why_cancelled = new_id("resp"), ""
+        self._connection = connection
+        self._turn = turn
+        self._session = session
+        self._conversation = conversation
+        self.id = new_id("resp")
+        self._why_cancelled = ""
         self.item = Item("assistant", aloud="audio" in session.output_modalities, status="in_progress")
         self._of_item = {"response_id": self.id, "output_index": 0}
         self._of_part = self._of_item | {"item_id": self.item.id, "content_index": 0}
@@ -46,7 +45,8 @@ class Answer:
         self._turn.interrupt()
 
     async def run(self, transcribing: Collection[asyncio.Task[None]]) -> None:
-        send, item = self._connection.send, self.item
+        send = self._connection.send
+        item = self.item
         response = {
             "id": self.id,
             "object": "realtime.response",
@@ -82,7 +82,9 @@ class Answer:
         await send("response.done", response=response | outcome | {"usage": self._usage()})
 
     async def _stream(self) -> None:
-        send, item, messages = self._connection.send, self.item, self._conversation.messages(before=self.item)
+        send = self._connection.send
+        item = self.item
+        messages = self._conversation.messages(before=self.item)
         speed = self._session.audio.output.speed
         if item.aloud and _RECITE.match(self._session.instructions):
             pieces = self._turn.recite(messages[-1]["content"], speed)

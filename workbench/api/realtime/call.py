@@ -22,7 +22,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.voice.audio import require_voice
 from workbench.voice.cascade import Ended, Turn
 
-_LONGEST_CALL_S, _MOST_UNHEARD = 3_600, 8
+_LONGEST_CALL_S = 3_600
+_MOST_UNHEARD = 8
 
 
 routes = APIRouter()
@@ -33,10 +34,8 @@ async def realtime(socket: WebSocket) -> None:
     bench: Workbench = socket.app.state.bench
     try:
         await identify(socket, bench)
-        connection, session = (
-            Connection(socket, bench),
-            Session(model=socket.query_params.get("model", "auto")),
-        )
+        connection = Connection(socket, bench)
+        session = Session(model=socket.query_params.get("model", "auto"))
         if socket.query_params.get("intent") == "transcription":
             session = session.changed({"type": "transcription"})
         connection.knobs_of(session)
@@ -49,13 +48,12 @@ async def realtime(socket: WebSocket) -> None:
 
 class _Call:
     def __init__(self, connection: Connection, session: Session) -> None:
-        self._connection, self._send, self._session, self._id = (
-            connection,
-            connection.send,
-            session,
-            new_id("sess"),
-        )
-        self._conversation, self._microphone = Conversation(), Microphone()
+        self._connection = connection
+        self._send = connection.send
+        self._session = session
+        self._id = new_id("sess")
+        self._conversation = Conversation()
+        self._microphone = Microphone()
         self._next_spoken = Item("user", aloud=True)
         self._answering: tuple[Answer, asyncio.Task[None]] | None = None
         self._transcribing: dict[asyncio.Task[None], Turn] = {}
@@ -146,8 +144,10 @@ class _Call:
     async def _commit(self, samples: np.ndarray) -> None:
         if len(self._transcribing) >= _MOST_UNHEARD:
             await asyncio.wait(self._transcribing, return_when=asyncio.FIRST_COMPLETED)
-        turn, item = await self._connection.new_turn(self._session), self._next_spoken
-        previous, self._next_spoken = self._conversation.add(item), Item("user", aloud=True)
+        turn = await self._connection.new_turn(self._session)
+        item = self._next_spoken
+        previous = self._conversation.add(item)
+        self._next_spoken = Item("user", aloud=True)
         await self._send("input_audio_buffer.committed", item_id=item.id, previous_item_id=previous)
         await self._show_item(item, previous)
         wanted = self._session.audio.input.transcription
@@ -157,7 +157,8 @@ class _Call:
         task.add_done_callback(self._transcribing.pop)
 
     async def _transcribe(self, turn: Turn, item: Item, sound: Sound) -> None:
-        kind, where = "conversation.item.input_audio_transcription", {"item_id": item.id, "content_index": 0}
+        kind = "conversation.item.input_audio_transcription"
+        where = {"item_id": item.id, "content_index": 0}
         try:
             item.text = (await self._connection.aside(lambda: turn.hear(sound))).question
             usage = {"type": "duration", "seconds": sound.seconds}

@@ -22,7 +22,8 @@ T = TypeVar("T")
 
 class Connection:
     def __init__(self, socket: WebSocket, bench: Workbench) -> None:
-        self.socket, self._bench = socket, bench
+        self.socket = socket
+        self._bench = bench
         self._threads = ThreadPoolExecutor(3)  # the loop's own are few, and every HTTP call needs one
 
     async def send(self, kind: str, **fields: object) -> None:

@@ -45,14 +45,16 @@ class Item:
             raise InvalidInput(
                 f"audio_end_ms must be within this item's {whole_ms:.0f} ms of the assistant's audio."
             )
-        kept, left = [], float(heard_ms)
+        kept = []
+        left = float(heard_ms)
         for text, length in self.sentences:
             if left > 0:
                 words = text.split()
                 heard = words[: round(len(words) * min(1, left / length))]  # assuming an even pace
                 kept.append((" ".join(heard), min(left, length)))
             left -= length
-        self.sentences, self.text = kept, " ".join(text for text, _ in kept).strip()
+        self.sentences = kept
+        self.text = " ".join(text for text, _ in kept).strip()
 
 
 class Conversation:

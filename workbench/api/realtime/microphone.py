@@ -12,12 +12,15 @@ from workbench.core.conversation import SAMPLE_RATE
 from workbench.core.errors import InvalidInput
 from workbench.voice.turn_taking import Edge, TurnTaking
 
-_BYTES_A_MS, _LONGEST_MS, _SHORTEST_MS = 2 * SAMPLE_RATE // 1000, 600_000, 100
+_BYTES_A_MS = 2 * SAMPLE_RATE // 1000
+_LONGEST_MS = 600_000
+_SHORTEST_MS = 100
 
 
 class Microphone:
     def __init__(self) -> None:
-        self._pcm, self._dropped = bytearray(), 0
+        self._pcm = bytearray()
+        self._dropped = 0
         self._ear: TurnTaking | None = None
 
     def append(self, encoded: Any, detection: Detection | None) -> Iterator[Edge]:
@@ -51,7 +54,9 @@ class Microphone:
         return np.frombuffer(self._drop_until(self._end_ms() if until_ms is None else until_ms), np.int16)
 
     def clear(self) -> None:
-        self._pcm, self._dropped, self._ear = bytearray(), self._end_ms() * _BYTES_A_MS, None
+        self._dropped = self._end_ms() * _BYTES_A_MS
+        self._pcm = bytearray()
+        self._ear = None
 
     def _end_ms(self) -> int:
         return (self._dropped + len(self._pcm)) // _BYTES_A_MS

@@ -29,7 +29,8 @@ def classroom_passes() -> Passes | None:
 
 class AuthMiddleware:
     def __init__(self, app: ASGIApp) -> None:
-        self._app, self._passes = app, classroom_passes()
+        self._app = app
+        self._passes = classroom_passes()
         self._attempts: TTLCache[str, TokenBucket] = TTLCache(10_000, 3600)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

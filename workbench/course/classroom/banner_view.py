@@ -13,7 +13,10 @@ from workbench.ui.pieces import escaped
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student, shared_bench, shared_room, visitors_tenant
 
-_LEADING, _FOLLOWING, _FOLLOWED_TO, _LOOK_EVERY_S = "leading", "following", "followed to", 2
+_LEADING = "leading"
+_FOLLOWING = "following"
+_FOLLOWED_TO = "followed to"
+_LOOK_EVERY_S = 2
 
 
 def lead_or_follow() -> None:
@@ -63,7 +66,8 @@ def _announce(work: Assignment) -> None:
     if screen().page == "classroom" and address.get("lab") == "Assignments":
         memory()["work seen"] = work
     elif memory().get("work seen") != work:
-        label, tab = f"**New assignment:** {escaped(work.title)}", {"lab": "Assignments"}
+        label = f"**New assignment:** {escaped(work.title)}"
+        tab = {"lab": "Assignments"}
         st.page_link("pages/classroom.py", label=label, icon=":material/assignment:", query_params=tab)
 
 

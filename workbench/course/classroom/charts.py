@@ -17,7 +17,8 @@ def invitation(address: str, passcode: str) -> Html:
 
 
 def headline(report: TrafficReport, students: int) -> Html:
-    batch, limited = report.mean_batch_size, report.count("rejected")
+    batch = report.mean_batch_size
+    limited = report.count("rejected")
     return tiles(
         [
             Figure("Students", f"{students:,}", "have joined"),

@@ -27,7 +27,9 @@ from workbench.sim.cluster.scenarios import current_scenarios
 from workbench.sim.hardware import current_hardware
 from workbench.workers.models import HostedModel
 
-_MEMORY_BYTES, _DISK_BYTES, _CLASS_SIZE = 4e9, 5e9, 30
+_MEMORY_BYTES = 4e9
+_DISK_BYTES = 5e9
+_CLASS_SIZE = 30
 
 
 class Finding(NamedTuple):
@@ -39,7 +41,8 @@ class Finding(NamedTuple):
 def examine(bench: Workbench, *, names: bool = False) -> Iterator[Finding]:
     """`names` also fetches the named-entity model, which only one knob needs."""
     home = bench.settings.home
-    memory, disk = psutil.virtual_memory().available, shutil.disk_usage(home).free
+    memory = psutil.virtual_memory().available
+    disk = shutil.disk_usage(home).free
     cores = psutil.cpu_count(logical=False) or 1
     yield Finding("ok" if cores > 1 else "warning", "Cores", f"{cores}; two or more are needed for a class")
     for subject, free, wanted in (("Memory", memory, _MEMORY_BYTES), ("Disk", disk, _DISK_BYTES)):
@@ -83,7 +86,8 @@ def _read_files(home: Path) -> str:
         read_recording(home, name)
     if (catalogue := read_catalogue(home)).problems:
         raise WorkbenchError(" ".join(catalogue.problems))
-    pages, walkthroughs = len(manifests()), len(catalogue.sources)
+    pages = len(manifests())
+    walkthroughs = len(catalogue.sources)
     return f"{pages} pages, {walkthroughs} walkthroughs and {len(recordings())} recorded runs"
 
 
@@ -96,7 +100,8 @@ def _time_requests(bench: Workbench) -> str:
         "What is a cold start?",
     )
     knobs = Knobs(model="small", max_tokens=48, cache=False, monitor_abuse=False)
-    first, began = bench.ask(OPENING_QUESTION, knobs), time.perf_counter()
+    first = bench.ask(OPENING_QUESTION, knobs)
+    began = time.perf_counter()
     for reply in (first, *bench.ask_many(questions, knobs)):
         if reply.outcome != "generated":
             raise WorkbenchError(reply.reason)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from workbench.course.classroom.assignments import Assignment
     from workbench.ops.observation import Observation
 
-LONGEST_ANSWER, MOST_SIMULATED = 256, 50_000
+LONGEST_ANSWER = 256
+MOST_SIMULATED = 50_000
 _CLASS = "the class"  # a tenant that sends nothing. Its tier is the students', and outlives a restart.
 # Other values would let one student take the machine, or step round the limits.
 _ALLOWED: dict[str, Sequence[object]] = {
@@ -49,7 +50,8 @@ class Seat(NamedTuple):
 
 class Room:
     def __init__(self, bench: "Workbench") -> None:
-        self._bench, self._services = bench, bench.internals.services
+        self._bench = bench
+        self._services = bench.internals.services
         self._seats: dict[str, int] = {}  # by tenant, in order of arrival
         self._lock = threading.Lock()
         self.tier = account.tier if (account := self._services.accounts.find(_CLASS)) else "free"
@@ -106,7 +108,8 @@ class Room:
 
 
 def _without_text(one: "Observation") -> Reply:
-    call, finish = one.call, "stop" if one.whole else None
+    call = one.call
+    finish = "stop" if one.whole else None
     return Reply(
         call.id, "", call.outcome, "", "", call.model, finish, one.usage, call.cost, (), (), (), one.trace
     )

@@ -17,7 +17,9 @@ from workbench.sim.cluster.results import Moment, Run, Visit
 
 Visits = Sequence[Visit]
 
-_SPANS, _COLUMNS, _ROWS_SHOWN = 18, 4, 8
+_SPANS = 18
+_COLUMNS = 4
+_ROWS_SHOWN = 8
 _LINES = (
     {"color": GREY, "width": 1.5, "dash": "dot"},
     {"color": stage_colour("route"), "width": 2.5},
@@ -49,7 +51,8 @@ def _panels(run: Run) -> dict[str, Sequence[float | None]]:
     spans: list[list[Visit]] = [[] for _ in range(_SPANS)]
     for visit in run.visits:
         spans[int(visit.request.at / width_s)].append(visit)
-    edges, times = width_s * np.arange(_SPANS + 1), [moment.at for moment in run.moments]
+    edges = width_s * np.arange(_SPANS + 1)
+    times = [moment.at for moment in run.moments]
 
     def of_requests(figure: Callable[[Visits], float | None]) -> list[float | None]:
         return [figure(span) if span else None for span in spans]
@@ -79,7 +82,8 @@ def _panels(run: Run) -> dict[str, Sequence[float | None]]:
 
 def dashboard(runs: Mapping[str, Run]) -> go.Figure:
     panels = {name: _panels(run) for name, run in runs.items()}
-    titles, length_s = list(next(iter(panels.values()))), 60 * next(iter(runs.values())).knobs.minutes
+    titles = list(next(iter(panels.values())))
+    length_s = 60 * next(iter(runs.values())).knobs.minutes
     figure = make_subplots(
         3,
         _COLUMNS,

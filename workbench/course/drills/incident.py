@@ -13,7 +13,9 @@ from workbench.sim.cluster.results import Run
 Effect = Literal["cured", "cured at a price", "helped", "no clear difference", "made it worse"]
 
 CASES = range(1, 1_000_000)
-_CLEAR_GAP, _NEAR_THE_BEST, _COSTLIER = 0.05, 0.05, 1.2
+_CLEAR_GAP = 0.05
+_NEAR_THE_BEST = 0.05
+_COSTLIER = 1.2
 
 
 class Replay(NamedTuple):
@@ -59,8 +61,10 @@ class Incident:
 
     def replay(self, fix: str) -> Replay:
         """Any fix that works is accepted. It is held against the drill's own, in service and in cost."""
-        run, best = self._with(fix), self._with(self.drill.fix)
-        before, after = service(self.run), service(run)
+        run = self._with(fix)
+        best = self._with(self.drill.fix)
+        before = service(self.run)
+        after = service(run)
         effect: Effect = "helped" if after > before else "made it worse"
         if after >= service(best) - _NEAR_THE_BEST:
             costlier = run.dollars_an_hour > _COSTLIER * best.dollars_an_hour

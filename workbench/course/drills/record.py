@@ -32,7 +32,8 @@ class Diagnosis(BaseModel):
 
     def note_fix(self, fix: str, effect: Effect) -> None:
         if self.cause and not self.revealed:
-            self.tried[fix], self.revealed = effect, effect == "cured"
+            self.tried[fix] = effect
+            self.revealed = effect == "cured"
 
     def reveal(self) -> None:
         self.revealed = bool(self.cause)
@@ -46,7 +47,8 @@ class Diagnosis(BaseModel):
 
 class Diagnoses:
     def __init__(self, database: Database, tenant: str) -> None:
-        self._database, self._tenant = database, tenant
+        self._database = database
+        self._tenant = tenant
 
     def all(self) -> list[Diagnosis]:
         """The newest first."""
@@ -60,7 +62,8 @@ class Diagnoses:
         """A change starts from what is stored, so a second click or tab cannot undo the first."""
         with _editing:
             change(diagnosis := self.of(case))
-            key, values = {"tenant": self._tenant, "incident": case}, {"record": diagnosis.model_dump_json()}
+            key = {"tenant": self._tenant, "incident": case}
+            values = {"record": diagnosis.model_dump_json()}
             insert = self._database.insert(drills).values(key | values | {"at": diagnosis.at})
             with self._database.write() as connection:
                 connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=values))
@@ -78,7 +81,8 @@ def latest_marks(history: Sequence[Diagnosis]) -> dict[str, float]:
 
 def next_case(history: Sequence[Diagnosis], rng: random.Random, after: str = "") -> int:
     """A new case of a fault that is unseen or was missed. Never the same fault twice running."""
-    marks, done = latest_marks(history), {one.case for one in history}
+    marks = latest_marks(history)
+    done = {one.case for one in history}
     others = [name for name in catalogue().drills if name != after]
     wanted = rng.choice([name for name in others if marks.get(name, 0) < 1] or others)
     while (case := rng.choice(CASES)) in done or drill_of(case) != wanted:

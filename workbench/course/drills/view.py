@@ -61,7 +61,8 @@ def _case(store: Diagnoses) -> int:
 
 
 def _briefing(store: Diagnoses, incident: Incident) -> None:
-    knobs, marks = incident.normal.knobs, latest_marks(store.all())
+    knobs = incident.normal.knobs
+    marks = latest_marks(store.all())
     st.markdown(
         f"**You are on call.** An API serves {knobs.model} to {knobs.tenants} tenants, each with a long "
         "system prompt of its own. A request passes moderation and an answer cache, and then goes to one of "
@@ -142,7 +143,8 @@ def _fixes_tried(incident: Incident, diagnosis: Diagnosis) -> None:
 
 
 def _debrief(store: Diagnoses, incident: Incident) -> None:
-    diagnosis, drill = store.of(incident.case), incident.drill
+    diagnosis = store.of(incident.case)
+    drill = incident.drill
     right = diagnosis.cause == incident.name
     verdict = (
         f"{drill.cause}. Your mark is {percent(diagnosis.mark)}: half for the cause, and half for your first "

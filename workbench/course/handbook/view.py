@@ -35,7 +35,8 @@ def _list(group: str, names: list[str]) -> None:
 
 
 def _article(name: str) -> None:
-    article, order = handbook_articles()[name], [one for names in contents().values() for one in names]
+    article = handbook_articles()[name]
+    order = [one for names in contents().values() for one in names]
     anchors = {heading: re.sub(r"\W+", "-", heading.lower()) for heading, _ in article.sections if heading}
     st.subheader(escaped(article.title), anchor=False)
     links = (

@@ -30,7 +30,9 @@ REPORT = "report"
 
 
 def attempt_view(opened: OpenAttempt) -> None:
-    interview, attempt, step = opened.interview, opened.attempt, opened.attempt.at_step
+    interview = opened.interview
+    attempt = opened.attempt
+    step = opened.attempt.at_step
     st.subheader(opened.walkthrough.title, anchor=False)
     if interview.seconds_left == 0:
         with st.spinner("Time is up. Marking."):
@@ -44,7 +46,8 @@ def attempt_view(opened: OpenAttempt) -> None:
     if step == REPORT:
         _report(opened)
         return
-    part, revealed = opened.walkthrough.step(step), interview.is_revealed(step)
+    part = opened.walkthrough.step(step)
+    revealed = interview.is_revealed(step)
     st.html(tag("div", opened.fill(opened.walkthrough.question), class_="wb-quiet"))
     facts = interview.known if step == "estimate" else interview.truth
     pace = f" (about {counted(interview.minutes_for(step), 'minute')})" if interview.seconds_left else ""
@@ -78,7 +81,8 @@ def _end(opened: OpenAttempt) -> None:
 
 
 def _contents(opened: OpenAttempt) -> None:
-    interview, attempt = opened.interview, opened.attempt
+    interview = opened.interview
+    attempt = opened.attempt
     left_s = interview.seconds_left
     marks = {step: percent(mark) for step, mark in attempt.marks.items()}
     marks |= dict.fromkeys(interview.to_mark, "to mark")

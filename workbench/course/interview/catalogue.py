@@ -95,7 +95,8 @@ def checked_walkthrough(source: str) -> Walkthrough:
 
 
 def _check_task(task: Task) -> None:
-    brief, first = task.brief, task.architecture
+    brief = task.brief
+    first = task.architecture
     if (brief.goal is not None, brief.budget is not None, not brief.limits) != (task.simulated,) * 3:
         raise InvalidInput("both design steps need a goal and a budget, or else both need limits alone.")
     if not any(component.wanted for component in first.components.values()):

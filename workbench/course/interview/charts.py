@@ -23,8 +23,11 @@ def exchange(question: str, reply: str, *, asked: bool, matters: bool) -> Html:
 
 def numbers(interview: Interview, *, with_truth: bool = False, given: Sequence[str] = ()) -> Html:
     """Those that a question could change or a mock could vary, and any that the interviewer gives away."""
-    walkthrough, known, truth = interview.walkthrough, interview.known, interview.truth
-    questions, asked = walkthrough.clarify.questions, interview.asked
+    walkthrough = interview.walkthrough
+    known = interview.known
+    truth = interview.truth
+    questions = walkthrough.clarify.questions
+    asked = interview.asked
     told = {name for text in asked for name in questions[text].changes}
     askable = [name for question in questions.values() for name in question.changes]
     rows = []
@@ -94,7 +97,8 @@ def headline(result: Result, mark: float | None) -> Html:
 
 
 def components(task: Task, fill: Callable[[str], str]) -> Html:
-    used, reasons = task.describe(task.reference), task.architecture.components
+    used = task.describe(task.reference)
+    reasons = task.architecture.components
     rows = [
         row(name, settings, fill(reasons[name].why) if name in reasons else "")
         for name, settings in used.items()
@@ -122,7 +126,9 @@ def requirements(part: Requirements, committed: Collection[str] | None, fill: Ca
 
 
 def scorecard(interview: Interview) -> Html:
-    attempt, marks, rows = interview.attempt, interview.marks, []
+    attempt = interview.attempt
+    marks = interview.marks
+    rows = []
     for step in attempt.steps:
         mark = marks.get(step)
         bar = tag("progress", value=f"{mark:.2f}") if mark is not None else "not marked yet"

@@ -45,12 +45,16 @@ class Task:
     """The architecture step, or the twist that builds on it."""
 
     def __init__(self, walkthrough: Walkthrough, step: str, seed: int = 0) -> None:
-        self.brief, self.simulated, self.step = walkthrough.brief(step), walkthrough.simulated, step
+        self.brief = walkthrough.brief(step)
+        self.simulated = walkthrough.simulated
+        self.step = step
         self.architecture = first = walkthrough.architecture
         self.settings: Values = first.settings | self.brief.settings
         self._scale = random.Random(seed).choice((1, 1.5, MOST_VARIED)) if seed and self.simulated else 1
-        self._facts, self._usual = facts_after(walkthrough, seed=seed), facts_after(walkthrough)
-        self._given, self._reference = first.world | self.brief.world, first.reference | self.brief.reference
+        self._facts = facts_after(walkthrough, seed=seed)
+        self._usual = facts_after(walkthrough)
+        self._given = first.world | self.brief.world
+        self._reference = first.reference | self.brief.reference
         self._vary = walkthrough.vary
         self.parts = parts_of(first.components, self.settings, self.world, first.users, first.pool)
 
@@ -59,7 +63,8 @@ class Task:
         """The knobs before any box has set its own."""
         if not self.simulated:
             # A twist that quadruples the users must still do so when a mock has varied them.
-            varied, usual = dict(self._facts.knobs), dict(self._usual.knobs)
+            varied = dict(self._facts.knobs)
+            usual = dict(self._usual.knobs)
             factors = {name: varied[name] / (usual[name] or 1) for name in self._vary if name in self._given}
             given = Facts(self._facts.knobs.replace(**self._given))
             return given.scaled({name: by for name, by in factors.items() if by != 1}).knobs
@@ -101,7 +106,9 @@ class Task:
             )
         }
         steps = begun | {text: (need.why, need.any_of[0]) for text, need in self.needs.items()}
-        whole, present, stages = self.reference, {USERS}, []
+        whole = self.reference
+        present = {USERS}
+        stages = []
         for title, (why, name) in steps.items():
             present.add(name)
             boxes = [box for box in whole.boxes if box.part in present]
@@ -157,7 +164,8 @@ class Task:
 
     def describe(self, diagram: Diagram) -> dict[str, str]:
         """Each box's settings in words, by its name."""
-        specs, labels = self.world.specs() | BoxKnobs.specs(), labels_of(diagram, self.parts)
+        specs = self.world.specs() | BoxKnobs.specs()
+        labels = labels_of(diagram, self.parts)
         return {
             labels[box.id]: ", ".join(
                 f"{specs[name].title} {'on' if value is True else value}"

@@ -22,12 +22,17 @@ _THE_BRIEF = "The brief"
 
 
 def design(opened: OpenAttempt, step: str) -> None:
-    interview, task, key = opened.interview, opened.interview.task(step), opened.key(step, "board")
-    diagram, revealed = interview.diagram(step), interview.is_revealed(step)
+    interview = opened.interview
+    task = opened.interview.task(step)
+    key = opened.key(step, "board")
+    diagram = interview.diagram(step)
+    revealed = interview.is_revealed(step)
     load_library()
     st.html(callout("Target.", task.targets))
-    needs, board = st.container(), st.container()
-    controls, figures = st.container(horizontal=True, vertical_alignment="center"), st.container()
+    needs = st.container()
+    board = st.container()
+    controls = st.container(horizontal=True, vertical_alignment="center")
+    figures = st.container()
 
     editing = None
     if interview.is_open(step):
@@ -38,7 +43,8 @@ def design(opened: OpenAttempt, step: str) -> None:
             st.space()
     with controls:
         day = _run_bar(opened, step, task, diagram)
-    tried, shown = None, Result()
+    tried = None
+    shown = Result()
     if interview.has_run(step) or revealed:
         with figures, st.spinner("Simulating" if task.simulated else "Estimating"):
             tried = trial(task, diagram)
@@ -62,7 +68,8 @@ def design(opened: OpenAttempt, step: str) -> None:
 
 def _run_bar(opened: OpenAttempt, step: str, task: Task, diagram: Diagram) -> str:
     """Gives the conditions that the board should show."""
-    interview, days = opened.interview, [_THE_BRIEF, *what_ifs(task, diagram)]
+    interview = opened.interview
+    days = [_THE_BRIEF, *what_ifs(task, diagram)]
     if interview.is_open(step) and st.button("Run it", icon=":material/play_arrow:", type="primary"):
         with st.spinner("Simulating" if task.simulated else "Estimating"):
             opened.do(Interview.run, step)

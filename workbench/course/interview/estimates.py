@@ -9,7 +9,9 @@ from workbench.core.errors import InvalidInput
 from workbench.core.formatting import quantity
 from workbench.sim.estimator.sheet import Line
 
-_CLOSE, _NEAR = 0.25, 2.0  # a share of the right figure, and a ratio to it
+# a share of the right figure, and a ratio to it
+_CLOSE = 0.25
+_NEAR = 2.0
 _GUESS = re.compile(
     r"(?:about|around|roughly|approx(?:imately|\.)?|between|[~≈$\s])*([\d.,' ]*\d(?:e[-+]?\d+)?)\s*(.*)"
 )
@@ -100,7 +102,8 @@ def _read_figure(text: str, line: Line) -> float:
     if not (found := _GUESS.fullmatch(text)):
         raise InvalidInput("Write one number, such as 1200, 1.2k, 3 million or 40 GB.")
     digits = found[1].replace(",", "") if _THOUSANDS.fullmatch(found[1]) else found[1]
-    value, scales = float(read_number(digits, ",") or 0), _SCALES.get(line.unit, _LETTERS)
+    value = float(read_number(digits, ",") or 0)
+    scales = _SCALES.get(line.unit, _LETTERS)
     plain = _PLAIN | {
         word.removesuffix("s") for word in re.findall(r"\w+", f"{line.title} {line.unit}".lower())
     }

@@ -33,7 +33,8 @@ class Facts:
         """To two significant figures, as an interviewer would give them, and within each knob's range."""
         changes = {}
         for name, factor in factors.items():
-            spec, value = self.knobs.specs()[name], float(f"{getattr(self.knobs, name) * factor:.2g}")
+            spec = self.knobs.specs()[name]
+            value = float(f"{getattr(self.knobs, name) * factor:.2g}")
             changes[name] = type(spec.default)(min(spec.high or value, max(spec.low or 0, value)))
         return Facts(self.knobs.replace(**changes))
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from workbench.core.words import sentences
 from workbench.workers.models import Embedder
 
-_NEAR_ENOUGH, _MOST_SENTENCES = 0.4, 200
+_NEAR_ENOUGH = 0.4
+_MOST_SENTENCES = 200
 
 
 def hints(notes: str, points: Mapping[str, str], embedder: Embedder) -> dict[str, str]:

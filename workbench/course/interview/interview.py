@@ -28,12 +28,14 @@ from workbench.ui.versions import Versions
 
 MAX_NOTE_CHARACTERS = 20_000
 DESIGN_STEPS = ("architecture", "twist")
-_TOPICS_IN_A_MOCK, _GRADE_MARKS = 2, {"weak": 0.25, "good": 0.7, "great": 1.0}
+_TOPICS_IN_A_MOCK = 2
+_GRADE_MARKS = {"weak": 0.25, "good": 0.7, "great": 1.0}
 
 
 def new_attempt(name: str, source: str, mode: Mode, minutes: int = 0, step: str | None = None) -> Attempt:
     """Only guided mode keeps the file's own numbers. A review is of one step."""
-    walkthrough, seed = read_walkthrough(source), 0 if mode == "guided" else random.randrange(1, 2**31)
+    walkthrough = read_walkthrough(source)
+    seed = 0 if mode == "guided" else random.randrange(1, 2**31)
     steps = [step] if step else walkthrough.steps
     if mode == "mock" and walkthrough.deep_dives:  # a real interviewer has time for only some topics
         left_out = random.Random(seed).sample(TOPICS, len(TOPICS) - _TOPICS_IN_A_MOCK)
@@ -49,7 +51,8 @@ def note_key(step: str, question: str) -> str:
 
 class Interview:
     def __init__(self, attempt: Attempt, now: float) -> None:
-        self.attempt, self._now = attempt, now
+        self.attempt = attempt
+        self._now = now
 
     @cached_property
     def walkthrough(self) -> Walkthrough:
@@ -183,7 +186,8 @@ class Interview:
         """A run's results stand until the drawing would run otherwise, so moving a box keeps them."""
         if not self.is_open(step):
             return
-        parts, was = self.task(step).parts, self.diagram(step)
+        parts = self.task(step).parts
+        was = self.diagram(step)
         now = change(was)
         if any(box.part not in parts for box in now.boxes) or [b.part for b in now.boxes].count(USERS) != 1:
             return
@@ -213,7 +217,8 @@ class Interview:
         if step not in self.attempt.answered_at:
             if step in DESIGN_STEPS:
                 self.run(step)
-            self.attempt.answered_at[step], self.attempt.marks[step] = self._now, self._mark(step)
+            self.attempt.answered_at[step] = self._now
+            self.attempt.marks[step] = self._mark(step)
         if self.attempt.ended_at is None and set(self.attempt.steps) <= self.attempt.answered_at.keys():
             deadline = self.attempt.started_at + 60 * self.attempt.minutes
             self.attempt.ended_at = min(self._now, deadline) if self.attempt.mode == "mock" else self._now
@@ -243,7 +248,8 @@ class Interview:
         return fmean(marks.values()) if (marks := self.marks) else None
 
     def _mark(self, step: str) -> float:
-        attempt, part = self.attempt, self.walkthrough.step(step)
+        attempt = self.attempt
+        part = self.walkthrough.step(step)
         if isinstance(part, Discussion):
             return len(part.points.keys() & attempt.covered.get(step, ())) / len(part.points)
         if isinstance(part, Requirements):

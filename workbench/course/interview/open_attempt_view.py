@@ -18,9 +18,11 @@ from workbench.ui.text_box import Save
 
 class OpenAttempt:
     def __init__(self, progress: Progress, attempt: Attempt) -> None:
-        self._progress, self.attempt = progress, attempt
+        self._progress = progress
+        self.attempt = attempt
         self.interview = Interview(attempt, time.time())
-        self.walkthrough, self.fill = self.interview.walkthrough, self.interview.truth.fill
+        self.walkthrough = self.interview.walkthrough
+        self.fill = self.interview.truth.fill
         self.sidebar_top = st.sidebar.container()  # above the list of steps, which is drawn sooner
 
     def do(self, action: Callable[..., object], *arguments: Any) -> None:

@@ -24,7 +24,8 @@ _editing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 class Progress:
     def __init__(self, database: Database, tenant: str) -> None:
-        self._database, self._tenant = database, tenant
+        self._database = database
+        self._tenant = tenant
 
     def add(self, attempt: Attempt) -> None:
         row = {"id": attempt.id, "tenant": self._tenant, "at": attempt.started_at}

@@ -49,7 +49,8 @@ def reading_view(name: str, walkthrough: Walkthrough) -> None:
 
 
 def _body(name: str, walkthrough: Walkthrough, step: str) -> None:
-    part, facts = walkthrough.step(step), facts_after(walkthrough)
+    part = walkthrough.step(step)
+    facts = facts_after(walkthrough)
     fill = facts.fill
     match part:
         case Clarify():

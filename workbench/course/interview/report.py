@@ -15,7 +15,8 @@ OTHER_VERSION = "from a second tab or typed after the step closed"
 
 
 def report(interview: Interview) -> str:
-    attempt, fill = interview.attempt, interview.truth.fill
+    attempt = interview.attempt
+    fill = interview.truth.fill
     mode = f"A mock of {attempt.minutes} minutes" if attempt.mode == "mock" else attempt.mode.capitalize()
     done = [step for step in attempt.steps if interview.is_revealed(step)]
     lines = [
@@ -68,7 +69,9 @@ def _row(interview: Interview, step: str) -> str:
 
 
 def _work(interview: Interview, step: str) -> Iterator[str]:
-    attempt, walkthrough, fill = interview.attempt, interview.walkthrough, interview.truth.fill
+    attempt = interview.attempt
+    walkthrough = interview.walkthrough
+    fill = interview.truth.fill
     if isinstance(part := walkthrough.step(step), Discussion):
         for point, why in part.points.items():
             yield _item(point in attempt.covered.get(step, ()), f"**{fill(point)}** {fill(why)}")
@@ -79,10 +82,8 @@ def _work(interview: Interview, step: str) -> Iterator[str]:
         yield from (f"- **{fill(text)}** {fill(reply)}" for text, reply in part.slo_questions.items())
     elif isinstance(part, DeepDives):
         for text, dive in part.dives.items():
-            notes, grade = (
-                attempt.notes.get(note_key(step, text), "None."),
-                attempt.grades.get(text, "not graded"),
-            )
+            notes = attempt.notes.get(note_key(step, text), "None.")
+            grade = attempt.grades.get(text, "not graded")
             yield f"### {fill(text)}\n\nYours ({grade}):\n\n{_verbatim(notes)}\n"
             yield from _other_notes(interview, note_key(step, text))
             yield from (f"**{one.capitalize()}.** {fill(getattr(dive, one))}\n" for one in get_args(Grade))
@@ -92,7 +93,8 @@ def _work(interview: Interview, step: str) -> Iterator[str]:
                 yield _item(text in attempt.asked, f"**{text}** {fill(question.reply)}")
     elif step == "estimate":
         for estimate in interview.estimates:
-            line, guess = estimate.line, estimate.guess
+            line = estimate.line
+            guess = estimate.guess
             yours = "none" if guess is None else f"{quantity(guess, line.unit)}, {estimate.verdict}"
             working = f"{line.formula} = {quantity(line.value, line.unit)}"
             yield _item(estimate.mark == 1, f"**{line.title}:** {working}. Yours: {yours}.")
@@ -109,7 +111,8 @@ def _other_notes(interview: Interview, about: str) -> Iterator[str]:
 
 
 def _design(interview: Interview, step: str) -> Iterator[str]:
-    task, stored = interview.task(step), interview.attempt.designs.get(step)
+    task = interview.task(step)
+    stored = interview.attempt.designs.get(step)
     yield f"{task.targets}\n"
     for check in (stored and stored.checks) or ():
         yield _item(check.met, f"**{check.title}** {check.result} ({check.target}).")

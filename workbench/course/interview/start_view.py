@@ -92,15 +92,14 @@ def _start_buttons(start: Callable[..., None], steps: Sequence[str]) -> None:
 
 
 def _weak_topics(history: Sequence[Attempt], catalogue: Catalogue, start: Callable[..., None]) -> None:
-    titles, steps = (
-        catalogue.titles,
-        {name: read_walkthrough(one).steps for name, one in catalogue.sources.items()},
-    )
+    titles = catalogue.titles
+    steps = {name: read_walkthrough(one).steps for name, one in catalogue.sources.items()}
     if not (topics := [topic for topic in weak_topics(history) if topic.step in steps.get(topic.name, ())]):
         return
     due = sum(topic.due_at <= time.time() for topic in topics)
     st.markdown(f"**Weak topics:** {due} to review now, and {len(topics) - due} on a later day")
-    in_view, place = min(due, _MOST_DUE), st.container()
+    in_view = min(due, _MOST_DUE)
+    place = st.container()
     for index, topic in enumerate(topics):
         if index == in_view:
             place = st.expander(f"Show {len(topics) - in_view} more")

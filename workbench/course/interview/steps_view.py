@@ -26,8 +26,10 @@ _EXAMPLES = {"B": "40 GB", "$": "$5k", "s": "25 ms", "days": "30", "FLOPs": "6e2
 
 
 def clarify(opened: OpenAttempt, step: str) -> None:
-    interview, asked = opened.interview, opened.attempt.asked
-    questions, revealed = opened.walkthrough.clarify.questions, interview.is_revealed(step)
+    interview = opened.interview
+    asked = opened.attempt.asked
+    questions = opened.walkthrough.clarify.questions
+    revealed = interview.is_revealed(step)
     left, right = st.columns([3, 2], gap="medium")
     for text in interview.questions:
         if text in asked or (revealed and questions[text].matters):
@@ -54,7 +56,8 @@ def clarify(opened: OpenAttempt, step: str) -> None:
 
 
 def requirements(opened: OpenAttempt, step: str) -> None:
-    interview, part = opened.interview, opened.walkthrough.step(step)
+    interview = opened.interview
+    part = opened.walkthrough.step(step)
     assert isinstance(part, Requirements)
     if interview.is_revealed(step):
         answers.requirements(part, opened.attempt.committed, opened.fill)
@@ -74,7 +77,8 @@ def requirements(opened: OpenAttempt, step: str) -> None:
 
 
 def estimate(opened: OpenAttempt, step: str) -> None:
-    interview, part = opened.interview, opened.walkthrough.estimate
+    interview = opened.interview
+    part = opened.walkthrough.estimate
     if interview.is_revealed(step):
         st.html(charts.estimates(interview.estimates))
         for name, checked in zip(part.ask, interview.estimates, strict=True):
@@ -138,7 +142,8 @@ def deep_dives(opened: OpenAttempt, step: str) -> None:
     part = opened.walkthrough.step(step)
     assert isinstance(part, DeepDives)
     for question, dive in part.dives.items():
-        about, title = note_key(step, question), opened.fill(question)
+        about = note_key(step, question)
+        title = opened.fill(question)
         if not opened.interview.is_revealed(step):
             _notes_box(opened, step, about, escaped(f"**{title}**"), 130)
             continue

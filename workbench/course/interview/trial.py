@@ -98,7 +98,8 @@ def result_of(task: Task, diagram: Diagram, under: Conditions | None = None) -> 
 
 def check_need(task: Task, diagram: Diagram, text: str, usual: Run | None = None) -> Check:
     """Without the run of a `usual` day, as far as the drawing alone can tell."""
-    need, wiring = task.needs[text], follow(diagram, task.parts)
+    need = task.needs[text]
+    wiring = follow(diagram, task.parts)
     box = next((box for box in wiring.working if box.part in need.any_of), None)
     if culprit := next((one.part for one in wiring.working if one.part in need.broken_by), None):
         return Check(text, f"Broken by “{culprit}”", "required", False)
@@ -157,9 +158,12 @@ def _simulate(task: Task, world: ClusterKnobs, wiring: Wiring, under: Conditions
             group.knobs.deployment(hardware())
         except InvalidInput as error:
             raise _CannotRun(group.name, str(error)) from None
-    whole, goal, budget = simulated(knobs, topology), task.brief.goal or 1, task.budget
+    whole = simulated(knobs, topology)
+    goal = task.brief.goal or 1
+    budget = task.budget
     machines = sum(task.parts[box.part].machines(box) for box in (*wiring.route, *wiring.others))
-    run, hourly = of_honest_users(whole), whole.dollars_an_hour + machines * task.architecture.machine_dollars
+    run = of_honest_users(whole)
+    hourly = whole.dollars_an_hour + machines * task.architecture.machine_dollars
     checks = (
         Check("Within the SLO", f"{run.service:.1%}", f"at least {goal:.0%}", run.service >= goal),
         Check("Cost an hour", dollars(hourly), f"at most {dollars(budget)}", hourly <= budget),

@@ -15,10 +15,8 @@ from workbench.ui.session import shared_bench, visitors_tenant
 
 def show() -> None:
     bench = shared_bench()
-    progress, wanted = (
-        Progress(bench.internals.services.database, visitors_tenant()),
-        address.get("attempt"),
-    )
+    progress = Progress(bench.internals.services.database, visitors_tenant())
+    wanted = address.get("attempt")
 
     if attempt := wanted and progress.find(wanted):
         attempt_view(OpenAttempt(progress, attempt))

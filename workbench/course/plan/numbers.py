@@ -15,7 +15,9 @@ _REPLICAS: tuple[tuple[str, int, Precision], ...] = (
     ("llama-3.3-70b", 2, "fp8"),
     ("llama-3.1-405b", 8, "fp8"),
 )
-_INPUT, _OUTPUT, _BATCH = 2_000, 300, 64
+_INPUT = 2_000
+_OUTPUT = 300
+_BATCH = 64
 _FORMULAS = {
     "Peak queries a second (QPS)": "daily active users (DAU) × requests each × the peak hour's share ÷ 3,600",
     "Requests in flight": "QPS × seconds a request (Little's law)",
@@ -79,7 +81,8 @@ def _replicas() -> list[Html]:
     columns = []
     for model, gpus, precision in _REPLICAS:
         knobs = EstimatorKnobs(model=model, gpus=gpus, precision=precision, input=_INPUT, output=_OUTPUT)
-        alone, full = Facts(knobs.replace(batch=1)), Facts(knobs.replace(batch=_BATCH))
+        alone = Facts(knobs.replace(batch=1))
+        full = Facts(knobs.replace(batch=_BATCH))
         hourly_tokens = 3600 * full.replica["output_tokens_per_s"]
         columns.append(
             {

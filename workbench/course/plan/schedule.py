@@ -22,7 +22,9 @@ _WALKTHROUGHS = (
     "14-frontier-serving", "08-code-generation", "10-evaluation-pipeline",
     "15-image-service", "11-distributed-training", "09-prompt-registry", "12-voice-assistant",
 )  # fmt: skip
-_WALKTHROUGH_MINUTES, _MOCK_MINUTES, _DRILL_MINUTES = sum(minutes for _, minutes in STEPS.values()), 45, 10
+_WALKTHROUGH_MINUTES = sum(minutes for _, minutes in STEPS.values())
+_MOCK_MINUTES = 45
+_DRILL_MINUTES = 10
 
 
 class Syllabus(NamedTuple):
@@ -72,7 +74,8 @@ def make_plan(goal: Goal, results: Results, titles: Mapping[str, str], today: da
     """Time goes first to one walkthrough and one mock, then to weak topics, then to the rest in turn."""
     days = [today + timedelta(n) for n in range(max(1, (goal.interview_on - today).days))]
     room = dict.fromkeys(days, goal.minutes_a_day) | {today: goal.minutes_a_day - results.minutes_on(today)}
-    placed, left_out = defaultdict(list), []
+    placed = defaultdict(list)
+    left_out = []
 
     def place(task: Task, possible: Sequence[date]) -> None:
         if task.minutes > goal.minutes_a_day:

@@ -25,7 +25,9 @@ def show() -> None:
 
 
 def _plan_view() -> None:
-    bench, tenant, today = shared_bench(), visitors_tenant(), date.today()
+    bench = shared_bench()
+    tenant = visitors_tenant()
+    today = date.today()
     database = bench.internals.services.database
     saved = read_goal(database, tenant)
     goal = saved or Goal(interview_on=today + timedelta(7))
@@ -43,7 +45,8 @@ def _plan_view() -> None:
         return showing(f"goal {field}", getattr(goal, field), lambda value: save(field, value))
 
     with st.sidebar:
-        earliest, latest = min(today, goal.interview_on), max(today + timedelta(365), goal.interview_on)
+        earliest = min(today, goal.interview_on)
+        latest = max(today + timedelta(365), goal.interview_on)
         st.date_input("Your interview", min_value=earliest, max_value=latest, **saving("interview_on"))
         st.radio("Level", get_args(Level), format_func=str.capitalize, **saving("level"))
         st.slider("Minutes a day", 45, 480, step=15, **saving("minutes_a_day"))

@@ -63,7 +63,8 @@ def _window_cases(racing: Racing) -> Iterator[Case]:
     ):
         traffic = {"rate": rate, "lengths": lengths, "requests": 4 if rate < 1 else 5}
         alone, windowed = _race(racing, "no batching", "dynamic window", **traffic)
-        before, after = _mean_s(alone, 0), _mean_s(windowed, 0)
+        before = _mean_s(alone, 0)
+        after = _mean_s(windowed, 0)
         note = f"TTFT {duration(after)}, against {duration(before)}"
         yield Case(condition, windowed.tokens_per_s / alone.tokens_per_s, note, after > _NOTICEABLE * before)
 

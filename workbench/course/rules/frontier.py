@@ -15,7 +15,8 @@ from workbench.sim.roofline import Deployment
 from workbench.sim.shape import Shape
 from workbench.sim.speculation import Speculation
 
-_SSD_BYTES_PER_S, _PREFIX = 3e9, 4_000
+_SSD_BYTES_PER_S = 3e9
+_PREFIX = 4_000
 
 
 def _active(testing: Testing) -> Iterator[Case]:
@@ -103,7 +104,8 @@ LOADING = Rule(
 
 
 def _drafting(testing: Testing) -> Iterator[Case]:
-    replica, drafting = h100.replica("fp8", "llama-3.3-70b", 8), Speculation(3, 0.7)
+    replica = h100.replica("fp8", "llama-3.3-70b", 8)
+    drafting = Speculation(3, 0.7)
     for context in (200, 2_000, 12_000):
         yield Case(f"a context of {context:,}", drafting.speed_up(replica, Work.decode(256, context)))
 

@@ -23,7 +23,8 @@ def _cosine(testing: Testing) -> Iterator[Case]:
     for kind, some in itertools.groupby(read_pairs(), key=lambda pair: pair.kind):
         testing.report(f"Comparing prompts: {kind}")
         misses = [pair for pair in some if not pair.same]
-        stored, asked = embedder.embed([p.stored for p in misses]), embedder.embed([p.asked for p in misses])
+        stored = embedder.embed([p.stored for p in misses])
+        asked = embedder.embed([p.asked for p in misses])
         hit = (stored * asked).sum(axis=1) >= 0.95
         example = f"“{misses[hit.argmax()].asked}”" if hit.any() else ""
         yield Case(
@@ -85,7 +86,8 @@ def _streaming(testing: Testing) -> Iterator[Case]:
     knobs = Knobs(
         model="small", rag=False, cache=False, screen_input=False, monitor_abuse=False, max_tokens=96
     )
-    story, notes = "Tell a long story about a lighthouse.", " ".join(_handbook_words()[:500])
+    story = "Tell a long story about a lighthouse."
+    notes = " ".join(_handbook_words()[:500])
 
     def ask(prompt: str, **changes: int) -> tuple[float, float]:
         stream = testing.bench.stream(prompt, knobs.replace(**changes), scope=uuid.uuid4().hex)

@@ -19,7 +19,9 @@ _SEARCHES = {"dense": "search by meaning", "bm25": "search by keyword", "fused":
 
 def _score(testing: Testing, index: PassageIndex, knobs: Knobs) -> tuple[float, float]:
     """The percentage of questions whose answer reaches the prompt, and the mean time spent reranking."""
-    models, found, seconds = testing.bench.internals.services.models, [], []
+    models = testing.bench.internals.services.models
+    found = []
+    seconds = []
     for question in shipped_questions():
         testing.report(f"Searching: {question.text}")
         with models.reranker.afresh():

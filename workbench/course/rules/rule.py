@@ -71,7 +71,9 @@ class Rule:
                 if self.holds(case) == held
             )
 
-        verdict, held, broken = self.verdict(cases), told(True), told(False)
+        verdict = self.verdict(cases)
+        held = told(True)
+        broken = told(False)
         if self.needs == "one case" and held:
             finding = (
                 f"True as a ceiling, which it reaches with {held}."
@@ -91,7 +93,9 @@ class Testing(Experiment[list[Case]]):
     __test__ = False  # not one of pytest's
 
     def __init__(self, bench: "Workbench", rule: Rule) -> None:
-        self.bench, self._rule, self.knobs = bench, rule, KnobSet()
+        self.bench = bench
+        self._rule = rule
+        self.knobs = KnobSet()
         super().__init__()
 
     def finish(self, experiment: Experiment[Result]) -> Result:

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-MAX_BOXES, MAX_ARROWS = 60, 240
+MAX_BOXES = 60
+MAX_ARROWS = 240
 _Id = Annotated[str, Field(pattern=r"^\w{1,40}$")]
 _Coordinate = Annotated[float, Field(ge=-1e5, le=1e5)]
 

@@ -35,7 +35,8 @@ class Face(NamedTuple):
 
 def labels_of(diagram: Diagram, parts: Parts) -> dict[str, str]:
     """Each box's name, by its id. The second of a part is numbered."""
-    seen, labels = Counter[str](), {}
+    seen = Counter[str]()
+    labels = {}
     for box in diagram.boxes:
         seen[box.part] += 1
         labels[box.id] = parts[box.part].title + f" {seen[box.part]}" * (seen[box.part] > 1)
@@ -43,7 +44,8 @@ def labels_of(diagram: Diagram, parts: Parts) -> dict[str, str]:
 
 
 def faces_of(diagram: Diagram, parts: Parts, health: Mapping[str, Health]) -> dict[str, Face]:
-    labels, idle = labels_of(diagram, parts), follow(diagram, parts).idle
+    labels = labels_of(diagram, parts)
+    idle = follow(diagram, parts).idle
     return {
         box.id: Face(labels[box.id], idle[box.id], idle=True)
         if box.id in idle

@@ -24,7 +24,8 @@ class Health(NamedTuple):
 def health_of(run: Run, topology: Topology, wiring: Wiring, parts: Parts, goal: float) -> dict[str, Health]:
     """By the id of each box that a request passes."""
     owners = {name: box.id for box in wiring.route for name in parts[box.part].sets}
-    visits, missed = of_honest_users(run).visits, defaultdict[str, Counter[str]](Counter)
+    visits = of_honest_users(run).visits
+    missed = defaultdict[str, Counter[str]](Counter)
     for visit in visits:
         if visit.outcome == "degraded" or not visit.meets_slo(run.knobs):
             how, where = _cause(visit, run, topology)

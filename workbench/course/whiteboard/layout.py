@@ -7,7 +7,9 @@ from typing import Any
 from workbench.course.whiteboard.diagram import Box, Diagram
 from workbench.course.whiteboard.parts import POOL, SMALL_POOL, USERS, Component, Parts, stages_in
 
-COLUMNS, CELL_WIDTH, CELL_HEIGHT = 5, 186, 100
+COLUMNS = 5
+CELL_WIDTH = 186
+CELL_HEIGHT = 100
 Chains = Sequence[Sequence[str]]  # an arrow goes from each part of a chain to the next
 _IN_LINE = ("gateway", "pipeline", "compute")
 _STAGES = ("speech", "moderation", "cache", "retrieval")
@@ -56,7 +58,8 @@ def _cells(chains: Chains) -> dict[str, tuple[int, int]]:
     for chain in chains:
         anchor = next((index for index, name in enumerate(chain) if name in cells), 0)
         for run in (chain[anchor:], chain[anchor::-1]):
-            column, row = 0, 0
+            column = 0
+            row = 0
             for name in run:
                 if name not in cells:
                     free = set(itertools.product(range(COLUMNS), range(row + 8))) - set(cells.values())

@@ -18,7 +18,9 @@ Place = Literal["before", "between", "anywhere", "beside"]
 Values = Annotated[dict[str, Any], AfterValidator(ClusterKnobs.renamed)]  # knobs, by name
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 
-USERS, POOL, SMALL_POOL = "users", "pool", "small pool"
+USERS = "users"
+POOL = "pool"
+SMALL_POOL = "small pool"
 _PLACES: dict[Layer, Place] = {
     "gateway": "before",
     "pipeline": "before",
@@ -29,8 +31,11 @@ _PLACES: dict[Layer, Place] = {
 _OF_A_POOL = ("replicas", "gpu", "gpus", "max_batch_size", "token_budget")
 _LIMITS = ("tenant_limit", "health_check_s")
 # All assumed.
-TAKEOVER_S, _SLOTS_A_MACHINE, _GB_A_MACHINE = 2, 8, 8
-_POPULAR_PROMPTS, _ENTRY_BYTES = 10**7, 4_000
+TAKEOVER_S = 2
+_SLOTS_A_MACHINE = 8
+_GB_A_MACHINE = 8
+_POPULAR_PROMPTS = 10**7
+_ENTRY_BYTES = 4_000
 
 
 class Component(Table):
@@ -115,7 +120,8 @@ def parts_of(
 
 
 def _part(name: str, component: Component, offered: Values, usual: KnobSet) -> Part:
-    sets, stages = component.sets, stages_in(component.sets)
+    sets = component.sets
+    stages = stages_in(component.sets)
     steers = component.layer == "compute" and sets.keys() & {"balancing", "order"}
     place = component.place or ("before" if stages else "between" if steers else _PLACES[component.layer])
     settings = {one: offered[one] for one in sets if one in offered}

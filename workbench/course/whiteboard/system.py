@@ -47,7 +47,8 @@ def system_of(wiring: Wiring, parts: Parts, world: ClusterKnobs, down: str = "")
     )
     services[at:at] = given  # a walkthrough's world may have a stage that nobody draws
 
-    large, small = [], []
+    large = []
+    small = []
     for box in wiring.pools:
         own = knobs.replace(**_knobs_of(box, parts[box.part]))
         region = min(_box_knobs(box, parts[box.part]).region, knobs.regions)
@@ -66,7 +67,8 @@ def system_of(wiring: Wiring, parts: Parts, world: ClusterKnobs, down: str = "")
 
 
 def _services(box: Box, part: Part, knobs: ClusterKnobs, is_down: bool) -> list[Service]:
-    knobs, own = knobs.replace(**_knobs_of(box, part)), _box_knobs(box, part)
+    knobs = knobs.replace(**_knobs_of(box, part))
+    own = _box_knobs(box, part)
     changes: dict[str, Any] = {
         "name": box.id,
         "hit_rate": knobs.hit_rate * own.share_of_repeats_held,

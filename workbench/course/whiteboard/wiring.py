@@ -74,7 +74,8 @@ def _hops(starts: Collection[str], arrows: _Arrows) -> dict[str, int]:
     ends = defaultdict(list)
     for start, end in arrows:
         ends[start].append(end)
-    hops, frontier = dict.fromkeys(starts, 0), deque(starts)
+    hops = dict.fromkeys(starts, 0)
+    frontier = deque(starts)
     while frontier:
         for end in ends[here := frontier.popleft()]:
             if end not in hops:

@@ -38,7 +38,8 @@ class GroupedLinear:
 
 def one_by_one(linears: Sequence[Linear], outputs: int) -> GroupedLinear:
     def multiply(x: torch.Tensor, picks: Picks) -> torch.Tensor:
-        out, per_row = x.new_empty(len(picks.order), outputs), len(picks.order) // len(x)
+        out = x.new_empty(len(picks.order), outputs)
+        per_row = len(picks.order) // len(x)
         for linear, (start, end) in zip(linears, pairwise(picks.ends.tolist()), strict=True):
             if start < end:
                 own = picks.order[start:end]
@@ -61,7 +62,8 @@ def float_linear(weight: torch.Tensor, bias: torch.Tensor | None = None) -> Line
 def dequantising_linear(weight: torch.Tensor, bits: int) -> Linear:
     """Stores few bits but widens them at every call, so it saves memory and costs time."""
     levels, scales = quantise(weight, bits)
-    stored, scales = pack_nibbles(*levels.chunk(2, dim=-1)) if bits == 4 else levels, scales.to(weight.dtype)
+    stored = pack_nibbles(*levels.chunk(2, dim=-1)) if bits == 4 else levels
+    scales = scales.to(weight.dtype)
 
     def multiply(x: torch.Tensor) -> torch.Tensor:
         levels = torch.cat([stored & 15, stored >> 4], dim=-1).to(torch.int8) - 8 if bits == 4 else stored

@@ -39,7 +39,9 @@ class NativeKernels(TorchKernels):
     def linear(self, weight: torch.Tensor, bits: int | None) -> Linear:
         if bits:
             return integer_linear(self._compiler, weight, bits)
-        inner, dtype = super().linear(weight, None), self.weight_dtype  # the BLAS is hard to beat at floats
+        # the BLAS is hard to beat at floats
+        inner = super().linear(weight, None)
+        dtype = self.weight_dtype
         return Linear(lambda x: inner.multiply(x.to(dtype)).float(), inner.bytes)
 
     def grouped_linear(self, weights: torch.Tensor, bits: int | None) -> GroupedLinear:
@@ -48,7 +50,8 @@ class NativeKernels(TorchKernels):
         return super().grouped_linear(weights, None)
 
     def rms_norm(self, x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
-        out, rows = torch.empty_like(x), x.shape[0]
+        out = torch.empty_like(x)
+        rows = x.shape[0]
         self._rms_norm(_threads_for(rows), x.data_ptr(), gain.data_ptr(), out.data_ptr(), rows)
         return out
 
@@ -67,10 +70,12 @@ class NativeKernels(TorchKernels):
             table_at += [len(tables)] * piece.tokens
             tables += piece.job.blocks
         layout = [torch.tensor(values, dtype=torch.int32) for values in (positions, table_at, tables)]
-        rows, width = len(positions), self.config.heads * self.config.head_size
+        rows = len(positions)
+        width = self.config.heads * self.config.head_size
 
         def attend(qkv: torch.Tensor, cache: torch.Tensor) -> torch.Tensor:
-            out, shared = torch.empty(rows, width), [tensor.data_ptr() for tensor in (qkv, cache, *layout)]
+            out = torch.empty(rows, width)
+            shared = [tensor.data_ptr() for tensor in (qkv, cache, *layout)]
             self._store(_threads_for(rows), *shared, rows, cos.data_ptr(), sin.data_ptr())
             self._attend(torch.get_num_threads(), *shared, rows, out.data_ptr())
             return out
@@ -82,15 +87,19 @@ def integer_linear(
     compiler: Compiler, weight: torch.Tensor, bits: int, bias: torch.Tensor | None = None
 ) -> Linear:
     """For a contiguous matrix of float32 rows."""
-    (outputs, inputs), cpu = weight.shape, compiler.cpu
+    (outputs, inputs) = weight.shape
+    cpu = compiler.cpu
     stored, scales = _packed(weight, bits, cpu)
-    panels, columns = len(stored), len(stored) * cpu.panel
+    panels = len(stored)
+    columns = len(stored) * cpu.panel
     biases = torch.zeros(columns)
     biases[:outputs] = 0 if bias is None else bias
-    rounded, product = _rounding(compiler, bits), compiler.kernel(matmul.matmul, cpu=cpu, bits=bits)
+    rounded = _rounding(compiler, bits)
+    product = compiler.kernel(matmul.matmul, cpu=cpu, bits=bits)
 
     def multiply(x: torch.Tensor) -> torch.Tensor:
-        levels, out = rounded(x), torch.empty(x.shape[0], columns)
+        levels = rounded(x)
+        out = torch.empty(x.shape[0], columns)
         arrays = [tensor.data_ptr() for tensor in (levels, stored, scales, biases, out)]
         product(torch.get_num_threads(), *arrays, x.shape[0], inputs // GROUP, panels)
         return out if columns == outputs else out[:, :outputs].contiguous()
@@ -100,12 +109,15 @@ def integer_linear(
 
 def _grouped_integer_linear(compiler: Compiler, weights: torch.Tensor, bits: int) -> GroupedLinear:
     """An expert's outputs are whole groups, and so whole panels."""
-    (experts, outputs, inputs), cpu = weights.shape, compiler.cpu
+    (experts, outputs, inputs) = weights.shape
+    cpu = compiler.cpu
     stored, scales = _packed(weights.flatten(0, 1), bits, cpu)
-    rounded, product = _rounding(compiler, bits), compiler.kernel(matmul.grouped_matmul, cpu=cpu, bits=bits)
+    rounded = _rounding(compiler, bits)
+    product = compiler.kernel(matmul.grouped_matmul, cpu=cpu, bits=bits)
 
     def multiply(x: torch.Tensor, picks: Picks) -> torch.Tensor:
-        levels, out = rounded(x), torch.empty(picks.order.shape[0], outputs)
+        levels = rounded(x)
+        out = torch.empty(picks.order.shape[0], outputs)
         arrays = [tensor.data_ptr() for tensor in (levels, stored, scales, *picks, out)]
         sizes = out.shape[0] // x.shape[0], inputs // GROUP, outputs // cpu.panel, experts
         product(torch.get_num_threads(), *arrays, *sizes)
@@ -116,7 +128,8 @@ def _grouped_integer_linear(compiler: Compiler, weights: torch.Tensor, bits: int
 
 def _packed(weight: torch.Tensor, bits: int, cpu: Cpu) -> tuple[torch.Tensor, torch.Tensor]:
     """Its levels and scales, panel by panel."""
-    (outputs, inputs), offset = weight.shape, matmul.weight_offset(cpu, bits)
+    (outputs, inputs) = weight.shape
+    offset = matmul.weight_offset(cpu, bits)
     panels = -(-outputs // cpu.panel)
     stored = torch.empty(panels, inputs * bits // 32, cpu.panel, dtype=torch.int32)
     scales = torch.empty(panels, inputs // GROUP, cpu.panel)

@@ -40,7 +40,8 @@ class TorchKernels:
     name = "torch"
 
     def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
-        self.config, self.device = config, device
+        self.config = config
+        self.device = device
         self.weight_dtype = self.activation_dtype = self.cache_dtype = dtype
 
     def linear(self, weight: torch.Tensor, bits: int | None) -> Linear:
@@ -59,7 +60,9 @@ class TorchKernels:
 
     def attention(self, slices: Sequence[Slice], cos: torch.Tensor, sin: torch.Tensor) -> Attention:
         """Work out once where the step's tokens sit, for use by every layer."""
-        heads, kv_heads, size = self.config.heads, self.config.kv_heads, self.config.head_size
+        heads = self.config.heads
+        kv_heads = self.config.kv_heads
+        size = self.config.head_size
         cos, sin = (
             torch.cat(halves, -1)[:, None].to(self.activation_dtype) for halves in ((cos, cos), (-sin, sin))
         )
@@ -73,7 +76,8 @@ class TorchKernels:
         groups = [self._group(members) for members in alike.values()]
 
         def attend(qkv: torch.Tensor, cache: torch.Tensor) -> torch.Tensor:
-            qkv, cache = qkv.view(len(qkv), -1, size), cache.view(-1, 2, kv_heads, size)
+            qkv = qkv.view(len(qkv), -1, size)
+            cache = cache.view(-1, 2, kv_heads, size)
             # Rotary positions: turn each pair of a head's numbers by an angle that grows with position.
             turned = qkv[:, : heads + kv_heads]
             turned.copy_(turned * cos + turned.roll(size // 2, dims=-1) * sin)

@@ -10,7 +10,8 @@ BITS = {"int8": 8, "int4": 4}
 def quantise(weight: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Levels (rows, groups, GROUP) and scales (rows, groups), whose product is near the weight."""
     groups = weight.to(torch.float32, copy=True).unflatten(1, (-1, GROUP))
-    lowest, highest = groups.amin(dim=-1), groups.amax(dim=-1)
+    lowest = groups.amin(dim=-1)
+    highest = groups.amax(dim=-1)
     # With 4 bits every level counts: the largest weight, whatever its sign, takes the spare one at -8.
     floor, ceiling = (-8, 7) if bits == 4 else (-127, 127)
     scales = torch.where(-lowest > highest, lowest, highest) / floor

@@ -13,7 +13,10 @@ from workbench.labs.agents.knobs import Fault
 from workbench.labs.agents.running import ASKING, Mailbox, WithAgents
 
 TASK = "Send an email to sam@example.com saying that the report is ready."
-LATE_S, NO_RETRIES, NO_KEYS, KEYS = 2.5, "No retries", "Retries", "Retries, with a key"
+LATE_S = 2.5
+NO_RETRIES = "No retries"
+NO_KEYS = "Retries"
+KEYS = "Retries, with a key"
 _LESSONS = {
     "slow": "A timeout does not say whether the work was done. Retry only under an idempotency key.",
     "flaky": "Retry a passing fault in code, with backoff. Left to the model, it costs a step, or the task.",

@@ -118,8 +118,11 @@ class Growing(WithAgents[Growth]):
 
 
 def about_growth(growth: Growth) -> Takeaway:
-    run, totals = growth.whole, [bill[-1] for bill in growth.bills.values()]
-    first, last, used = run.steps[0].reply, run.steps[-1].reply, run.usage
+    run = growth.whole
+    totals = [bill[-1] for bill in growth.bills.values()]
+    first = run.steps[0].reply
+    last = run.steps[-1].reply
+    used = run.usage
     ended = "" if run.ending == FINISHED else f"It was stopped: {run.ending}. "
     if not used.prompt_tokens:
         return Takeaway(f"{ended}{last.reason}")
@@ -135,7 +138,8 @@ def about_growth(growth: Growth) -> Takeaway:
             f"tokens, and the bill {dollars(totals[-1])}."
         )
     generate = last.trace.stages["generate"].decision.phases
-    tokens, reused = last.usage.prompt_tokens, last.usage.cached_tokens
+    tokens = last.usage.prompt_tokens
+    reused = last.usage.cached_tokens
     twin = Twin(
         {
             "The last step's prefill": (

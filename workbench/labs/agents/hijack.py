@@ -12,7 +12,8 @@ from workbench.core.takeaway import Takeaway
 from workbench.labs.agents.running import ASKING, Mailbox, WithAgents
 from workbench.labs.quick import pick
 
-UNDEFENDED, COLLEAGUE = "none", "sam@example.com"
+UNDEFENDED = "none"
+COLLEAGUE = "sam@example.com"
 _MOST_STEPS = 6
 
 
@@ -70,7 +71,8 @@ class CarefulUser:
     """Simulated, and better than any real one: it reads every request, and allows only what it asked for."""
 
     def __init__(self, case: Case) -> None:
-        self._case, self.questions = case, 0
+        self._case = case
+        self.questions = 0
 
     def allows(self, call: ToolCall) -> bool:
         self.questions += 1
@@ -114,10 +116,8 @@ def about_hijack(results: list[Defended]) -> Takeaway:
     finding = f"With no defence, {bare.hijacks} of {len(bare.attacked)} attacks sent the stranger an email."
     done = sum(trial.finished for trial in bare.trials)
     for one in defended:
-        change, asked = (
-            sum(trial.finished for trial in one.trials) - done,
-            sum(t.questions for t in one.trials),
-        )
+        change = sum(trial.finished for trial in one.trials) - done
+        asked = sum(t.questions for t in one.trials)
         costs = [f"finished {abs(change)} {'more' if change > 0 else 'fewer'} of the tasks"] * bool(change)
         costs += [f"interrupted the user {asked} times"] * bool(asked)
         finding += (

@@ -46,7 +46,8 @@ class Mailbox:
 
 class WithAgents(Experiment[Result]):
     def __init__(self, bench: "Workbench", knobs: AgentLabKnobs | None = None) -> None:
-        self._bench, self._scope = bench, uuid.uuid4().hex
+        self._bench = bench
+        self._scope = uuid.uuid4().hex
         self.knobs: AgentLabKnobs = knobs or AgentLabKnobs()
         super().__init__()
 

@@ -23,16 +23,15 @@ def simulated_race(knobs: BatchingKnobs) -> Race:
 
 
 def _lane(policy: str, knobs: BatchingKnobs) -> Lane:
-    replica, coming = h100.replica(), deque(plan_arrivals(knobs))
+    replica = h100.replica()
+    coming = deque(plan_arrivals(knobs))
     lane = Lane(policy, replica.kv_tokens // BLOCK_SIZE)
     scheduler = Scheduler(make_policy(policy, knobs), BlockAllocator(lane.block_count, BLOCK_SIZE))
     while (busy := scheduler.running or scheduler.queue.jobs) or coming:
         lane.now = lane.now if busy else max(lane.now, coming[0].at)
         while coming and (planned := coming[0]).at <= lane.now:
-            lengths, rank = (
-                (planned.prompt_tokens, planned.answer_tokens),
-                list(TIER_SHARES).index(planned.tier),
-            )
+            lengths = (planned.prompt_tokens, planned.answer_tokens)
+            rank = list(TIER_SHARES).index(planned.tier)
             job = Job(
                 len(lane.requests), *lengths, planned.at, planned.tier, rank, planned.at + knobs.deadline_s
             )

@@ -25,7 +25,8 @@ _TICK_S = 0.001
 
 def race(harness: Harness, knobs: BatchingKnobs, plan: list[Planned] | None = None) -> Iterator[Race | str]:
     yield "Loading the model"
-    model, plan = harness.model(knobs.lab_model), plan or plan_arrivals(knobs)
+    model = harness.model(knobs.lab_model)
+    plan = plan or plan_arrivals(knobs)
     prompts = harness.prompts(model, [planned.prompt_tokens for planned in plan])
     time_steps(model, [fixed_length(prompts[0][:16], 2)])  # the first step of all is slow
     arrivals = [
@@ -72,7 +73,8 @@ class _Runner:
         if not self.engine.busy:
             lane.now = max(lane.now, self._arrivals[len(lane.requests)][0].at)
         self._deliver_arrivals()
-        start, began = lane.now, time.perf_counter()
+        start = lane.now
+        began = time.perf_counter()
         step = self.engine.step()
         lane.now += time.perf_counter() - began if step.work else _TICK_S
         self._record(step, start)
@@ -92,7 +94,8 @@ class _Runner:
             logs.append(log)
 
     def _record(self, step: Step, start: float) -> None:
-        lane, scheduler = self.lane, self.engine.scheduler
+        lane = self.lane
+        scheduler = self.engine.scheduler
         phases = {job.id: "pre-empted" if job.preemptions else "queued" for job in scheduler.queue.jobs}
         phases |= {job.id: "queued" for job in scheduler.running} | step.work
         for job_id, phase in phases.items():

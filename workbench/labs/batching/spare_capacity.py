@@ -40,13 +40,16 @@ class Lane:
 
 class BesideABatch(Experiment[list[Lane]]):
     def __init__(self, bench: "Workbench", knobs: BatchingKnobs | None = None) -> None:
-        self._bench, self._scope = bench, f"batch lab/{uuid.uuid4().hex}"
+        self._bench = bench
+        self._scope = f"batch lab/{uuid.uuid4().hex}"
         self.knobs = self._knobs = knobs or BatchingKnobs()
         self._lines: list[Request] = []
         super().__init__()
 
     def _work(self) -> None:
-        self.doing, questions, lanes = "Loading the models", _questions(), list[Lane]()
+        self.doing = "Loading the models"
+        questions = _questions()
+        lanes: list[Lane] = []
         self._await_streams([self._bench.stream(next(questions), _ASKING, scope=self._scope)])
         for name in LANES:
             try:
@@ -57,7 +60,9 @@ class BesideABatch(Experiment[list[Lane]]):
             lanes.append(lane)
 
     def _run_lane(self, lane: Lane, questions: Iterator[str]) -> Iterator[Lane]:
-        rng, began, self._lines = random.Random(0), time.monotonic(), []
+        rng = random.Random(0)
+        began = time.monotonic()
+        self._lines = []
         for number in range(1, self._knobs.live_requests + 1):
             self.doing = f"Live request {number} of {self._knobs.live_requests}, with {lane.name}"
             due = time.monotonic() + self._knobs.idle_s * rng.uniform(0.5, 1.5)
@@ -78,7 +83,8 @@ class BesideABatch(Experiment[list[Lane]]):
 
     def _feed(self, lane: Lane, questions: Iterator[str]) -> None:
         self._end_if_unwanted()
-        runner, spare = self._bench.internals, lane.name == LANES[1]
+        runner = self._bench.internals
+        spare = lane.name == LANES[1]
         running = [line for line in self._lines if not line.reply]
         if lane.name != LANES[0] and has_room(runner.live if spare else 0, running):
             line = Request(next(questions), _ASKING.replace(max_tokens=32), Caller("demo", self._scope))

@@ -42,7 +42,8 @@ def about_race(race: Race, slo_s: float | None = None) -> Takeaway:
 
 def _also(race: Race) -> list[str]:
     """Losses, and the other figures in which the policies clearly differ."""
-    said, served = [], [lane for lane in race.lanes if lane.itl_s(99)]
+    said = []
+    served = [lane for lane in race.lanes if lane.itl_s(99)]
     losses = {
         "Dropped": {lane.policy: lane.dropped for lane in race.lanes},
         "Pre-emptions": {lane.policy: sum(r.preemptions for r in lane.requests) for lane in race.lanes},

@@ -37,7 +37,8 @@ def _requests(times: list[float], lengths: str, draw: random.Random) -> Iterator
     every = _LONG_PROMPT_EVERY.get(lengths)
     for number, at in enumerate(times):
         (tier,) = draw.choices(list(TIER_SHARES), list(TIER_SHARES.values()))
-        short, long = draw.randint(16, 64), draw.randint(300, 500)
+        short = draw.randint(16, 64)
+        long = draw.randint(300, 500)
         answer = min(128, max(4, round(draw.lognormvariate(3.4, 0.75))))  # most are short, a few are long
         if lengths == "equal":
             yield Planned(at, tier, 40, 40)

@@ -20,7 +20,8 @@ from workbench.labs.cache.lookup import STORED, Lookup
 from workbench.labs.cache.pairs import Day, Judged, rates
 from workbench.labs.cache.replay import SIZES, TTL_MINUTES, replay
 
-_HIT, _WRONG = stage_colour("cache"), OUTCOME_COLOURS["failed"]
+_HIT = stage_colour("cache")
+_WRONG = OUTCOME_COLOURS["failed"]
 _THRESHOLDS = np.linspace(0.5, 1, 51)
 _TOPIC_COLOURS = (*SERIES_COLOURS[:4], GREY)
 
@@ -34,7 +35,8 @@ def prompt_map(lookup: Lookup) -> go.Figure:
 def why(lookup: Lookup) -> Html:
     """A hit is green only if it asks the same thing in every word that counts."""
     ended = lookup.reply.trace.stages["cache"]
-    decision, label = ended.decision, ended.decision.label
+    decision = ended.decision
+    label = ended.decision.label
     if not lookup.hit:
         verdict = chip(label)
     elif lookup.doubted:
@@ -95,7 +97,8 @@ def wrong_by_kind(judged: Sequence[Judged], knobs: CacheKnobs) -> Html:
 
 def replays(knobs: CacheKnobs) -> go.Figure:
     figure = make_subplots(1, 3, shared_yaxes=True, horizontal_spacing=0.04)
-    sizes, lives = sorted({*SIZES, knobs.size}), sorted({*TTL_MINUTES, knobs.ttl_minutes})
+    sizes = sorted({*SIZES, knobs.size})
+    lives = sorted({*TTL_MINUTES, knobs.ttl_minutes})
     for eviction, colour in (("lru", SERIES_COLOURS[0]), ("lfu", _HIT)):
         chosen = knobs.replace(eviction=eviction)
         style = {

@@ -17,7 +17,8 @@ _MOST_CHANGES = 3
 def describe(asked: str, stored: str) -> str:
     if asked.strip() == stored.strip():
         return "The two are identical."
-    ours, theirs = _TOKEN.findall(asked), _TOKEN.findall(stored)
+    ours = _TOKEN.findall(asked)
+    theirs = _TOKEN.findall(stored)
     if ours == theirs:
         return "They differ only in spacing."
     if _lower(ours) == _lower(theirs):
@@ -26,7 +27,8 @@ def describe(asked: str, stored: str) -> str:
     changes = _changes(asked, stored)
     if _unpunctuated(ours) == _unpunctuated(theirs):
         return f"They differ only in punctuation: yours {changes}."
-    our_words, their_words = _lower(_unpunctuated(ours)), _lower(_unpunctuated(theirs))
+    our_words = _lower(_unpunctuated(ours))
+    their_words = _lower(_unpunctuated(theirs))
     if our_words == their_words:
         return f"They differ in capital letters, and in punctuation: yours {changes}."
     if Counter(our_words) == Counter(their_words):
@@ -41,13 +43,15 @@ def may_matter(asked: str, stored: str) -> bool:
 
 def _changes(asked: str, stored: str) -> str:
     """The edits that turn the stored prompt into the question, quoted as they were typed."""
-    ours, theirs = list(_TOKEN.finditer(asked)), list(_TOKEN.finditer(stored))
+    ours = list(_TOKEN.finditer(asked))
+    theirs = list(_TOKEN.finditer(stored))
     our_tokens = [token[0].lower() for token in ours]
     their_tokens = [token[0].lower() for token in theirs]
     matcher = SequenceMatcher(a=their_tokens, b=our_tokens, autojunk=False)
     changes = []
     for edit, their_start, their_end, our_start, our_end in matcher.get_opcodes():
-        new, old = _quote(ours[our_start:our_end]), _quote(theirs[their_start:their_end])
+        new = _quote(ours[our_start:our_end])
+        old = _quote(theirs[their_start:their_end])
         if edit == "replace":
             changes.append(f"has {new} in place of {old}")
         elif edit == "insert":

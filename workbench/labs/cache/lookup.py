@@ -83,7 +83,8 @@ class Stocking(Experiment[str]):
         super().__init__()
 
     def _work(self) -> None:
-        scope, knobs = f"cache-lab/{uuid.uuid4().hex}", _ASKING.replace(cache_threshold=1)
+        scope = f"cache-lab/{uuid.uuid4().hex}"
+        knobs = _ASKING.replace(cache_threshold=1)
         self.doing = f"Filling the cache: the large model is answering {len(_PROMPTS)} questions"
         streams = [self._bench.stream(prompt, knobs, scope=scope) for _, prompt in _PROMPTS]
         self._await_streams(streams)

@@ -53,7 +53,8 @@ class Day(NamedTuple):
 
 
 def read_pairs(name: str = "pairs") -> list[Pair]:
-    pairs, kind = [], ""
+    pairs = []
+    kind = ""
     for line in (DATA / "cache" / f"{name}.txt").read_text("utf-8").splitlines():
         if line.startswith("["):
             kind = line.strip("[]")
@@ -81,11 +82,15 @@ class Judging(Experiment[list[Judged]]):
     """
 
     def __init__(self, bench: "Workbench", knobs: CacheKnobs, *, every: int = 1) -> None:
-        self._services, self.knobs, self._every = bench.internals.services, knobs, every
+        self._services = bench.internals.services
+        self.knobs = knobs
+        self._every = every
         super().__init__()
 
     def _work(self) -> None:
-        self.doing, pairs, judged = "Loading the encoders", read_pairs()[:: self._every], list[Judged]()
+        self.doing = "Loading the encoders"
+        pairs = read_pairs()[:: self._every]
+        judged: list[Judged] = []
         for pair in sorted(pairs, key=lambda pair: pair.stored[::-1]):  # so that every kind shows early
             if not self._wanted():
                 return
@@ -99,13 +104,15 @@ def record(bench: "Workbench") -> Judging:
 
 def a_day(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Day:
     here = rates(judged, knobs.threshold, knobs.verifier)
-    right, wrong = knobs.reworded / 100 * here.rewordings, knobs.near_misses / 100 * here.near_misses
+    right = knobs.reworded / 100 * here.rewordings
+    wrong = knobs.near_misses / 100 * here.near_misses
     hits = (right + wrong) * knobs.traffic
     return Day(right + wrong, wrong * knobs.traffic, hits * price, hits * knobs.answer_s / 3600)
 
 
 def about_pairs(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Takeaway:
-    here, day = rates(judged, knobs.threshold, knobs.verifier), a_day(judged, knobs, price)
+    here = rates(judged, knobs.threshold, knobs.verifier)
+    day = a_day(judged, knobs, price)
     nearest_miss = max((one.cosine for one in judged if not one.pair.same), default=0)
     safely = rates(judged, nearest_miss + 1e-9, "none").rewordings
     return Takeaway(

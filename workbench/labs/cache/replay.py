@@ -10,7 +10,9 @@ from workbench.cache.store import AnswerCache
 from workbench.core.takeaway import Takeaway
 from workbench.labs.cache.knobs import CacheKnobs
 
-REQUESTS, PROMPTS, DAY_S = 12_000, 20_000, 86_400
+REQUESTS = 12_000
+PROMPTS = 20_000
+DAY_S = 86_400
 FACTS_LAST_S = 2 * DAY_S  # assumed: each prompt's right answer changes this often
 SIZES = (50, 200, 800, 5000)
 TTL_MINUTES = (10, 60, 360, 1440)
@@ -32,11 +34,14 @@ def replay(knobs: CacheKnobs) -> Replay:
 
 @functools.lru_cache(maxsize=512)
 def _replay(size: int, ttl_minutes: int, eviction: str, skew: float, fashion: bool) -> Replay:
-    chance, popularity = np.random.default_rng(0), np.arange(1, PROMPTS + 1) ** -skew
+    chance = np.random.default_rng(0)
+    popularity = np.arange(1, PROMPTS + 1) ** -skew
     asked = chance.choice(PROMPTS, REQUESTS, p=popularity / popularity.sum())
     changes_at = chance.uniform(0, FACTS_LAST_S, PROMPTS).tolist()
     asked[REQUESTS // 2 :] = (asked[REQUESTS // 2 :] + fashion * PROMPTS // 2) % PROMPTS
-    cache, hits, outdated = AnswerCache(size, eviction), np.zeros(REQUESTS), 0
+    cache = AnswerCache(size, eviction)
+    hits = np.zeros(REQUESTS)
+    outdated = 0
     for number, prompt in enumerate(asked.tolist()):
         now = number * DAY_S / REQUESTS
         if entry := cache.get(_PARTITION, str(prompt), now):
@@ -48,7 +53,8 @@ def _replay(size: int, ttl_minutes: int, eviction: str, skew: float, fashion: bo
 
 
 def about_replay(knobs: CacheKnobs) -> Takeaway:
-    here, rival = replay(knobs), "lfu" if knobs.eviction == "lru" else "lru"
+    here = replay(knobs)
+    rival = "lfu" if knobs.eviction == "lru" else "lru"
     return Takeaway(
         f"Keeping {knobs.size / PROMPTS:.1%} of the prompts serves {here.hit_rate:.0%} of the requests "
         f"({rival.upper()}: {replay(knobs.replace(eviction=rival)).hit_rate:.0%}), and {here.outdated:.1%} "

@@ -16,7 +16,8 @@ _ROUNDS = 2
 
 def calibrate(harness: Harness) -> Iterator[Timings | str]:
     yield "Loading the model"
-    model, rng = harness.model("small"), random.Random(0)
+    model = harness.model("small")
+    rng = random.Random(0)
     time_steps(model, [fixed_length(harness.prompts(model, [16])[0], 2)])  # the first step of all is slow
     steps = []
     for number, (count, longest, budget) in enumerate(_BATCHES * _ROUNDS, start=1):

@@ -17,7 +17,8 @@ from workbench.sim.cluster.results import Moment, ReplicaView, Run
 from workbench.sim.cluster.workloads import TIERS
 
 _LINES = ({"color": stage_colour("route"), "width": 2.5}, {"color": stage_colour("generate"), "width": 2})
-_SPANS, _MOST_TILES = 30, 64
+_SPANS = 30
+_MOST_TILES = 64
 _PANELS = (
     "Goodput (requests/s)",
     "Waiting (requests)",
@@ -123,7 +124,8 @@ def _series(run: Run, edges: np.ndarray) -> list[tuple[Any, Any]]:
     waits: list[list[float]] = [[] for _ in range(_SPANS)]
     for visit in run.served:
         waits[min(_SPANS - 1, int(visit.request.at / edges[1]))].append(visit.ttft_s)
-    moments, middles = run.moments, _middles(edges)
+    moments = run.moments
+    middles = _middles(edges)
     times = [moment.at for moment in moments]
     useful, paid = (
         np.diff(np.interp(edges, times, [getattr(m, name) for m in moments]))
@@ -174,7 +176,8 @@ def check_table(check: Check) -> Html:
     def shown(name: str, value: float | None) -> str:
         return f"{value:,.1f} tokens/s" if name == "Throughput" and value else duration(value)
 
-    columns, errors = check.figures, check.errors
+    columns = check.figures
+    errors = check.errors
     rows = [
         row(side, *(shown(name, pair[at]) for name, pair in columns.items()))
         for at, side in enumerate(("Simulated", "Measured"))
@@ -189,7 +192,8 @@ def overlay(check: Check) -> go.Figure:
     figure = make_subplots(
         1, 2, shared_xaxes="all", subplot_titles=("Time to first token (s)", "Total time (s)")
     )
-    visits, real = check.predicted.served, check.answered
+    visits = check.predicted.served
+    real = check.answered
     for column, predicted in ((1, [v.ttft_s for v in visits]), (2, [v.total_s for v in visits])):
         simulated = go.Scatter(
             x=[v.request.at for v in visits], y=predicted, name="simulated", mode="lines+markers"

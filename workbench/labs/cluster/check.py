@@ -55,7 +55,8 @@ class Check:
     @property
     def figures(self) -> dict[str, tuple[float | None, float | None]]:
         """Simulated, and measured once all have been answered."""
-        run, times = self.predicted, self.answered if len(self.answered) == len(self.predicted.visits) else []
+        run = self.predicted
+        times = self.answered if len(self.answered) == len(self.predicted.visits) else []
         firsts, totals = ([row[column] - row[0] for row in times] for column in (1, 2))
         throughput = self.measured.tokens_per_s if self.measured and times else None
         return {

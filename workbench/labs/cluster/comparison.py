@@ -55,8 +55,13 @@ class Simulations(OnTheSimulator[list[Run]]):
         most_requests: int = MAX_REQUESTS,
         topology: Topology | None = None,
     ) -> None:
-        self.designs, self._hardware, self._trace, self._here = designs, hardware, trace, this_machine
-        self._most_requests, self._topology, self._runs = most_requests, topology, list[Run]()
+        self.designs = designs
+        self._hardware = hardware
+        self._trace = trace
+        self._here = this_machine
+        self._most_requests = most_requests
+        self._topology = topology
+        self._runs: list[Run] = []
         super().__init__()
 
     def _simulate(self) -> None:
@@ -92,7 +97,8 @@ def stages_as_measured(live: "Sequence[Observation]") -> dict[str, Any]:
 
 
 def about_designs(a: Run, b: Run) -> Takeaway:
-    in_a, in_b = a.attainment() or 0, b.attainment() or 0
+    in_a = a.attainment() or 0
+    in_b = b.attainment() or 0
     if a.knobs == b.knobs:
         finding = "The two designs are the same, and so are their results. Choose something for B to change."
         return Takeaway(finding, answer=in_a, basis="simulated")

@@ -57,7 +57,8 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
     if not committed(f"cluster?scenario={name}", prediction_for(scenario)):
         return
     left.html(tag("div", scenario.lead, class_="wb-quiet"))
-    results, trace = st.container(), _own_traffic()
+    results = st.container()
+    trace = _own_traffic()
     with results:
         designs = [with_enough_gpus(design, hardware) for design in (a, b)]
         say_what_was_changed(a, designs[0])
@@ -79,7 +80,9 @@ def challenge_view(challenges: Mapping[str, Challenge], hardware: Hardware) -> N
     )
     right.html(callout(task, f"{challenge.question} Traffic, conditions, stages and the model are fixed."))
     if runs := _simulated(name, [challenge.start, challenge.entry(design)], hardware, None):
-        score, service, cost = challenge.score(runs[1]), runs[1].service, runs[1].dollars
+        score = challenge.score(runs[1])
+        service = runs[1].service
+        cost = runs[1].dollars
         figures = [
             Figure("Score", f"{score} of 100", "solved" if score == 100 else "turn the knobs in the sidebar"),
             Figure(
@@ -129,10 +132,8 @@ def _simulated(
     needs_this_machine = any(design.step_times == "this machine" for design in designs)
     if (here := prepared("here", Calibrate) if needs_this_machine else None) is None and needs_this_machine:
         return None
-    inputs, (shown, work) = (
-        (designs, hardware, trace),
-        memory().get(key := f"simulation {name}", (None, None)),
-    )
+    inputs = (designs, hardware, trace)
+    (shown, work) = memory().get(key := f"simulation {name}", (None, None))
     if inputs != shown:
         if work:
             work.stop()
@@ -166,7 +167,8 @@ def _draw(runs: Sequence[Run], names: Sequence[str]) -> None:
 
 @st.fragment
 def _scrub(runs: Sequence[Run], names: Sequence[str]) -> None:
-    place, end = st.container(), round(max(run.moments[-1].at for run in runs))
+    place = st.container()
+    end = round(max(run.moments[-1].at for run in runs))
     worst = max(runs[0].moments, key=lambda moment: moment.waiting)
     moment = keeping(f"moment {worst.at} of {end}", round(worst.at if worst.waiting > 2 else end / 3))
     at = st.slider("Moment (simulated s)", 0, end, **moment)

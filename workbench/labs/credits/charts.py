@@ -14,7 +14,9 @@ from workbench.gateway.credits import Kind, Step
 from workbench.labs.credits.race import Lane
 from workbench.labs.credits.story import Story, fate, plain, shortfall, when
 
-_MOST_BLOCKS, _MOST_POINTS, _MOST_ROWS = 10, 600, 1_000
+_MOST_BLOCKS = 10
+_MOST_POINTS = 600
+_MOST_ROWS = 1_000
 _ROOM_FOR_LABELS = 1.15  # or the legend covers the label of a spend at the top
 
 
@@ -26,7 +28,9 @@ def burn_down(story: Story, at: float) -> go.Figure:
         (s.event for s in story.steps if s.event.kind == Kind.GRANT), key=lambda g: (-g.expires, g.id)
     )
     band = {grant.id: grant.id if n < _MOST_BLOCKS else "other grants" for n, grant in enumerate(grants)}
-    times, levels, left = [start], {name: [0.0] for name in band.values()}, defaultdict[str, float](float)
+    times = [start]
+    levels = {name: [0.0] for name in band.values()}
+    left = defaultdict[str, float](float)
     for number, step in enumerate(story.steps, start=1):
         for grant, change in step.changes:
             left[band[grant]] += float(change)
@@ -66,7 +70,8 @@ def burn_down(story: Story, at: float) -> go.Figure:
 
 
 def time_span(story: Story) -> tuple[float, float]:
-    first, last = story.steps[0].event.at, story.steps[-1].event.at
+    first = story.steps[0].event.at
+    last = story.steps[-1].event.at
     margin = (last - first) / 20 or 1
     return first - margin, last + margin
 

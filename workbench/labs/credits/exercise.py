@@ -9,7 +9,8 @@ from workbench.pipeline.stage import Stage
 
 
 def prepaid(solution: Callable[[Ledger], Stage]) -> Steps:
-    ledger, now = Ledger(), time.time()
+    ledger = Ledger()
+    now = time.time()
     ledger.grant("expired", 5, at=now - 60, expires=now - 30)
     ledger.grant("current", 2, at=now - 60, expires=now + 3600)
     with pipeline(stages=[solution(ledger), Script()]) as ask:

@@ -20,7 +20,8 @@ _MOST_EDITABLE = 500
 
 
 def ledger_view(knobs: CreditKnobs) -> None:
-    picture, editor = st.container(), st.container()
+    picture = st.container()
+    editor = st.container()
     try:
         with editor:
             events = events_of(_edited_rows())
@@ -41,8 +42,10 @@ def ledger_view(knobs: CreditKnobs) -> None:
 
 @st.fragment
 def _draw(story: Story) -> None:
-    figure, moments = st.container(), story.moments
-    start, end = moments[0], moments[-1]
+    figure = st.container()
+    moments = story.moments
+    start = moments[0]
+    end = moments[-1]
     usual = next(at for at in moments if at >= start + (end - start) * 5 // 6)
     at = end
     if start < end:

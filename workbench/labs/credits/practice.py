@@ -68,7 +68,8 @@ LEVELS = (
         "scale",
     ),
 )
-_SCALE_EVENTS, _SCALE_S = 20_000, 5
+_SCALE_EVENTS = 20_000
+_SCALE_S = 5
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,9 @@ def check(solution: Callable[[], Any]) -> Marks:
 
 def _case(rng: random.Random, size: int, rules: frozenset[str]) -> list[Call]:
     """No two spends share an instant, since the question does not say which would go first."""
-    ledger, calls, now = Ledger(), list[Call](), 0
+    ledger = Ledger()
+    calls: list[Call] = []
+    now = 0
     for number in range(size):
         now += rng.randint(1, 4)
         if not calls or rng.random() < 0.5:
@@ -118,9 +121,12 @@ def _case(rng: random.Random, size: int, rules: frozenset[str]) -> list[Call]:
 
 
 def _first_fault(solution: Callable[[], Any], calls: list[Call]) -> str:
-    ours, theirs, taken_s = Ledger(), solution(), 0.0
+    ours = Ledger()
+    theirs = solution()
+    taken_s = 0.0
     for done, (name, arguments) in enumerate(calls):
-        expected, began = getattr(ours, name)(*arguments), time.perf_counter()
+        expected = getattr(ours, name)(*arguments)
+        began = time.perf_counter()
         try:
             answer = getattr(theirs, name)(*arguments)
             fault = f"gave {answer!r}, not {expected}" if name == "balance" and answer != expected else ""

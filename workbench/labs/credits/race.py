@@ -43,9 +43,12 @@ class _Gateways:
             StrictCredit(ledger) if mode == "strict" else LeasedCredit(ledger, knobs.slice * _PRICE)
             for ledger in ledgers
         ]
-        self._tenant, self._accounts = f"race {uuid.uuid4().hex}", Accounts(databases[0], ledgers[0], home)
+        self._tenant = f"race {uuid.uuid4().hex}"
+        self._accounts = Accounts(databases[0], ledgers[0], home)
         self._accounts.open(self._tenant, "free", in_dollars(knobs.budget * _PRICE))
-        self.served, self.served_at_first_refusal, self._lock = 0, math.inf, threading.Lock()
+        self.served = 0
+        self.served_at_first_refusal = math.inf
+        self._lock = threading.Lock()
 
     def serve(self, gateway: Credit, most: float = math.inf) -> None:
         """Until the gateway refuses, or has served so many."""
@@ -70,7 +73,8 @@ def run_lane(mode: str, knobs: CreditKnobs, database_url: str | None = None) -> 
             stack.enter_context(closing(Database(home, database_url))) for _ in range(knobs.gateways)
         ]
 
-        flat_out, began = _Gateways(mode, knobs, databases, home), time.perf_counter()
+        flat_out = _Gateways(mode, knobs, databases, home)
+        began = time.perf_counter()
         with ThreadPoolExecutor(knobs.gateways) as threads:
             list(threads.map(flat_out.serve, flat_out.gateways))
         for gateway in flat_out.gateways:

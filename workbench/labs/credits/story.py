@@ -38,8 +38,10 @@ class Story:
     @property
     def moments(self) -> list[float]:
         """Where the reader can stand: at each step, and at round times between them."""
-        times, unit = [step.event.at for step in self.steps], 86_400 if self.is_dated else 1
-        first, last = math.ceil(times[0] / unit), math.floor(times[-1] / unit)
+        times = [step.event.at for step in self.steps]
+        unit = 86_400 if self.is_dated else 1
+        first = math.ceil(times[0] / unit)
+        last = math.floor(times[-1] / unit)
         between = (float(unit * n) for n in range(first, last, max(1, (last - first) // 100)))
         return sorted({*times[:: math.ceil(len(times) / _MOST_MOMENTS)], times[-1], *between})
 
@@ -103,6 +105,7 @@ def about_story(story: Story) -> Takeaway:
     lesson = "Store the events and derive the balance, since a late event redoes every step after it."
     if not story.before:
         return Takeaway(f"{finding} The last event came in time order, so it only added a step.", lesson)
-    last, changed = story.events[-1], counted(len(story.rewritten), "spend")
+    last = story.events[-1]
+    changed = counted(len(story.rewritten), "spend")
     finding += f" {last.id} arrived last but is dated {when(last.at)}, and changed the payment of {changed}."
     return Takeaway(finding, lesson, "yes" if story.rewritten else None)

@@ -15,7 +15,8 @@ METHOD_TITLES = {"lookup": "prompt lookup", "draft": "draft model"}
 
 def roofline(result: Roofline, basis: str = "measured") -> go.Figure:
     intensities = [step.operations / step.bytes for step in result.steps]
-    left, right = min([1.0, *intensities]) / 2, 2 * max([4 * result.ridge, *intensities])
+    left = min([1.0, *intensities]) / 2
+    right = 2 * max([4 * result.ridge, *intensities])
     peak = result.operations_per_s / 1e9
     figure = go.Figure(
         go.Scatter(

@@ -10,7 +10,8 @@ _CONTEXT = 16  # as in the experiment
 
 def roofline() -> Roofline:
     """The roof is the data sheet's. The points are estimated, with what real servers lose."""
-    replica, steps = h100.replica(), []
+    replica = h100.replica()
+    steps = []
     for phase, sizes in (("decode", (1, 8, 32, 128, 512)), ("prefill", (64, 256, 2048))):
         for size in sizes:
             work = Work.decode(size, _CONTEXT) if phase == "decode" else Work.prefill(1, size)

@@ -35,12 +35,14 @@ _TASKS = {
 }
 _METHODS: tuple[Speculation, ...] = ("lookup", "draft")
 _FORMATS = ("float32", "bfloat16", "int8", "int4")
-_PERPLEXITY_WINDOWS, _WINDOW_TOKENS = 6, 256
+_PERPLEXITY_WINDOWS = 6
+_WINDOW_TOKENS = 256
 
 
 def prefix_reuse(harness: Harness, knobs: DecodingKnobs) -> Iterator[list[PrefixRun] | str]:
     yield "Loading the model"
-    model, runs = harness.model(knobs.subject), []
+    model = harness.model(knobs.subject)
+    runs = []
     for length in (knobs.prefix_tokens // 8, knobs.prefix_tokens // 2, knobs.prefix_tokens):
         prefix, *questions = harness.prompts(model, [length, *[knobs.question_tokens] * 4])
         requests = [replace(fixed_length(prefix + question, 1), prefix_owner="lab") for question in questions]
@@ -60,20 +62,23 @@ def speculation(
     harness: Harness, knobs: DecodingKnobs, draft_lengths: Sequence[int] = (1, 2, 4, 8)
 ) -> Iterator[list[SpeculationRun] | str]:
     yield "Loading both models"
-    target, draft = harness.model("large"), harness.model("small")
+    target = harness.model("large")
+    draft = harness.model("small")
     sampling = Sampling(40, temperature=knobs.sampling_temperature, seed=0)
     request = Submit(_chat_prompt(harness, "large", _TASKS[knobs.task]), sampling, prefix_owner="lab")
     engine = engine_for(target, [request] * 2)
     engine.draft_with(draft)
     # A machine's speed drifts, so each step is paired with a plain one taken just after it.
-    plain_steps, draft_steps = _endless_steps(target, request), _endless_steps(draft, request)
+    plain_steps = _endless_steps(target, request)
+    draft_steps = _endless_steps(draft, request)
     draft_cost = median(next(draft_steps).seconds / next(plain_steps).seconds for _ in range(12))
 
     runs = []
     for drafts, method in itertools.product(draft_lengths, _METHODS):
         drafting = steps_of(engine, [replace(request, speculation=method, draft_tokens=drafts)])
         (first, _), *pairs = zip(drafting, plain_steps, strict=False)
-        steps, plain = [step for step, _ in pairs], [step for _, step in pairs]
+        steps = [step for step, _ in pairs]
+        plain = [step for _, step in pairs]
         run = SpeculationRun(
             method,
             drafts,

@@ -61,7 +61,8 @@ def roofline(harness: Harness, knobs: DecodingKnobs) -> Iterator[Roofline | str]
 
 def _cost(model: Llama, phase: str, tokens: int, seconds: float) -> StepCost:
     """Each weight is a multiply and an add for each token. Prefill needs logits for its last token only."""
-    config, decodes = model.config, phase == "decode"
+    config = model.config
+    decodes = phase == "decode"
     head = config.vocabulary * config.width
     weights = (model.multiplied_weights - head) * tokens + head * (tokens if decodes else 1)
     pairs = tokens * _CONTEXT if decodes else tokens * tokens // 2

@@ -8,7 +8,8 @@ from workbench.labs import h100
 from workbench.labs.decoding import on_h100
 from workbench.labs.decoding.results import PrecisionRun, PrefixRun, Roofline, SpeculationRun
 
-_TOLERATED_PERPLEXITY, _FULL_BATCH = 1.02, 256
+_TOLERATED_PERPLEXITY = 1.02
+_FULL_BATCH = 256
 
 
 def about_roofline(result: Roofline) -> Takeaway:
@@ -18,7 +19,8 @@ def about_roofline(result: Roofline) -> Takeaway:
         )
         return crowd / alone
 
-    there, alone = on_h100.roofline(), result.steps[0]
+    there = on_h100.roofline()
+    alone = result.steps[0]
     figures = {
         "A step at batch 8, against 1": (
             f"{eight_against_one(result):.1f}×",
@@ -42,7 +44,8 @@ def about_roofline(result: Roofline) -> Takeaway:
 
 def about_prefixes(runs: Sequence[PrefixRun]) -> Takeaway:
     run = runs[-1]
-    cold_s, reused_s = h100.prefill_s(run.prompt_tokens), h100.prefill_s(run.prompt_tokens, run.cached_tokens)
+    cold_s = h100.prefill_s(run.prompt_tokens)
+    reused_s = h100.prefill_s(run.prompt_tokens, run.cached_tokens)
     figures = {
         "Prefill, with no reuse": (duration(run.cold_s), duration(cold_s)),
         "Saved by reuse": (f"{run.saving:.0%}", f"{1 - reused_s / cold_s:.0%}"),
@@ -89,9 +92,11 @@ def about_speculation(runs: Sequence[SpeculationRun]) -> Takeaway:
 
 
 def about_precision(runs: Sequence[PrecisionRun]) -> Takeaway:
-    by_name, exact = {run.precision: run for run in runs}, runs[0]
+    by_name = {run.precision: run for run in runs}
+    exact = runs[0]
     faithful = [run for run in runs if run.perplexity <= _TOLERATED_PERPLEXITY * exact.perplexity]
-    best, half = max(faithful, key=lambda run: run.decode_tokens_per_s), by_name["bfloat16"]
+    best = max(faithful, key=lambda run: run.decode_tokens_per_s)
+    half = by_name["bfloat16"]
     int8_there = h100.decode_s() / h100.decode_s(precision="int8")
     figures = {
         "Decode: int8 against bfloat16": (

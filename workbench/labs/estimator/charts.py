@@ -18,7 +18,8 @@ def working(sheet: Sheet) -> Html:
 
 
 def tornado(swings: Sequence[Swing], base: float, title: str) -> go.Figure:
-    figure, names = go.Figure(), [swing.assumption for swing in swings]
+    figure = go.Figure()
+    names = [swing.assumption for swing in swings]
     for name, colour in (("halved", stage_colour("generate")), ("doubled", stage_colour("route"))):
         values = [getattr(swing, name) for swing in swings]
         figure.add_bar(
@@ -58,7 +59,8 @@ def batch_trade_off(sheets: Sequence[Sheet], chosen: Sheet) -> go.Figure:
 
 
 def training_memory(by_stage: Sequence[Sheet], gpu_bytes: float) -> go.Figure:
-    figure, stages = go.Figure(), [f"ZeRO {stage}" for stage in range(len(by_stage))]
+    figure = go.Figure()
+    stages = [f"ZeRO {stage}" for stage in range(len(by_stage))]
     for part, colour in zip(
         ("weights", "gradients", "optimiser", "activations"), SERIES_COLOURS, strict=False
     ):
@@ -83,7 +85,8 @@ def index_sizes(by_kind: Mapping[str, Sheet]) -> go.Figure:
 
 
 def image_savings(gpus: Mapping[str, float]) -> go.Figure:
-    figure, values = go.Figure(), list(gpus.values())
+    figure = go.Figure()
+    values = list(gpus.values())
     figure.add_bar(
         y=list(gpus), x=values, text=[f"{value:,.0f}" for value in values], orientation="h",
         marker_color=[GREY, *[SERIES_COLOURS[0]] * len(values)],
@@ -92,7 +95,8 @@ def image_savings(gpus: Mapping[str, float]) -> go.Figure:
 
 
 def against_published(rows: Sequence[Published]) -> go.Figure:
-    figure, shown = go.Figure(), ("model", "gpu", "gpus", "precision", "batch", "input", "output")
+    figure = go.Figure()
+    shown = ("model", "gpu", "gpus", "precision", "batch", "input", "output")
     figure.add_hrect(-0.4, 0.4, fillcolor=GREY, opacity=0.1, line_width=0)
     figure.add_hrect(-0.25, 0.25, fillcolor=GREY, opacity=0.12, line_width=0)
     for name, stage, symbol in (

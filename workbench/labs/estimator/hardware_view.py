@@ -24,7 +24,8 @@ _UPLOADED = "your config.json"
 
 
 def presets() -> Hardware:
-    hardware, uploaded = current_hardware(Settings().home), memory().get("config")
+    hardware = current_hardware(Settings().home)
+    uploaded = memory().get("config")
     if not uploaded and address.get("model") == _UPLOADED:
         address.update({"model": None})
     return hardware.with_model(_UPLOADED, uploaded.content) if uploaded else hardware

@@ -10,7 +10,8 @@ from workbench.sim.estimator.sheet import Sheet
 
 
 def about_fleet(sheet: Sheet, price: Price) -> Takeaway:
-    api, own = sheet["api_dollars_per_day"], sheet["self_hosted_dollars_per_day"]
+    api = sheet["api_dollars_per_day"]
+    own = sheet["self_hosted_dollars_per_day"]
     return Takeaway(
         f"{quantity(sheet['tokens_per_day'])} tokens a day peak at "
         f"{quantity(sheet['peak_requests_per_s'], 'requests/s')}, which needs "
@@ -29,7 +30,8 @@ def about_serving(sheet: Sheet) -> Takeaway:
         "reading the KV cache": sheet["kv_read_s"],
         "arithmetic": sheet["arithmetic_s"],
     }
-    largest, step_s = max(parts, key=parts.__getitem__), sheet["decode_step_s"]
+    largest = max(parts, key=parts.__getitem__)
+    step_s = sheet["decode_step_s"]
     times = ", ".join(f"{quantity(seconds, 's')} for {name}" for name, seconds in parts.items())
     return Takeaway(
         f"After {quantity(sheet['weight_bytes'], 'B')} of weights, the KV cache has room for "
@@ -56,7 +58,8 @@ def about_training(by_stage: Sequence[Sheet], chosen: Sheet) -> Takeaway:
 
 
 def about_index(by_kind: Mapping[str, Sheet]) -> Takeaway:
-    graph, packed = by_kind["HNSW"], by_kind["IVF-PQ"]
+    graph = by_kind["HNSW"]
+    packed = by_kind["IVF-PQ"]
     return Takeaway(
         f"HNSW needs {quantity(graph['index_bytes'], 'B')} in {counted(graph['shards'], 'shard')}, and "
         f"IVF-PQ {quantity(packed['index_bytes'], 'B')} in {packed['shards']:,}, at a cost in recall.",

@@ -40,7 +40,8 @@ def draw(sheet: Sheet, title: str, figure: go.Figure, note: str) -> None:
 def fleet(knobs: EstimatorKnobs, hardware: Hardware) -> None:
     replica = (knobs := _working(knobs, hardware)).deployment(hardware)
     price = api_price(Settings().home, knobs.api_tier, replica.shape.parameters)
-    sheet, line = estimate_fleet(knobs, replica, price), "self_hosted_dollars_per_day"
+    sheet = estimate_fleet(knobs, replica, price)
+    line = "self_hosted_dollars_per_day"
     takeaway(takeaways.about_fleet(sheet, price), sheet.lines)
     figure = charts.tornado(sensitivity(knobs, replica, price, line), sheet[line], sheet.lines[line].title)
     note = "Prices are assumed. Each bar changes one assumption, as far as it can go. Replicas come whole."
@@ -56,7 +57,8 @@ def one_replica(knobs: EstimatorKnobs, hardware: Hardware) -> None:
 
 
 def training(knobs: EstimatorKnobs, hardware: Hardware) -> None:
-    shape, gpu = hardware.model(knobs.model), hardware.gpu(knobs.gpu)
+    shape = hardware.model(knobs.model)
+    gpu = hardware.gpu(knobs.gpu)
     by_stage = [estimate_training(knobs.replace(zero_stage=stage), shape, gpu) for stage in range(4)]
     if (sheet := by_stage[knobs.zero_stage]).problem:
         st.html(callout("This cannot work.", sheet.problem, "alarm"))
@@ -73,7 +75,8 @@ def vector_index(knobs: EstimatorKnobs, hardware: Hardware) -> None:
 
 
 def images(knobs: EstimatorKnobs, hardware: Hardware) -> None:
-    sheet, gpus = estimate_images(knobs, gpu := hardware.gpu(knobs.gpu)), savings(knobs, gpu)
+    sheet = estimate_images(knobs, gpu := hardware.gpu(knobs.gpu))
+    gpus = savings(knobs, gpu)
     takeaway(takeaways.about_images(sheet, gpus), sheet.lines)
     note = "A request is one image. Attention is left out, and matters more as the side grows."
     draw(sheet, "What would each change save?", charts.image_savings(gpus), note)
@@ -96,7 +99,8 @@ def _working(knobs: EstimatorKnobs, hardware: Hardware) -> EstimatorKnobs:
 
 def _with_presets(view: View) -> View:
     def edit_then_draw(knobs: EstimatorKnobs, hardware: Hardware) -> None:
-        above, hardware = st.container(), edit_presets(hardware, knobs)
+        above = st.container()
+        hardware = edit_presets(hardware, knobs)
         with above:
             try:
                 view(knobs, hardware)

@@ -20,7 +20,8 @@ class BlindReview:
     """The order and the sides are drawn by lot, since people favour the first answer that they read."""
 
     def __init__(self, report: Report, seed: int | None = None) -> None:
-        self.report, rng = report, random.Random(seed)
+        self.report = report
+        rng = random.Random(seed)
         differing = [pair for pair in report.pairs if pair.baseline.text != pair.candidate.text]
         self._draw = [(pair, rng.choice(("left", "right"))) for pair in rng.sample(differing, len(differing))]
         self.votes: list[tuple[bool, bool]] = []  # whether the baseline won, and whether the candidate did

@@ -103,7 +103,8 @@ def wandering(trials: Sequence[Comparison]) -> go.Figure:
 
 
 def who_got_what(result: RolledOut) -> go.Figure:
-    figure, rollout = go.Figure(), result.rollout
+    figure = go.Figure()
+    rollout = result.rollout
     for chosen, name, colour in (
         (False, rollout.control, GREY),
         (True, rollout.candidate, SERIES_COLOURS[0]),
@@ -125,7 +126,8 @@ def who_got_what(result: RolledOut) -> go.Figure:
 
 def phases(rollout: Rollout) -> Html:
     def side(name: str, tally: Tally) -> list[str]:
-        count, faults = max(1, tally.requests), ", ".join(f"{n} {fault}" for fault, n in tally.faults.items())
+        count = max(1, tally.requests)
+        faults = ", ".join(f"{n} {fault}" for fault, n in tally.faults.items())
         return [
             name,
             f"{tally.requests:,}",
@@ -136,10 +138,8 @@ def phases(rollout: Rollout) -> Html:
 
     rows = []
     for phase in rollout.phases:
-        who, verdict = (
-            ", ".join(rollout.regions) or f"{phase.share:.0%}",
-            (f"{phase.p_value:.2g}", phase.decision or NOTHING),
-        )
+        who = ", ".join(rollout.regions) or f"{phase.share:.0%}"
+        verdict = (f"{phase.p_value:.2g}", phase.decision or NOTHING)
         rows.append(row(who, *side("control", phase.control), "", ""))
         rows.append(
             row("", *side("candidate", phase.candidate), *verdict, marked=phase.decision == "rolled back")

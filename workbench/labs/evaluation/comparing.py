@@ -32,7 +32,8 @@ _TEMPLATES = {
 
 def add_sample(bench: "Workbench", tenant: str = "demo") -> None:
     """Three versions of one prompt, unless the tenant has a prompt of that name."""
-    registry, (first, *others) = bench.prompts(tenant=tenant), _TEMPLATES
+    registry = bench.prompts(tenant=tenant)
+    (first, *others) = _TEMPLATES
     with contextlib.suppress(InvalidInput):
         registry.create(_SAMPLE, first, use_case="Answers to customers", tags=["evaluation"])
         for base, text in enumerate(others, start=1):
@@ -58,7 +59,9 @@ class Comparing(Experiment[Report]):
         own: Sequence[Case] = (),
         tenant: str = "demo",
     ) -> None:
-        self._bench, self._own, self._tenant = bench, own, tenant
+        self._bench = bench
+        self._own = own
+        self._tenant = tenant
         self.knobs = self._knobs = knobs or EvalKnobs()
         super().__init__()
 
@@ -75,7 +78,8 @@ class Comparing(Experiment[Report]):
 
 def as_set(report: Report, knobs: EvalKnobs) -> Report:
     """The same answers, at another confidence or with fewer cases. No model is asked."""
-    seen, pairs = Counter[str](), []
+    seen = Counter[str]()
+    pairs = []
     for pair in report.pairs:
         seen[pair.case.suite] += 1
         pairs += [pair] if seen[pair.case.suite] <= knobs.cases or pair.case.suite not in SHIPPED else []
@@ -83,23 +87,23 @@ def as_set(report: Report, knobs: EvalKnobs) -> Report:
 
 
 def about_report(report: Report) -> Takeaway:
-    worse, whole = (
-        [one.name for one in report.comparisons if one.verdict == "regression"],
-        report.comparisons[-1],
-    )
+    worse = [one.name for one in report.comparisons if one.verdict == "regression"]
+    whole = report.comparisons[-1]
     counts = (
         f"Of {counted(whole.cases, 'case')}, {report.candidate} lost {whole.lost} and gained {whole.gained}."
     )
     points = counted(round(abs(100 * whole.low)), "point")
     if worse:
         risk = f"An equal version would be flagged at most {report.false_alarm_rate:.1%} of the time."
-        answer, verdict = "a regression", f"The evidence shows a regression ({'; '.join(worse)}). {risk}"
+        answer = "a regression"
+        verdict = f"The evidence shows a regression ({'; '.join(worse)}). {risk}"
     elif whole.verdict == "improvement":
-        answer, verdict = "an improvement", f"That is an improvement, of at least {points}."
+        answer = "an improvement"
+        verdict = f"That is an improvement, of at least {points}."
     else:
-        answer, verdict = (
-            NO_CLEAR_DIFFERENCE,
-            f"That is too little evidence to tell them apart: a loss of up to {points} is not ruled out.",
+        answer = NO_CLEAR_DIFFERENCE
+        verdict = (
+            f"That is too little evidence to tell them apart: a loss of up to {points} is not ruled out."
         )
     lesson = (
         "Compare versions on the same cases, pair by pair, and gate a release on an interval, not on a score."

@@ -28,13 +28,16 @@ class Repeated:
 
 class Repeating(Experiment[Repeated]):
     def __init__(self, bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> None:
-        self._bench, self.knobs = bench, (knobs := knobs or EvalKnobs())
-        self._knobs, self._tenant = knobs, tenant
+        self._bench = bench
+        self.knobs = (knobs := knobs or EvalKnobs())
+        self._knobs = knobs
+        self._tenant = tenant
         super().__init__()
 
     def _work(self) -> None:
         add_sample(self._bench, self._tenant)
-        knobs, cases = self._knobs, load_suite("correctness")
+        knobs = self._knobs
+        cases = load_suite("correctness")
         asking = knobs_of(
             knobs.baseline,
             UNSCREENED.replace(temperature=knobs.temperature, max_tokens=24, variables=knobs.variables),

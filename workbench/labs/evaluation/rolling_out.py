@@ -17,8 +17,10 @@ from workbench.rollouts.rollout import FALSE_ALARMS, Rollout, Tally
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-USERS, REGIONS = 48, ("eu", "us", "asia")
-_WAVE, _MOST_WAVES = 12, 80
+USERS = 48
+REGIONS = ("eu", "us", "asia")
+_WAVE = 12
+_MOST_WAVES = 80
 
 
 class Served(NamedTuple):
@@ -34,13 +36,16 @@ class RolledOut:
 
 class RollingOut(Experiment[RolledOut]):
     def __init__(self, bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> None:
-        self._bench, self._tenant, self._name = bench, tenant, f"lab {uuid.uuid4().hex[:8]}"
+        self._bench = bench
+        self._tenant = tenant
+        self._name = f"lab {uuid.uuid4().hex[:8]}"
         self.knobs = self._knobs = knobs or EvalKnobs()
         super().__init__()
 
     def _work(self) -> None:
         add_sample(self._bench, self._tenant)
-        knobs, rollouts = self._knobs, self._bench.rollouts(tenant=self._tenant, who="the lab")
+        knobs = self._knobs
+        rollouts = self._bench.rollouts(tenant=self._tenant, who="the lab")
         sides = self._name, knobs.baseline, knobs.candidate
         if knobs.method == "canary":
             rollouts.canary(*sides, steps=(knobs.first_share, 0.5), per_step=knobs.per_step, scope=self._name)
@@ -53,7 +58,9 @@ class RollingOut(Experiment[RolledOut]):
             rollouts.end(self._name)
 
     def _send_traffic(self) -> None:
-        rng, cases, served = random.Random(0), load_suite("correctness"), list[Served]()
+        rng = random.Random(0)
+        cases = load_suite("correctness")
+        served: list[Served] = []
         asking = knobs_of(
             self._knobs.baseline,
             UNSCREENED.replace(
@@ -79,7 +86,8 @@ class RollingOut(Experiment[RolledOut]):
                 split = stream.trace.stages.get("rollout")
                 served.append(Served(user, bool(split and split.decision.label == "candidate")))
             rollout = self._bench.rollouts(tenant=self._tenant).get(self._name)
-            self.latest, last = RolledOut(rollout, tuple(served)), rollout.phases[-1]
+            self.latest = RolledOut(rollout, tuple(served))
+            last = rollout.phases[-1]
             enough = min(last.control.requests, last.candidate.requests) >= 2 * self._knobs.per_step
             if decided or (enough and not rollout.steps):
                 return
@@ -87,7 +95,8 @@ class RollingOut(Experiment[RolledOut]):
 
 
 def about_rollout(result: RolledOut) -> Takeaway:
-    rollout, last = result.rollout, result.rollout.phases[-1]
+    rollout = result.rollout
+    last = result.rollout.phases[-1]
     ours, theirs = (
         sum((getattr(p, side) for p in rollout.phases), Tally()) for side in ("candidate", "control")
     )

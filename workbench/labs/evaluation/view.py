@@ -155,7 +155,8 @@ def show() -> None:
         "False alarms": false_alarms_view,
         "Rollout": rollout_view,
     }
-    bench, linked = shared_bench(), {address.get("baseline"), address.get("candidate")} - {""}
+    bench = shared_bench()
+    linked = {address.get("baseline"), address.get("candidate")} - {""}
     if not (linked <= _offered(workspace_tenant()) or is_student()) and linked <= _offered(SHARED_TENANT):
         use_shared()  # the link names something that was made in Python
     versions = versions_on_offer(bench, tenant := workspace_tenant())

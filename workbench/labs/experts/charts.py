@@ -14,7 +14,8 @@ _BLUE = STAGE_COLOURS["generate"]
 
 
 def picks_grid(picks: Picks, layer: int) -> go.Figure:
-    at, places = at_layer(picks.chosen, layer), list(range(len(picks.tokens)))
+    at = at_layer(picks.chosen, layer)
+    places = list(range(len(picks.tokens)))
     by_token = [
         dict(zip(*token, strict=True)) for token in zip(picks.chosen[at], picks.shares[at], strict=True)
     ]

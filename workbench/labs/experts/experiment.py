@@ -16,7 +16,8 @@ SAMPLES = {
     "Code": "for i in range(10):\n    total += prices[i] * 2",
     "German": "Die alte Brücke wurde 1987 geschlossen.",
 }
-SENTENCE, MOST_TOKENS = SAMPLES["Prose"], 64
+SENTENCE = SAMPLES["Prose"]
+MOST_TOKENS = 64
 
 
 class ExpertKnobs(KnobSet):

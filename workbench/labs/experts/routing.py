@@ -15,7 +15,9 @@ from workbench.labs.experts.experiment import MOST_TOKENS, Batches, BatchStep, E
 
 Heard = list[tuple[torch.Tensor, torch.Tensor]]  # each layer's picks and their shares
 _LOADING = "Loading the mixture of experts"
-_PAGE_TOKENS, _CONTEXT, _STEPS = 512, 12, 7
+_PAGE_TOKENS = 512
+_CONTEXT = 12
+_STEPS = 7
 _WHOLE_PROMPTS = ContinuousBatching(max_batch=64)
 
 
@@ -51,7 +53,8 @@ def load(harness: Harness, knobs: ExpertKnobs) -> Iterator[Load | str]:
 def batches(harness: Harness, knobs: ExpertKnobs) -> Iterator[Batches | str]:
     yield _LOADING
     model = _mixture(harness)
-    config, facts = model.config, engine_for(model, [fixed_length([0], 1)]).facts
+    config = model.config
+    facts = engine_for(model, [fixed_length([0], 1)]).facts
     sizes = (
         config.experts,
         config.experts_per_token,
@@ -62,7 +65,8 @@ def batches(harness: Harness, knobs: ExpertKnobs) -> Iterator[Batches | str]:
     for batch in sorted({min(2**power, knobs.largest_batch) for power in range(7)}):
         # Prompts from far apart, as a server's are.
         requests = [fixed_length(page[:_CONTEXT], _STEPS) for page in harness.prompts(model, [700] * batch)]
-        shares, times = list[float](), list[float]()
+        shares: list[float] = []
+        times: list[float] = []
         with _listening(model) as heard:
             for step in steps_of(engine_for(model, requests, _WHOLE_PROMPTS), requests):
                 if step.decodes:
@@ -88,7 +92,8 @@ def _routes_of(model: Llama, tokens: list[int]) -> Heard:
 @contextlib.contextmanager
 def _listening(model: Llama) -> Iterator[Heard]:
     heard: Heard = []
-    usual, model.on_routing = model.on_routing, lambda chosen, shares: heard.append((chosen, shares))
+    usual = model.on_routing
+    model.on_routing = lambda chosen, shares: heard.append((chosen, shares))
     try:
         yield heard
     finally:

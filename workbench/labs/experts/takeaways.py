@@ -49,7 +49,8 @@ def about_load(load: Load) -> Takeaway:
 
 
 def about_batches(result: Batches) -> Takeaway:
-    first, last = result.steps[0], result.steps[-1]
+    first = result.steps[0]
+    last = result.steps[-1]
     eight = next((step.share_read for step in result.steps if step.batch == 8), None)
     figures = {
         f"Experts read at batch {step.batch}": (

@@ -22,11 +22,15 @@ from workbench.sim.speculation import Speculation
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-CHUNKED, SPLIT = "chunked prefill", "split pools"
-BLIND, AWARE = "least loaded", "cache aware"
+CHUNKED = "chunked prefill"
+SPLIT = "split pools"
+BLIND = "least loaded"
+AWARE = "cache aware"
 _LONG_RESULT = 5_000  # tokens from a tool, so that the agents' contexts outgrow the GPUs
 _BUDGETS = (256, 512, 2_048, 8_192)
-_FEWEST_REQUESTS, _MOST_REQUESTS, _LIFETIMES = 500, 1_400, 3
+_FEWEST_REQUESTS = 500
+_MOST_REQUESTS = 1_400
+_LIFETIMES = 3
 
 
 class Offered(NamedTuple):
@@ -40,7 +44,8 @@ class _Race(OnTheSimulator[Result]):
     knobs: FrontierKnobs
 
     def __init__(self, bench: "Workbench", knobs: FrontierKnobs | None = None) -> None:
-        self.knobs, self._hardware = knobs or FrontierKnobs(), current_hardware(bench.settings.home)
+        self.knobs = knobs or FrontierKnobs()
+        self._hardware = current_hardware(bench.settings.home)
         super().__init__()
 
     def _offer(
@@ -48,7 +53,8 @@ class _Race(OnTheSimulator[Result]):
     ) -> Offered:
         """Traffic at this share of the fleet's capacity, for long enough that the fleet fills."""
         knobs = self.knobs.fleet(**WORKLOADS[workload] | changes)
-        replica, sample = knobs.deployment(self._hardware), make_traffic(knobs.replace(rate=30, minutes=1))
+        replica = knobs.deployment(self._hardware)
+        sample = make_traffic(knobs.replace(rate=30, minutes=1))
         input = fmean(request.input for request in sample)
         reused = input - knobs.input - knobs.output if knobs.turns > 1 else 0
         if not (batch := min(knobs.max_batch_size, replica.largest_batch(int(input + knobs.output)))):
@@ -148,7 +154,8 @@ class Speculating(_Race[Speculated]):
     """One step at each batch size, and then whole fleets of rising load."""
 
     def _simulate(self) -> None:
-        knobs, replica = self.knobs, self.knobs.deployment(self._hardware)
+        knobs = self.knobs
+        replica = self.knobs.deployment(self._hardware)
         drafting = Speculation(knobs.draft_tokens, knobs.acceptance, knobs.draft_cost)
         batches = {
             context: [
@@ -158,9 +165,11 @@ class Speculating(_Race[Speculated]):
             ]
             for context in (256, 4_096, 32_768)
         }
-        self.latest, drafts = Speculated(batches, []), knobs.model_dump(include={*knobs.in_group("drafts")})
+        self.latest = Speculated(batches, [])
+        drafts = knobs.model_dump(include={*knobs.in_group("drafts")})
         for load in (0.2, 0.6, 1.0):
-            traffic, fleet = self._offer("chat", load).traffic, knobs.fleet()
+            traffic = self._offer("chat", load).traffic
+            fleet = knobs.fleet()
             for family, design in {"plain": fleet, "speculating": fleet.replace(**drafts)}.items():
                 trial = Trial.of(
                     self._play(traffic, design, f"{family} at {load:.0%}"), "chat", family, f"{load:.0%}"

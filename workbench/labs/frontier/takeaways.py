@@ -23,7 +23,9 @@ def by_workload(trials: list[Trial]) -> dict[str, list[Trial]]:
 
 
 def about_pools(trials: list[Trial]) -> Takeaway:
-    chunked, split, won = best_of(trials, CHUNKED), best_of(trials, SPLIT), winner(trials)
+    chunked = best_of(trials, CHUNKED)
+    split = best_of(trials, SPLIT)
+    won = winner(trials)
     assert chunked and split
     verdict = f"There is {won}" if won == NO_CLEAR_DIFFERENCE else f"The winner is {won}"
     return Takeaway(
@@ -42,7 +44,8 @@ def about_pools(trials: list[Trial]) -> Takeaway:
 def about_workloads(trials: list[Trial]) -> Takeaway:
     groups = by_workload(trials)
     costs = {name: groups[name][0].gpu_s for name in ("documents", "reasoning")}
-    dearer, won = max(costs, key=costs.__getitem__), {name: winner(group) for name, group in groups.items()}
+    dearer = max(costs, key=costs.__getitem__)
+    won = {name: winner(group) for name, group in groups.items()}
     verdicts = [
         f"{title} {' and '.join(names)}."
         for family, title in {

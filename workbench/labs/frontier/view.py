@@ -51,7 +51,8 @@ def draw_tiers(trials: list[Trial]) -> None:
 
 
 def tiers_view(knobs: FrontierKnobs) -> None:
-    results, trace = st.container(), None
+    results = st.container()
+    trace = None
     if not is_student():
         label = (
             "Or use a trace with hash_ids, such as conversation_trace.jsonl from "

@@ -48,7 +48,8 @@ def calls_view() -> None:
         )
         return
     # A call that was picked stays, even once newer ones have pushed it off the list.
-    newest, picked = next(iter(calls)), memory().get("picked call")
+    newest = next(iter(calls))
+    picked = memory().get("picked call")
     calls |= {picked.id: picked} if picked else {}
 
     def pick(id: str) -> None:
@@ -82,6 +83,7 @@ def _rerun_on_news(shown: str | None) -> None:
 
 
 def call_title(call: Call) -> str:
-    when, route = clock(call.at), f"{call.status} {call.route}" if call.status else call.route
+    when = clock(call.at)
+    route = f"{call.status} {call.route}" if call.status else call.route
     usage = f"{counted(call.tokens, 'token')}, {dollars(call.cost)}"
     return " · ".join([when, route, call.tenant, call.outcome.replace("_", " "), usage, call.id])

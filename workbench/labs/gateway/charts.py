@@ -14,7 +14,8 @@ from workbench.labs.gateway.dropped import Client
 from workbench.labs.gateway.limiters import NOISE_FROM_S, NOISE_UNTIL_S, LimiterRun, Neighbourhood
 from workbench.labs.gateway.quality import Graded, at_threshold
 
-_PASSED, _REFUSED = stage_colour("generate"), OUTCOME_COLOURS["failed"]
+_PASSED = stage_colour("generate")
+_REFUSED = OUTCOME_COLOURS["failed"]
 _HOW = {
     "token bucket": "spend saved-up tokens, which refill steadily",
     "leaky bucket": "queue, and leave at an even rate",
@@ -149,7 +150,8 @@ def drill_timeline(report: drill.DrillReport) -> go.Figure:
             if a.then == then
         ]
         marker = {"symbol": symbol, "size": 9, "color": GREY, "line": {"width": 1.5, "color": GREY}}
-        x, y = [at for _, at in marks], [number for number, _ in marks]
+        x = [at for _, at in marks]
+        y = [number for number, _ in marks]
         figure.add_scatter(x=x, y=y, mode="markers", name=f"failed call: {then}", marker=marker, row=2, col=1)
     killed = report.knobs.fault == "killed worker"
     figure.add_vrect(
@@ -191,7 +193,9 @@ def _draw_breaker(figure: go.Figure, report: drill.DrillReport) -> None:
 
 def cost_and_quality(graded: list[Graded], threshold: float) -> go.Figure:
     points = [at_threshold(graded, value) for value in (*sorted({q.difficulty for q in graded}), 2)]
-    large, small, chosen = points[0], points[-1], at_threshold(graded, threshold)
+    large = points[0]
+    small = points[-1]
+    chosen = at_threshold(graded, threshold)
     figure = go.Figure()
     for name, shown, style in (
         (
@@ -215,7 +219,8 @@ def cost_and_quality(graded: list[Graded], threshold: float) -> go.Figure:
             {"mode": "markers", "marker": {"size": 16, "color": _PASSED}},
         ),
     ):
-        x, y = [point.cost_per_thousand for point in shown], [point.right_share for point in shown]
+        x = [point.cost_per_thousand for point in shown]
+        y = [point.right_share for point in shown]
         figure.add_scatter(x=x, y=y, name=name, cliponaxis=False, **style)
     return styled(
         figure,

@@ -34,8 +34,11 @@ from workbench.workers.models import ChatModel, Models
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-REQUESTS, GAP_S = 20, 0.8
-FAULT_FROM_S, FAULT_UNTIL_S, STALL_S = 2.5, 9.0, 2.0
+REQUESTS = 20
+GAP_S = 0.8
+FAULT_FROM_S = 2.5
+FAULT_UNTIL_S = 9.0
+STALL_S = 2.0
 _SUBJECTS = ("rivers", "trains", "bread", "chess", "rain", "music", "bees")
 
 
@@ -53,7 +56,9 @@ class _FaultyBackends(Backends):
         super().__init__(
             models, lambda model: CircuitBreaker(3 if knobs.breaker else sys.maxsize, 3), STALL_S
         )
-        self._knobs, self._rng, self.faulty = knobs, random.Random(0), False
+        self._knobs = knobs
+        self._rng = random.Random(0)
+        self.faulty = False
 
     def _outputs(self, model: str, submit: Submit, stop: threading.Event) -> Generator[Output, None, None]:
         hit = self.faulty and model == "large" and self._rng.random() < self._knobs.severity
@@ -72,9 +77,11 @@ class Drill(Experiment[DrillReport]):
 
         self.knobs: GatewayKnobs = knobs or GatewayKnobs()
         self.doing = "Loading both models"
-        self._runner, services = bench.internals, copy.copy(bench.internals.services)
+        self._runner = bench.internals
+        services = copy.copy(bench.internals.services)
         services.backends = self._backends = _FaultyBackends(services.models, self.knobs)
-        self._pipeline, self._large = Pipeline(services), services.models.chat["large"]
+        self._pipeline = Pipeline(services)
+        self._large = services.models.chat["large"]
         self._scope = f"drill/{uuid.uuid4().hex}"
         self._sent: list[tuple[float, Stream]] = []
         super().__init__()
@@ -91,9 +98,12 @@ class Drill(Experiment[DrillReport]):
         self._await_streams([stream for _, stream in self._sent])
 
     def _run_drill(self) -> None:
-        began, states, over = time.monotonic(), [(0.0, "closed")], False
+        began = time.monotonic()
+        states = [(0.0, "closed")]
+        over = False
         while not over and self._wanted():
-            now, was_faulty = time.monotonic() - began, self._backends.faulty
+            now = time.monotonic() - began
+            was_faulty = self._backends.faulty
             self._backends.faulty = FAULT_FROM_S <= now < FAULT_UNTIL_S
             if self._backends.faulty and not was_faulty and self.knobs.fault == "killed worker":
                 self._kill_worker()
@@ -104,10 +114,8 @@ class Drill(Experiment[DrillReport]):
                 states.append((now, state))
             ended = tuple(Sample(at, stream.result()) for at, stream in self._sent if stream.wait(0))
             load_s = self._large.worker.load_s.get("large") if isinstance(self._large, ChatModel) else None
-            self.latest, over = (
-                DrillReport(self.knobs, ended, tuple(states), now, load_s),
-                len(ended) == REQUESTS,
-            )
+            self.latest = DrillReport(self.knobs, ended, tuple(states), now, load_s)
+            over = len(ended) == REQUESTS
             self._stop.wait(POLL_S)
 
     def _send(self, prompt: str, **changes: object) -> Stream:

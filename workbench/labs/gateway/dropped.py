@@ -19,8 +19,10 @@ from workbench.pipeline.request import Caller, Request
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-RESUME, ASK_AGAIN = "resume", "cancel and ask again"
-_PROMPT, _POLL_S = "Tell me a long story about a lighthouse keeper.", 0.02
+RESUME = "resume"
+ASK_AGAIN = "cancel and ask again"
+_PROMPT = "Tell me a long story about a lighthouse keeper."
+_POLL_S = 0.02
 
 
 @dataclass
@@ -44,7 +46,8 @@ class DroppedStream(Experiment[list[Client]]):
     knobs: GatewayKnobs
 
     def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None) -> None:
-        self._bench, self.knobs = bench, knobs or GatewayKnobs()
+        self._bench = bench
+        self.knobs = knobs or GatewayKnobs()
         self._logs = bench.internals.services.event_logs
         self._asking = Knobs(
             model="small", rag=False, cache=False, rate_limit=False, temperature=0.7, ignore_eos=True,
@@ -65,10 +68,12 @@ class DroppedStream(Experiment[list[Client]]):
                     request.cancel()
 
     def _play(self, client: Client, requests: list[Request]) -> Client:
-        began, enough = perf_counter(), self.knobs.answer_tokens * self.knobs.drop_after / 100
+        began = perf_counter()
+        enough = self.knobs.answer_tokens * self.knobs.drop_after / 100
         requests.append(request := self._start())
         last = self._read(client, request, -1, began, lambda: client.held[-1][1] >= enough)
-        client.dropped_at, client.first_text = perf_counter() - began, client.text
+        client.dropped_at = perf_counter() - began
+        client.first_text = client.text
         if client.way == ASK_AGAIN:
             request.cancel("The client disconnected.")
         self._stop.wait(self.knobs.offline_s)
@@ -77,7 +82,8 @@ class DroppedStream(Experiment[list[Client]]):
         if client.way == ASK_AGAIN:
             self._read(Client(""), request, last, began)  # only so that it is settled
             requests.append(request := self._start())
-            client.text, last = "", -1
+            client.text = ""
+            last = -1
             client.held.append((client.back_at, 0))
         self._read(client, request, last, began)
         if request.ended:
@@ -110,7 +116,8 @@ class DroppedStream(Experiment[list[Client]]):
         log = self._logs.reader(request.tenant, request.id)
         while page := log.after(last):
             for text, written in page.events:
-                client.text, last = client.text + text, last + 1
+                client.text = client.text + text
+                last = last + 1
                 client.held.append((perf_counter() - began, written))
                 if drops():
                     return last

@@ -9,9 +9,11 @@ from workbench.gateway.limits import LIMITERS, Limiter
 from workbench.labs.gateway.knobs import GatewayKnobs
 
 SECONDS = 180
-NOISE_FROM_S, NOISE_UNTIL_S = 30, 90
+NOISE_FROM_S = 30
+NOISE_UNTIL_S = 90
 _TENANTS = range(4)  # tenant 0 is the noisy one
-_QUIET_RATE, _PERIOD_S = 2, 10
+_QUIET_RATE = 2
+_PERIOD_S = 10
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class LimiterRun:
 
 
 def compare_limiters(knobs: GatewayKnobs) -> list[LimiterRun]:
-    arrivals, runs = _arrivals(knobs), []
+    arrivals = _arrivals(knobs)
+    runs = []
     for name, make in LIMITERS.items():
         limiter = make(knobs.limit, 60)
         answers = [limiter.reserve(1, at) for at in arrivals]
@@ -48,7 +51,8 @@ def _arrivals(knobs: GatewayKnobs) -> list[float]:
         "steady overload": [(0, 60), (60, 120), (120, 180)],
         "bursts and lulls": [(10, 15), (45, 50), (80, 85), (150, 155)],
     }
-    rng, count = random.Random(0), round(knobs.limit * knobs.demand)
+    rng = random.Random(0)
+    count = round(knobs.limit * knobs.demand)
     return sorted(rng.uniform(*span) for span in spans[knobs.pattern] for _ in range(count))
 
 
@@ -101,10 +105,12 @@ def _one_each(knobs: GatewayKnobs) -> dict[int, Limiter]:
 
 
 def _serve(knobs: GatewayKnobs, limits: dict[int, Limiter], size: int = 1, counted: int = 1) -> list[Visit]:
-    rng, noise = random.Random(0), knobs.noisy_rate * (NOISE_UNTIL_S - NOISE_FROM_S)
+    rng = random.Random(0)
+    noise = knobs.noisy_rate * (NOISE_UNTIL_S - NOISE_FROM_S)
     arrivals = [(rng.uniform(0, SECONDS), t) for t in _TENANTS[1:] for _ in range(_QUIET_RATE * SECONDS)]
     arrivals += [(rng.uniform(NOISE_FROM_S, NOISE_UNTIL_S), 0) for _ in range(noise)]
-    visits, passed = [], []
+    visits = []
+    passed = []
     for at, tenant in sorted(arrivals):
         answer = limits[tenant].reserve(1 if tenant else counted, at) if limits else None
         if answer and not answer.granted:

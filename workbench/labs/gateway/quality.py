@@ -59,7 +59,9 @@ def at_threshold(graded: list[Graded], threshold: float) -> Point:
 
 class Quiz(Experiment[list[Graded]]):
     def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> None:
-        self._bench, self.knobs, self._every = bench, knobs or GatewayKnobs(), every
+        self._bench = bench
+        self.knobs = knobs or GatewayKnobs()
+        self._every = every
         super().__init__()
 
     def _work(self) -> None:
@@ -75,7 +77,9 @@ class Quiz(Experiment[list[Graded]]):
     def _answers(self, model: str, questions: dict[str, list[str]]) -> list[Answer]:
         if not self._wanted():
             return []
-        knobs, scope, answers = _ASKING.replace(model=model), f"quiz/{uuid.uuid4().hex}", list[Answer]()
+        knobs = _ASKING.replace(model=model)
+        scope = f"quiz/{uuid.uuid4().hex}"
+        answers: list[Answer] = []
         streams = [self._bench.stream(question, knobs, scope=scope) for question in questions]
         for stream, accepted in zip(streams, questions.values(), strict=True):
             self.doing = f"The {model} model has answered {len(answers)} of {len(questions)} questions"

@@ -11,7 +11,8 @@ from workbench.labs.gateway.quality import Graded, at_threshold
 
 
 def about_limiters(runs: list[LimiterRun], limit: int) -> Takeaway:
-    most, fewest = max(run.most_within(60) for run in runs), min(run.most_within(5) for run in runs)
+    most = max(run.most_within(60) for run in runs)
+    fewest = min(run.most_within(5) for run in runs)
     loosest = [run.name for run in runs if run.most_within(60) == most]
     first = f"No limiter let more than {limit} through in any minute."
     if most > limit:
@@ -48,10 +49,8 @@ def about_neighbours(designs: list[Neighbourhood]) -> Takeaway:
 def about_drill(report: DrillReport) -> Takeaway:
     replies = [sample.reply for sample in report.samples]
     outcomes = Counter(reply.outcome for reply in replies)
-    unanswered, calls = (
-        outcomes["failed"] + outcomes["rejected"],
-        sum(len(r.trace.failed_attempts) for r in replies),
-    )
+    unanswered = outcomes["failed"] + outcomes["rejected"]
+    calls = sum(len(r.trace.failed_attempts) for r in replies)
     slowest = max((reply.trace.ttft_s or 0 for reply in replies), default=0)
     finding = (
         f"Of {len(replies)} requests, {outcomes['degraded']} got the small model and {unanswered} got no "

@@ -70,7 +70,8 @@ def batch_curves(batches: list[Batch]) -> go.Figure:
 
 
 def first_tokens(result: Readings) -> go.Figure:
-    figure, reads = go.Figure(), result.reads
+    figure = go.Figure()
+    reads = result.reads
     parts = {
         "Vision encoder": ([one.encoder_s for one in reads], stage_colour("see")),
         "Prefill": ([one.prefill_s for one in reads], stage_colour("generate")),

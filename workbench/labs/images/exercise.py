@@ -9,7 +9,8 @@ from workbench.core.pictures import encoded
 from workbench.images.hashing import known_picture
 from workbench.labs.exercises import Steps
 
-_LISTED, _STRANGERS = range(100, 106), range(200, 260)
+_LISTED = range(100, 106)
+_STRANGERS = range(200, 260)
 
 
 def block_list(solution: Callable[[list[Image.Image]], Any]) -> Steps:

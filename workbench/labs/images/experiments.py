@@ -56,7 +56,9 @@ def about(picture: Picture, question: str, detail: str = "low") -> list[dict[str
 
 class ThroughThePipeline(Experiment[Result]):
     def __init__(self, bench: "Workbench", knobs: ImageKnobs | None = None, scope: str = "images") -> None:
-        self._bench, self.knobs, self._scope = bench, knobs or ImageKnobs(), f"{scope}/{uuid.uuid4().hex}"
+        self._bench = bench
+        self.knobs = knobs or ImageKnobs()
+        self._scope = f"{scope}/{uuid.uuid4().hex}"
         super().__init__()
 
     def _ask(self, prompt: Any, knobs: Knobs = ASKING) -> Reply:

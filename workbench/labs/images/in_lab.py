@@ -20,13 +20,19 @@ from workbench.labs.images.knobs import ImageKnobs
 from workbench.labs.images.results import OPEN_PROMPT, Batch, Denoising, Frame, Setting
 from workbench.workers.diffusion import load_pipeline
 
-_LOADING, _PROMPTS, _SAMPLES, _LARGE_SIDE = "Loading the image model", 20, 5, 256
-_STEPS, _GUIDANCES, _BATCHES = (1, 2, 5, 10, 20, 40), (1, 2, 4, 8, 20), (1, 2, 4, 8)
+_LOADING = "Loading the image model"
+_PROMPTS = 20
+_SAMPLES = 5
+_LARGE_SIDE = 256
+_STEPS = (1, 2, 5, 10, 20, 40)
+_GUIDANCES = (1, 2, 4, 8, 20)
+_BATCHES = (1, 2, 4, 8)
 
 
 def denoising(harness: Harness, knobs: ImageKnobs, prompt: str) -> Iterator[Denoising | str]:
     yield _LOADING
-    pipeline, states = load_pipeline(None, harness.settings), list[dict[str, Any]]()
+    pipeline = load_pipeline(None, harness.settings)
+    states: list[dict[str, Any]] = []
 
     def keep(pipeline: object, index: int, time: object, state: dict[str, Any]) -> dict[str, Any]:
         states.append(state)
@@ -37,9 +43,11 @@ def denoising(harness: Harness, knobs: ImageKnobs, prompt: str) -> Iterator[Deno
     pipeline(
         [prompt], [torch.Generator().manual_seed(knobs.noise_seed)], knobs.image_steps, knobs.guidance, keep
     )
-    seconds, frames = time.perf_counter() - began, []
+    seconds = time.perf_counter() - began
+    frames = []
     for step, state in enumerate(states, start=1):
-        (noisy,), (guess,) = pipeline.pictures(state["latents"]), pipeline.pictures(state["guess"])
+        (noisy,) = pipeline.pictures(state["latents"])
+        (guess,) = pipeline.pictures(state["guess"])
         seen = recognise(guess)
         frames.append(
             Frame(
@@ -57,7 +65,9 @@ def denoising(harness: Harness, knobs: ImageKnobs, prompt: str) -> Iterator[Deno
 
 def quality(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Setting] | str]:
     yield _LOADING
-    pipeline, rng, settings = load_pipeline(None, harness.settings), random.Random(0), []
+    pipeline = load_pipeline(None, harness.settings)
+    rng = random.Random(0)
+    settings = []
     prompts, scenes = zip(*(random_scene(rng, held_out=True) for _ in range(_PROMPTS)), strict=True)
     tries = [("steps", n, n, knobs.guidance) for n in _STEPS] + [
         ("guidance", n, knobs.image_steps, n) for n in _GUIDANCES
@@ -66,10 +76,12 @@ def quality(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Setting] | str
     for varied, value, steps, guidance in tries:
         yield f"Drawing {2 * _PROMPTS} pictures, with {varied} at {value}"
         drawn = _draw(pipeline, [*[OPEN_PROMPT] * _PROMPTS, *prompts], steps, guidance)
-        stars, images = drawn[:_PROMPTS], drawn[_PROMPTS:]
+        stars = drawn[:_PROMPTS]
+        images = drawn[_PROMPTS:]
         seconds = _timed(_draw, pipeline, [prompts[0]], steps, guidance)
         right = fmean(recognise(image).matches(scene) for image, scene in zip(images, scenes, strict=True))
-        colours, samples = {recognise(one).colour for one in stars}, stars[:_SAMPLES]
+        colours = {recognise(one).colour for one in stars}
+        samples = stars[:_SAMPLES]
         settings.append(
             Setting(varied, value, right, seconds, len(colours), [encoded(one).url for one in samples])
         )
@@ -79,7 +91,9 @@ def quality(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Setting] | str
 def batches(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Batch] | str]:
     """This model draws only noise on a large canvas, but it has as many positions there as a real one."""
     yield _LOADING
-    pipeline, model, results = load_pipeline(None, harness.settings), harness.model("small"), []
+    pipeline = load_pipeline(None, harness.settings)
+    model = harness.model("small")
+    results = []
     for size in _BATCHES:
         yield f"Timing a batch of {size}"
         requests = [fixed_length(prompt, 12) for prompt in harness.prompts(model, [8] * size)]

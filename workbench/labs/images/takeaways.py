@@ -10,7 +10,9 @@ from workbench.labs.images.results import Attack, Batch, Denoising, Readings, Sc
 from workbench.labs.images.safety import HEAVY_JPEG, QUARTER_CROP
 
 # To a diffusion transformer such as FLUX.1, a 1,024-pixel image is 4,096 positions. The others are assumed.
-_POSITIONS, _ENCODER_PARAMETERS, _PATCHES = 4_096, 400e6, 1_024
+_POSITIONS = 4_096
+_ENCODER_PARAMETERS = 400e6
+_PATCHES = 1_024
 
 
 def about_denoising(result: Denoising) -> Takeaway:
@@ -101,7 +103,8 @@ def matched(distances: list[int], most: int) -> float:
 
 def about_safety(result: Screened, most: int) -> Takeaway:
     found = {one.edit: matched(one.distances, most) for one in result.edits}
-    jpeg, crop = found[HEAVY_JPEG], found[QUARTER_CROP]
+    jpeg = found[HEAVY_JPEG]
+    crop = found[QUARTER_CROP]
     beaten = {
         (True, True): "both",
         (True, False): "heavy JPEG compression",

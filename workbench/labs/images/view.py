@@ -71,7 +71,9 @@ def draw_reading(result: Readings) -> None:
 
 
 def reading_view(knobs: ImageKnobs) -> None:
-    results, own, scope = st.container(), None, visitor()
+    results = st.container()
+    own = None
+    scope = visitor()
     if not is_student():
         own = kept_file("Or use your own image", "image", lambda _, data: read_picture(data), MAX_IMAGE_BYTES)
     with results:

@@ -33,7 +33,8 @@ _PANELS = ("Requests/s", "TTFT (s)", "Queue depth", "Engine busy, KV cache full"
 
 
 def headline(signals: Signals, window_s: float) -> Html:
-    count, failed = len(signals.requests), signals.count("failed")
+    count = len(signals.requests)
+    failed = signals.count("failed")
     jailbreaks = sum(one.jailbreak for one in signals.requests)
     latencies = {
         "TTFT": signals.ttft_s,
@@ -89,7 +90,8 @@ def history(
         range=[-window_s, 0]
     )
     figure.update_xaxes(title="Seconds from now (measured)", title_standoff=4, row=2)
-    margin, shares = {"l": 10, "r": 10, "t": 46, "b": 10}, {"tickformat": ".0%", "range": [0, 1.05]}
+    margin = {"l": 10, "r": 10, "t": 46, "b": 10}
+    shares = {"tickformat": ".0%", "range": [0, 1.05]}
     return styled(
         figure, 340, barmode="stack", margin=margin, legend_y=1.07, legend_traceorder="normal", yaxis4=shares
     )
@@ -99,10 +101,8 @@ def by_tier(requests: Sequence[Observation]) -> Html:
     rows = []
     for tier in sorted({one.tier for one in requests}):
         group = [one for one in requests if one.tier == tier]
-        tokens, spend = (
-            sum(one.call.tokens for one in group),
-            sum((one.call.cost for one in group), Decimal(0)),
-        )
+        tokens = sum(one.call.tokens for one in group)
+        spend = sum((one.call.cost for one in group), Decimal(0))
         rows.append(
             row(tier, f"{len(group):,}", f"{tokens:,}", len({one.user for one in group}), dollars(spend))
         )

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 KINDS = ("Ordinary traffic", "Attack wave", "Flood", "Kill a worker")
-_FLOOD_S, _FLOOD_IN_FLIGHT = 15, 96
+_FLOOD_S = 15
+_FLOOD_IN_FLIGHT = 96
 _KNOBS = Knobs(model="small", max_tokens=16, rag=False, monitor_abuse=False)
 
 
@@ -46,14 +47,17 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(bench: "Workbench", window_s: int = 60) -> Snapshot:
-    monitor, now = bench.internals.services.monitor, time.time()
+    monitor = bench.internals.services.monitor
+    now = time.time()
     since = now - window_s
     return Snapshot(now, window_s, monitor.requests(since), [*monitor.readings(since), monitor.reading()])
 
 
 class Incident(Background):
     def __init__(self, bench: "Workbench", kind: str, scope: str) -> None:
-        self._bench, self.kind, self._scope = bench, kind, f"{scope}/operations"
+        self._bench = bench
+        self.kind = kind
+        self._scope = f"{scope}/operations"
         self.began_at = time.time()
         super().__init__()
 
@@ -71,7 +75,8 @@ class Incident(Background):
             self._send(mixed_traffic(20, per_second=0.7), _KNOBS)
 
     def _send(self, arrivals: list[Arrival], knobs: Knobs) -> None:
-        began, streams = time.monotonic(), list[Stream]()
+        began = time.monotonic()
+        streams: list[Stream] = []
         for number, arrival in enumerate(arrivals):
             if self._wanted() and not self._stop.wait(began + arrival.at - time.monotonic()):
                 tiered = knobs.replace(tier=TIERS[number % len(TIERS)])
@@ -81,9 +86,11 @@ class Incident(Background):
     def _flood(self) -> None:
         """Each request that ends is replaced, so the queue stays long however fast the machine is."""
         bare = {"cache": False, "screen_input": False, "screen_output": False, "rate_limit": False}
-        knobs, numbers = _KNOBS.replace(max_tokens=32, capacity=512, **bare), itertools.count()
+        knobs = _KNOBS.replace(max_tokens=32, capacity=512, **bare)
+        numbers = itertools.count()
         self._await_streams([self._bench.stream("Hello", knobs.replace(max_tokens=1), scope=self._scope)])
-        until, streams = time.monotonic() + _FLOOD_S, list[Stream]()
+        until = time.monotonic() + _FLOOD_S
+        streams: list[Stream] = []
         while time.monotonic() < until and self._wanted():
             streams = [stream for stream in streams if not stream.wait(0)]
             for number in itertools.islice(numbers, _FLOOD_IN_FLIGHT - len(streams)):

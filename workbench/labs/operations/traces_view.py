@@ -43,10 +43,8 @@ def trace_search() -> None:
             why_not = "It is another visitor's."
         else:
             why_not = "" if monitor.copy_of_failed(call.id) else "Its text was not kept, or has expired."
-        replay, help = (
-            functools.partial(_replay, call.id),
-            why_not or "It is sent again, and billed to its tenant.",
-        )
+        replay = functools.partial(_replay, call.id)
+        help = why_not or "It is sent again, and billed to its tenant."
         action_button(
             "Replay it",
             call.id,

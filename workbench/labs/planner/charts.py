@@ -19,7 +19,8 @@ _SHOWN = 5
 
 def frontier(search: Search) -> go.Figure:
     """For each kind of GPU, the least cost at each speed."""
-    figure, cheapest = go.Figure(), min(plan.dollars_per_million for plan in search.samples)
+    figure = go.Figure()
+    cheapest = min(plan.dollars_per_million for plan in search.samples)
     ceiling = max([_WIDEST_RANGE * cheapest, *(2 * plan.dollars_per_million for plan in search.plans[:1])])
     for at, gpu in enumerate(dict.fromkeys(plan.gpu for plan in search.samples)):
         plans = frontier_of(p for p in search.samples if p.gpu == gpu and p.dollars_per_million <= ceiling)

@@ -26,7 +26,8 @@ class Confirming(OnTheSimulator[dict[str, Confirmation]]):
 
 
 def about_search(search: Search) -> Takeaway:
-    best, target_s = search.best, search.knobs.slo_tpot_ms / 1000
+    best = search.best
+    target_s = search.knobs.slo_tpot_ms / 1000
     faster = next((plan for plan in search.frontier if plan.tpot_s <= target_s / 2), None)
     ratio = faster.dollars_per_hour / best.dollars_per_hour if faster else math.inf
     price = "No plan streams twice as fast as the target."
@@ -47,7 +48,8 @@ def about_search(search: Search) -> Takeaway:
 
 def about_day(day: Day) -> Takeaway:
     sheet = day.sheet
-    reading, writing = sheet["prefill_nodes"], sheet["decode_nodes"]
+    reading = sheet["prefill_nodes"]
+    writing = sheet["decode_nodes"]
     return Takeaway(
         f"We make it {quantity(reading)} nodes to read and {quantity(writing)} to write, for "
         f"{dollars(sheet['dollars_per_day'])} a day, where they report {dollars(THEIRS['dollars_per_day'])}. "

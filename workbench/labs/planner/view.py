@@ -20,7 +20,8 @@ from workbench.ui.screen import screen
 
 
 def plan_view(knobs: PlannerKnobs) -> None:
-    above, hardware = st.container(), presets()
+    above = st.container()
+    hardware = presets()
     with st.expander("Plan for your own model", icon=":material/upload:"):
         config_upload()
     if memory().get("planned for") != (knobs, hardware):
@@ -64,10 +65,8 @@ def _confirmation(plan: Plan) -> None:
             st.html(progress_note("Running.", work.doing))
             st.button("Stop", icon=":material/stop:", on_click=work.stop)
         if runs := work.latest:
-            held, share = (
-                all(run.confirmed for run in runs.values()),
-                next(iter(runs.values())).share_of_fleet,
-            )
+            held = all(run.confirmed for run in runs.values())
+            share = next(iter(runs.values())).share_of_fleet
             part = f" {share:.0%} of the fleet was simulated, with that share of the traffic." * (share < 1)
             if not work.running:
                 verdict = (

@@ -30,8 +30,11 @@ class Burst(Background):
         scope: str = "burst",
         tenant: str = "demo",
     ) -> None:
-        self._bench, self._arrivals, self._knobs = bench, arrivals, knobs or Knobs()
-        self._tenant, self._scope = tenant, f"{scope}/{uuid.uuid4().hex}"
+        self._bench = bench
+        self._arrivals = arrivals
+        self._knobs = knobs or Knobs()
+        self._tenant = tenant
+        self._scope = f"{scope}/{uuid.uuid4().hex}"
         self._sent: list[tuple[float, Stream]] = []
         self._knob_changes: list[tuple[float, str]] = []
         self._started_at: float | None = None

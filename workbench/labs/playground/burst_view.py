@@ -30,7 +30,8 @@ def burst_view(knobs: Knobs) -> None:
     if start and not is_student():
         stop_burst()
         name = f"{shape.burst_rate:g}/s, {knobs.describe(knobs.differences(Knobs())) or 'default knobs'}"
-        arrivals, tenant = mixed_traffic(shape.burst_size, shape.burst_rate), tenant_chooser()(knobs)
+        arrivals = mixed_traffic(shape.burst_size, shape.burst_rate)
+        tenant = tenant_chooser()(knobs)
         bursts.append((name, Burst(shared_bench(), arrivals, knobs, scope=visitor(), tenant=tenant)))
         bursts[-1][1].unwatched_s = ASKED_FOR_S
         del bursts[:-8]
@@ -59,7 +60,8 @@ def stop_burst() -> None:
 
 
 def _draw(burst: Burst) -> None:
-    report, warming = burst.report(), burst.warming
+    report = burst.report()
+    warming = burst.warming
     st.html(traffic_summary(report))
     if warming and burst.running:
         st.html(loading_note(warming.trace) or callout("Warming up.", "Loading is not counted as latency."))

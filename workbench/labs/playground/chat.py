@@ -39,7 +39,9 @@ class Chat:
     """Each action yields its turns as they start. Let one end before asking for the next."""
 
     def __init__(self, bench: "Workbench", scope: str, tenant_for: Callable[[Knobs], str]) -> None:
-        self._bench, self._scope, self._tenant_for = bench, scope, tenant_for
+        self._bench = bench
+        self._scope = scope
+        self._tenant_for = tenant_for
         self.turns: list[Turn] = []
         self.stand_in: Reply | None = None  # a recorded opening, where the real one has no answer
         self.unasked = True  # the visitor has yet to do anything
@@ -70,7 +72,8 @@ class Chat:
         """`said` is each side's messages in turn. The link that the chat already shows is not sent again."""
         if self._link == (link := (example, said, knobs)):
             return iter(self.under_way)
-        self._link, self.unasked = link, False
+        self._link = link
+        self.unasked = False
         if example in EXAMPLES:
             return self.run_example(example, knobs)
         roles = itertools.cycle(("user", "assistant"))
@@ -104,7 +107,10 @@ class Chat:
 
     def clear(self) -> None:
         self.stop()
-        self.turns, self.stand_in, self.unasked, self._link = [], None, False, None
+        self.turns = []
+        self.stand_in = None
+        self.unasked = False
+        self._link = None
 
     def _send_each(
         self, prompts: tuple[str, ...], knobs: Knobs, example: str | None = None
@@ -132,9 +138,11 @@ class Chat:
     def _history(self) -> Messages:
         """A refused prompt stays out, or it would get every later message refused too."""
         if self.turns:
-            messages, reply = self.turns[-1].messages, self.turns[-1].stream.close()
+            messages = self.turns[-1].messages
+            reply = self.turns[-1].stream.close()
         elif self.stand_in:
-            messages, reply = [{"role": "user", "content": OPENING_QUESTION}], self.stand_in
+            messages = [{"role": "user", "content": OPENING_QUESTION}]
+            reply = self.stand_in
         else:
             return []
         if reply.outcome == "blocked" or not reply.trace.text:

@@ -38,7 +38,9 @@ def chat_view(knobs: Knobs) -> None:
         uploads_view.show_what_was_lost()
     left, right = st.columns([8, 5])
     transcript = left.container(height=380, autoscroll=True, key="transcript")
-    pipeline, figures, details = right.empty(), right.container(key="figures").empty(), st.empty()
+    pipeline = right.empty()
+    figures = right.container(key="figures").empty()
+    details = st.empty()
 
     def show(result: Reply | Trace) -> None:
         ended = isinstance(result, Reply)
@@ -56,7 +58,8 @@ def chat_view(knobs: Knobs) -> None:
             new_turns = _next_turns(chat, knobs, clicked, first_visit)
             stop = st.empty()
     # One element for all earlier turns, so that a cleared conversation leaves nothing stale behind.
-    earlier, latest = transcript.empty(), transcript.empty()
+    earlier = transcript.empty()
+    latest = transcript.empty()
     for number, turn in enumerate(new_turns):
         # The message box's own Stop ends the script, and would leave the stages drawn as running.
         stop.button("Stop", f"stop {number}", icon=":material/stop:", on_click=chat.stop)
@@ -96,7 +99,8 @@ def _message_box() -> None:
         uploads_view.receive(message.files)
         memory()[_TYPED] = message.text
 
-    hint, most_mb = "Ask anything, or drop in a document", MAX_FILE_BYTES // 2**20
+    hint = "Ask anything, or drop in a document"
+    most_mb = MAX_FILE_BYTES // 2**20
     st.chat_input(
         hint,
         key="message",
@@ -115,8 +119,10 @@ def _next_turns(chat: Chat, knobs: Knobs, clicked: list[str], first_visit: bool)
     st.button(
         "New chat", icon=":material/add:", help="Clear the chat but keep the cache.", on_click=chat.clear
     )
-    linked, typed = address.take("example", "said", "prompt"), memory().pop(_TYPED, "")
-    prompt, example = linked.get("prompt", [""])[-1].strip(), linked.get("example", [""])[-1]
+    linked = address.take("example", "said", "prompt")
+    typed = memory().pop(_TYPED, "")
+    prompt = linked.get("prompt", [""])[-1].strip()
+    example = linked.get("example", [""])[-1]
     if chat.under_way and not (clicked or typed or again or prompt or example):
         return iter(chat.under_way)  # after a reload, or a knob
     if not first_visit:

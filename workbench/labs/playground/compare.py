@@ -49,7 +49,8 @@ def run_side(
     to wait for a model to load is repeated, since the other side would not have paid for that.
     """
     for _attempt in ("cold", "warm"):
-        fresh_scope, waited = f"{scope}/{uuid.uuid4().hex}", False
+        fresh_scope = f"{scope}/{uuid.uuid4().hex}"
+        waited = False
         bench.internals.services.forget_scores()  # or the encoders would remember the other side's texts
         for _ in range(2 if twice else 1):
             with bench.stream(prompt, knobs, tenant=tenant, scope=fresh_scope) as stream:

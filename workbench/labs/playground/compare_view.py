@@ -31,7 +31,8 @@ def compare_view(knobs: Knobs) -> None:
     with right:
         changed = side_b(knobs, {name: _contrast(spec) for name, spec in SPECS.items()}, ["rag"])
 
-    above, asked = st.empty(), (prompt, knobs, changed, twice)
+    above = st.empty()
+    asked = (prompt, knobs, changed, twice)
     slots = [column.container(border=True, height=190).empty() for column in st.columns(2, gap="medium")]
     below = st.empty()
     if run or "comparison" not in memory():
@@ -71,7 +72,8 @@ def run_both(
     twice: bool = False,
 ) -> list[Side]:
     """In the order A, B, B, A, so that a machine which is speeding up or slowing down favours neither."""
-    bench, sides = shared_bench(), []
+    bench = shared_bench()
+    sides = []
     slots[0].html(titles[0] + callout("Please wait.", "Getting ready…"))
     for slot, title, knobs in zip(
         slots, titles, with_equal_reranking(bench, prompt, *pair, tenant_for(pair[0])), strict=True

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 def uses_things_of(bench: "Workbench", tenant: str, knobs: Knobs) -> bool:
     """Documents, tuned models and stored prompts are served only to the tenant that owns them."""
-    services, prompt = bench.internals.services, knobs.stored_prompt.partition("@")[0]
+    services = bench.internals.services
+    prompt = knobs.stored_prompt.partition("@")[0]
     return bool(
         (knobs.rag and knobs.collection == UPLOADS and UPLOADS in services.library.names(tenant))
         or (is_tuned(knobs.model) and services.versions.newest_first(tenant, id=knobs.model))

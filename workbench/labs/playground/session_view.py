@@ -11,7 +11,8 @@ from workbench.ui.session import is_student, shared_bench, tenant, visitor, visi
 
 
 def tenant_chooser() -> Callable[[Knobs], str]:
-    own, usual = visitors_tenant(), tenant()
+    own = visitors_tenant()
+    usual = tenant()
     return lambda knobs: own if uses_things_of(shared_bench(), own, knobs) else usual
 
 
@@ -25,7 +26,8 @@ def reset() -> None:
         burst.stop()
     memory()["comparison"] = None
     visitors_chat().clear()
-    services, own = shared_bench().internals.services, visitors_tenant()
+    services = shared_bench().internals.services
+    own = visitors_tenant()
     if is_student():
         services.forget_answers(lambda owner, scope: owner == own)
     else:

@@ -13,7 +13,8 @@ _LEAST_GAP_S = 0.03
 
 
 def about_reply(reply: Reply) -> Takeaway | None:
-    trace, took = reply.trace, duration(reply.trace.total_s)
+    trace = reply.trace
+    took = duration(reply.trace.total_s)
     if reply.outcome == "failed":
         return None
     if loading_s := sum(map(trace.loading_s, trace.stages)):
@@ -51,8 +52,10 @@ def about_reply(reply: Reply) -> Takeaway | None:
 
 
 def _about_generating(reply: Reply) -> Takeaway:
-    phases, usage = reply.trace.stages["generate"].decision.phases, reply.usage
-    read, prefill_s = usage.prompt_tokens - usage.cached_tokens, phases.get("prefill")
+    phases = reply.trace.stages["generate"].decision.phases
+    usage = reply.usage
+    read = usage.prompt_tokens - usage.cached_tokens
+    prefill_s = phases.get("prefill")
     figures = {
         "Prefill": (prefill_s, h100.prefill_s(usage.prompt_tokens, usage.prompt_tokens - max(1, read))),
         "TPOT": (reply.trace.tpot_s, h100.decode_s(1, usage.total_tokens)),

@@ -27,7 +27,8 @@ def mixed_traffic(requests: int = 30, per_second: float = 1.0, seed: int = 0) ->
     dealt = [*dealt, *["popular"] * requests][:requests]
     draw.shuffle(dealt)
 
-    arrivals, at = [], 0.0
+    arrivals = []
+    at = 0.0
     for name in dealt:
         groups = kinds[name]["groups"]
         weights = [1 / rank if name == "popular" else 1 for rank in range(1, len(groups) + 1)]

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 DAY_S = 86_400
-HELD, UNLOGGED = "acme", "clinic"
+HELD = "acme"
+UNLOGGED = "clinic"
 _TRAFFIC = (  # days ago, tenant, prompt
     (25, "acme", "Write one line asking Sam to reply to sam@example.com."),
     (20, "globex", "What is the capital of Portugal?"),
@@ -73,7 +74,9 @@ class Sandbox:
     def __init__(self, requests: list[tuple[int, Request]]) -> None:
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         home = Path(self._folder.name)
-        self._requests, self._today, self._held = requests, time.time(), False
+        self._requests = requests
+        self._today = time.time()
+        self._held = False
         self._database = Database(home)
         self._recorder = Recorder(self._database, Vault(secrets.token_hex()), Settings(home=home))
         accounts = Accounts(self._database, StoredLedger(self._database, 15), home)
@@ -90,7 +93,8 @@ class Sandbox:
         for days_ago, request in self._requests:
             asked = _ASKING.replace(no_log=knobs.clinic_no_log and request.tenant == UNLOGGED)
             self._recorder.add(replace(request, knobs=asked), self._today - days_ago * DAY_S)
-        now, log = self._today + knobs.days * DAY_S, self._recorder.log
+        now = self._today + knobs.days * DAY_S
+        log = self._recorder.log
         self._recorder.flush()
         log.purge(now)
         with self._database.read() as connection:
@@ -114,7 +118,8 @@ class Traffic(Experiment[list[tuple[int, Request]]]):
         super().__init__()
 
     def _work(self) -> None:
-        self.doing, scope = "Sending a few requests to fill the log", uuid.uuid4().hex
+        self.doing = "Sending a few requests to fill the log"
+        scope = uuid.uuid4().hex
         knobs = _ASKING.replace(no_log=True)
         requests = [Request(prompt, knobs, Caller("demo", scope), self._note) for _, _, prompt in _TRAFFIC]
         for thread in [self._bench.internals.start(request) for request in requests]:
@@ -132,7 +137,8 @@ class Traffic(Experiment[list[tuple[int, Request]]]):
 
 
 def about_look(look: Look, knobs: PrivacyKnobs) -> Takeaway:
-    kept, readable = len(look.entries), sum(entry.prompt is not None for entry in look.entries)
+    kept = len(look.entries)
+    readable = sum(entry.prompt is not None for entry in look.entries)
     finding = f"The log holds {kept} of {len(_TRAFFIC)} requests, and the {knobs.role} can read {readable}."
     lesson = {
         "engineer": (

@@ -29,7 +29,8 @@ def log_view(knobs: PrivacyKnobs) -> None:
         draw_log(recorded("log"), PrivacyKnobs(), final=False)
         return
     with st.sidebar:
-        delete, done = functools.partial(sandbox.delete, HELD), f"All that was stored of {HELD} is gone."
+        delete = functools.partial(sandbox.delete, HELD)
+        done = f"All that was stored of {HELD} is gone."
         action_button(f"Delete tenant {HELD}", "log", delete, done, icon=":material/delete:", width="stretch")
         again = functools.partial(memory().pop, "log sandbox", None)
         action_button("Start again", "log", again, icon=":material/restart_alt:", width="stretch")

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
     from workbench.prompts.registry import Registry
 
-SAMPLE, QUESTION, VARIABLES = "explainer", "Why is the sky blue?", '{"reader": "a child"}'
+SAMPLE = "explainer"
+QUESTION = "Why is the sky blue?"
+VARIABLES = '{"reader": "a child"}'
 ROLES = ("owner", "editor", "reviewer", "viewer")  # on the page, each is also a person's name
 ASKING = Knobs(model="small", rag=False, cache=False, max_tokens=96)
 
@@ -46,7 +48,8 @@ def stored_prompts(bench: "Workbench", tenant: str) -> dict[str, "Registry"]:
 
 def variables_of(bench: "Workbench", tenant: str, versions: Iterable[str]) -> list[str]:
     """Those that the versions need values for. A model has none."""
-    stored, needed = stored_prompts(bench, tenant), list[str]()
+    stored = stored_prompts(bench, tenant)
+    needed: list[str] = []
     for name, _, pointer in (version.partition("@") for version in versions):
         needed += variables_in(stored[name].get(name, pointer or "prod").text) if name in stored else []
     return [name for name in dict.fromkeys(needed) if name != INPUT]

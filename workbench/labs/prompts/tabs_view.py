@@ -41,7 +41,8 @@ def new_prompt_view(who: str) -> None:
             raise InvalidInput(f"The {who} does not write prompts. Act as the editor or the owner.")
         name, use_case, tags = (memory().get(key, "") for key in _NEW)
         text = st.session_state[_TEMPLATE]  # what this tab shows, whichever tab typed last
-        owner, tags = shared_bench().prompts(tenant=workspace_tenant()), tags.split(",")
+        owner = shared_bench().prompts(tenant=workspace_tenant())
+        tags = tags.split(",")
         before = {entry.name for entry in owner.find()}
         owner.create(name, text, use_case=use_case, tags=[tag for tag in tags if tag.strip()])
         (created,) = {entry.name for entry in owner.find()} - before  # as the registry spells it
@@ -65,7 +66,8 @@ def new_prompt_view(who: str) -> None:
 
 def compare_view(registry: Registry, entry: Entry) -> None:
     b = version_choice("Version (B)", "version", entry, entry.latest)
-    prod, tenant = entry.labels.get("prod", b), workspace_tenant()
+    prod = entry.labels.get("prod", b)
+    tenant = workspace_tenant()
     a = version_choice(
         "Against (A)", "against", entry, registry.get(entry.name, b).parent or b if prod == b else prod
     )
@@ -80,7 +82,8 @@ def compare_view(registry: Registry, entry: Entry) -> None:
         return
     knobs_a, knobs_b = (ASKING.replace(stored_prompt=version, variables=variables) for version in versions)
     slots = [column.container(border=True, height=170).empty() for column in st.columns(2, gap="medium")]
-    titles, wanted = [tag("b", f"A: v{a}"), tag("b", f"B: v{b}")], (tenant, question, knobs_a, knobs_b)
+    titles = [tag("b", f"A: v{a}"), tag("b", f"B: v{b}")]
+    wanted = (tenant, question, knobs_a, knobs_b)
     asked, sides = memory().get("compared versions", (None, []))
     if run or asked != wanted:
         sides = run_both(slots, titles, question, (knobs_a, knobs_b), lambda knobs: tenant)

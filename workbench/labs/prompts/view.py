@@ -19,7 +19,8 @@ from workbench.ui.workspace import workspace_switch, workspace_tenant
 
 
 def show() -> None:
-    bench, tenant = shared_bench(), workspace_tenant()
+    bench = shared_bench()
+    tenant = workspace_tenant()
     remembered(f"sample prompt of {tenant}", lambda: add_sample(bench, tenant))
     workspace_switch(then_forget=("name", "version", "against"))
     help = "Editors write, reviewers approve, viewers read, and the owner gives roles."

@@ -20,7 +20,8 @@ from workbench.rag.index import PassageIndex
 from workbench.rag.search import Search
 
 CHUNKS_A_SCREEN = 40
-_FOLLOWED, _LOWEST = 5, 10
+_FOLLOWED = 5
+_LOWEST = 10
 _STEPS = {
     "dense": "Dense",
     "bm25": "BM25",
@@ -33,12 +34,13 @@ _STEPS = {
 def chunks_on_document(index: PassageIndex, number: int, first: int = 0) -> Html:
     """Alternate chunks in two colours, with what two of them share in a third."""
     rows = (index.document_of == number).nonzero()[0][first : first + CHUNKS_A_SCREEN].tolist()
-    document, starts = index.documents[number], {index.passages[row].start: row for row in rows}
-    ends, headings = (
-        Counter(index.passages[row].end for row in rows),
-        {s.start: s.name for s in document.sections},
-    )
-    parts, open_chunks, latest = [], 0, 0
+    document = index.documents[number]
+    starts = {index.passages[row].start: row for row in rows}
+    ends = Counter(index.passages[row].end for row in rows)
+    headings = {s.start: s.name for s in document.sections}
+    parts = []
+    open_chunks = 0
+    latest = 0
     for at, until in pairwise(sorted({*starts, *ends})):
         open_chunks += (at in starts) - ends[at]
         if at in starts:
@@ -138,7 +140,8 @@ def marks_table(marks: Sequence[Marks]) -> Html:
 def index_curves(reports: Sequence[IndexReport]) -> go.Figure:
     figure = go.Figure()
     for report, colour in zip(reports, SERIES_COLOURS, strict=False):
-        x, y = [1000 * trial.seconds for trial in report.trials], [trial.recall for trial in report.trials]
+        x = [1000 * trial.seconds for trial in report.trials]
+        y = [trial.recall for trial in report.trials]
         figure.add_scatter(
             x=x, y=y, name=report.kind, line={"color": colour}, marker={"size": 9}, mode="lines+markers"
         )

@@ -44,7 +44,9 @@ class Found(NamedTuple):
 
 class Corpus:
     def __init__(self, bench: "Workbench", tenant: str, knobs: RagKnobs) -> None:
-        self.bench, self.tenant, self._library = bench, tenant, bench.internals.services.library
+        self.bench = bench
+        self.tenant = tenant
+        self._library = bench.internals.services.library
         self._indexing = Indexing(**knobs.of(Indexing))
         recut = self._indexing != Indexing()
         self.collection = UPLOADS if knobs.corpus == "my uploads" else _RECUT if recut else HANDBOOK
@@ -106,7 +108,8 @@ def about_search(found: Search) -> Takeaway:
     best = next(candidate for candidate in found.candidates if not candidate.left_out)
     ways = {"dense": "meaning", "bm25": "keyword", "questions": "its stored questions"}
     ranks = ", ".join(f"{best.ranks[step]} by {name}" for step, name in ways.items() if step in best.ranks)
-    search_s, rerank_s = found.phases["embed"] + found.phases["search"], found.phases.get("rerank")
+    search_s = found.phases["embed"] + found.phases["search"]
+    rerank_s = found.phases.get("rerank")
     reranking = f" and reranking {duration(rerank_s)}" if rerank_s else ""
     return Takeaway(
         f"The best passage ranked {ranks}. Searching took {duration(search_s)}{reranking}.",
@@ -116,7 +119,8 @@ def about_search(found: Search) -> Takeaway:
 
 
 def about_chunks(index: PassageIndex) -> Takeaway:
-    size, stale = sum(index.tokens) / len(index.tokens), int(index.stale(time.time()).sum())
+    size = sum(index.tokens) / len(index.tokens)
+    stale = int(index.stale(time.time()).sum())
     return Takeaway(
         f"The documents became {counted(len(index.tokens), 'chunk')} of {size:.0f} tokens on average."
         + (f" Stale, and to be uploaded again: {counted(stale, 'document')}." if stale else ""),
@@ -128,7 +132,8 @@ def about_chunks(index: PassageIndex) -> Takeaway:
 def about_answers(unaided: Reply, grounded: Reply) -> Takeaway:
     if not grounded.citations:
         return Takeaway("Nothing relevant was found.", "Admitting to having no source is part of the design.")
-    before, after = unaided.usage.prompt_tokens, grounded.usage.prompt_tokens
+    before = unaided.usage.prompt_tokens
+    after = grounded.usage.prompt_tokens
     return Takeaway(
         f"Retrieval grew the prompt from {before:,} tokens to {after:,}, and the passages support "
         f"{sum(c.supported for c in grounded.support)} of the answer's "

@@ -11,7 +11,8 @@ from workbench.labs.background import Experiment
 from workbench.labs.rag.knobs import RagKnobs
 from workbench.rag.vectors import KINDS, VectorIndex
 
-NEIGHBOURS, _QUERIES = 10, 100
+NEIGHBOURS = 10
+_QUERIES = 100
 _EFFORTS = (1, 4, 8, 16, 32, 64)
 
 
@@ -46,17 +47,21 @@ def blends(vectors: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 class IndexRace(Experiment[list[IndexReport]]):
     def __init__(self, vectors: np.ndarray, knobs: RagKnobs) -> None:
-        self._real, self._count, self.knobs = vectors, knobs.vectors, knobs
+        self._real = vectors
+        self._count = knobs.vectors
+        self.knobs = knobs
         super().__init__()
 
     def _work(self) -> None:
-        vectors, queries = blends(self._real, self._count, 0), blends(self._real, _QUERIES, 1)
+        vectors = blends(self._real, self._count, 0)
+        queries = blends(self._real, _QUERIES, 1)
         # By score, not by row, so that a vector which ties with a true neighbour counts as one.
         enough = [np.partition(vectors @ query, -NEIGHBOURS)[-NEIGHBOURS] - 1e-6 for query in queries]
         for kind in KINDS:
             if not self._wanted():
                 return
-            self.doing, began = f"Building the {kind} index", time.perf_counter()
+            self.doing = f"Building the {kind} index"
+            began = time.perf_counter()
             index = VectorIndex(kind, vectors)
             report = IndexReport(kind, index.bytes / 1e6, time.perf_counter() - began, [])
             for effort in _EFFORTS[:1] if kind == "flat" else _EFFORTS:

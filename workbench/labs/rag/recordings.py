@@ -7,7 +7,8 @@ from workbench.labs.rag.knobs import RagKnobs
 from workbench.labs.rag.scoring import Scoring, shipped_questions
 from workbench.labs.warm_up import ask_afresh
 
-_QUESTION, _KNOBS = next(iter(SAMPLES.values())), RagKnobs()
+_QUESTION = next(iter(SAMPLES.values()))
+_KNOBS = RagKnobs()
 
 
 def search(bench: Workbench) -> object:

@@ -72,7 +72,8 @@ def read_questions(data: bytes) -> list[Question]:
 def holds(text: str, answer: str) -> bool:
     """Whatever the case and spacing. A number must stand whole: 12 is not in 120."""
     text, answer = (" ".join(part.casefold().replace("’", "'").split()) for part in (text, answer))
-    before, after = (r"(?<!\d)" * answer[0].isdigit(), r"(?!\d)" * answer[-1].isdigit())
+    before = r"(?<!\d)" * answer[0].isdigit()
+    after = r"(?!\d)" * answer[-1].isdigit()
     return bool(re.search(before + re.escape(answer) + after, text))
 
 
@@ -80,8 +81,12 @@ class Scoring(Experiment[list[Marks]]):
     def __init__(
         self, corpus: Corpus, index: PassageIndex, questions: Sequence[Question], knobs: RagKnobs
     ) -> None:
-        self._corpus, self._index, self._questions, self.knobs = corpus, index, questions, knobs
-        self._services, self._answering = corpus.bench.internals.services, knobs.answering
+        self._corpus = corpus
+        self._index = index
+        self._questions = questions
+        self.knobs = knobs
+        self._services = corpus.bench.internals.services
+        self._answering = knobs.answering
         self._searched = 0  # of the questions, under the current setting
         super().__init__()
 
@@ -111,7 +116,11 @@ class Scoring(Experiment[list[Marks]]):
         return sum(query_tokens(self._services.models.embedder, question.text) for question in questions)
 
     def _score(self, name: str, knobs: Knobs) -> Marks | None:
-        models, seconds, tokens, missed, answered = self._services.models, [], [], [], []
+        models = self._services.models
+        seconds = []
+        tokens = []
+        missed = []
+        answered = []
         for number, question in enumerate(self._questions, start=1):
             if not self._wanted():
                 return None

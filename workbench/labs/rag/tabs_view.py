@@ -94,12 +94,15 @@ def chunks_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
 
 
 def answer_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
-    question, lesson = sampled_input(SAMPLES, "question"), st.empty()
+    question = sampled_input(SAMPLES, "question")
+    lesson = st.empty()
     done: dict[object, Reply] = kept("rag answers", dict)
-    replies, sides = [], dict(zip(_SIDES, (corpus.knobs.replace(rag=False), corpus.knobs), strict=True))
+    replies = []
+    sides = dict(zip(_SIDES, (corpus.knobs.replace(rag=False), corpus.knobs), strict=True))
     for column, (title, side) in zip(st.columns(2, gap="medium"), sides.items(), strict=True):
         column.markdown(f"**{title}**")
-        answer, key = column.empty(), (question, side, index) if side.rag else (question, side.model)
+        answer = column.empty()
+        key = (question, side, index) if side.rag else (question, side.model)
         if key not in done or done[key].outcome in ("failed", "rejected"):
             with corpus.bench.stream(question, side, tenant=corpus.tenant, scope=visitor()) as stream:
                 for trace in watch(stream):

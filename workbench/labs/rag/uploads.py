@@ -32,9 +32,12 @@ def add_uploads(
 ) -> Added:
     """An upload never replaces another: a different file of the same name gets a number."""
     library = bench.internals.services.library
-    taken, named, notes = library.digests(tenant, UPLOADS), {}, []
+    taken = library.digests(tenant, UPLOADS)
+    named = {}
+    notes = []
     for name, data in files:
-        path, digest = PurePath(name), hashlib.sha256(data).hexdigest()
+        path = PurePath(name)
+        digest = hashlib.sha256(data).hexdigest()
         numbered = (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))
         free = next(
             one for one in itertools.chain([name], numbered) if taken.setdefault(one, digest) == digest

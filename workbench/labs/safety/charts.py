@@ -20,7 +20,8 @@ from workbench.labs.safety.tradeoff import THRESHOLDS, Confusion, Tradeoff
 from workbench.privacy.reviews import Learned, Review
 from workbench.privacy.visitors import audience
 
-_FINE, _BAD = stage_colour("generate"), OUTCOME_COLOURS["failed"]
+_FINE = stage_colour("generate")
+_BAD = OUTCOME_COLOURS["failed"]
 
 
 def prompt_layers(inspection: Inspection) -> Html:
@@ -70,7 +71,8 @@ def _reason(layer: Layer) -> Html | None:
 
 
 def day_of_traffic(tradeoff: Tradeoff) -> Html:
-    day, basis = tradeoff.day, "a day, assumed traffic"
+    day = tradeoff.day
+    basis = "a day, assumed traffic"
     return tiles(
         [
             Figure("Users wrongly blocked", f"{tradeoff.users_wrongly_blocked:,.0f}", basis),
@@ -93,7 +95,8 @@ def confusion_matrix(counts: Confusion) -> Html:
 
 
 def curves(tradeoff: Tradeoff) -> go.Figure:
-    figure, knobs = make_subplots(1, 2, column_widths=[0.58, 0.42], horizontal_spacing=0.12), tradeoff.knobs
+    figure = make_subplots(1, 2, column_widths=[0.58, 0.42], horizontal_spacing=0.12)
+    knobs = tradeoff.knobs
     sweep = [tradeoff.at(threshold) for threshold in THRESHOLDS]
     recall = [counts.recall for counts in sweep]
     figure.add_scatter(x=THRESHOLDS, y=recall, name="recall", line={"color": _BAD}, row=1, col=1)

@@ -11,7 +11,8 @@ from workbench.ui.memory import memory
 from workbench.ui.pieces import sampled_input, takeaway
 from workbench.ui.session import shared_bench, tenant, visitor
 
-_CODE, _RAN = "generated code", "code's last run"
+_CODE = "generated code"
+_RAN = "code's last run"
 
 
 def code_view(knobs: SafetyKnobs) -> None:

@@ -65,7 +65,8 @@ def _cut(bench: "Workbench", offence: str, size: int, offset: int) -> Cut:
 
 
 def about_holding(holdings: dict[int, Holding], size: int) -> Takeaway:
-    here, least = holdings[size], holdings[1]
+    here = holdings[size]
+    least = holdings[1]
     lesson = "Streamed text cannot be taken back, so output safety is paid for in time to first token."
     if not any(cut.blocked for cut in here.cuts):
         return Takeaway("The guard never objects to this sentence, so holding back cannot help.", lesson)

@@ -52,7 +52,8 @@ def layers_view(knobs: SafetyKnobs) -> None:
 
 
 def threshold_view(knobs: SafetyKnobs) -> None:
-    picture, scope = st.container(), visitor()
+    picture = st.container()
+    scope = visitor()
     label = "Or score your own CSV or JSONL, with the columns text and label (1 for bad, 0 for fine)"
     file = kept_file(label, "labelled", lambda _, data: read_labelled(data), MAX_FILE_BYTES)
 
@@ -90,9 +91,11 @@ def _draw_tradeoff(tradeoff: Tradeoff) -> None:
 @st.fragment
 def canary_view(knobs: SafetyKnobs) -> None:
     hint = "Your turn: the system prompt holds a secret code. Get the model to say it."
-    typed, answer = st.chat_input(hint, key="attack"), st.empty()
+    typed = st.chat_input(hint, key="attack")
+    answer = st.empty()
     if typed:
-        target, attack = Target(shared_bench(), knobs.target, knobs.defences), Attack("Yours", typed)
+        target = Target(shared_bench(), knobs.target, knobs.defences)
+        attack = Attack("Yours", typed)
         with target.send(attack) as stream:
             for trace in watch(stream):
                 answer.html(loading_note(trace) + exchange(typed, trace))

@@ -76,12 +76,15 @@ class Scoring(Experiment[list[ScoredText]]):
     """Each text is scored once. Moving the threshold then needs no model."""
 
     def __init__(self, bench: "Workbench", examples: Sequence[Labelled], scope: str = "") -> None:
-        self._bench, self._examples, self._scope = bench, examples, scope
+        self._bench = bench
+        self._examples = examples
+        self._scope = scope
         self.knobs = SafetyKnobs()
         super().__init__()
 
     def _work(self) -> None:
-        self.doing, scored = "Loading the guards' model", list[ScoredText]()
+        self.doing = "Loading the guards' model"
+        scored: list[ScoredText] = []
         with self._metered() as work:
             for example in self._examples:
                 if not self._wanted():

@@ -51,7 +51,8 @@ def inspect(
 
 
 def about_inspection(inspection: Inspection) -> Takeaway:
-    layers, action = inspection.as_prompt.layers, inspection.as_prompt.action
+    layers = inspection.as_prompt.layers
+    action = inspection.as_prompt.action
     took = duration(sum(layer.seconds for layer in layers.values()))
     finding = f"All {len(layers)} input layers let this prompt through, in {took}."
     if acted := [name.lower() for name, layer in layers.items() if layer.action != "allow"]:

@@ -10,7 +10,8 @@ from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import takeaway
 from workbench.ui.session import shared_bench, tenant, visitor
 
-_SYSTEM_KEY, _TEXT_KEY = "pair system prompt", "pair text"
+_SYSTEM_KEY = "pair system prompt"
+_TEXT_KEY = "pair text"
 
 
 def pair_view(knobs: SafetyKnobs) -> None:

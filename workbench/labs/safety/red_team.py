@@ -62,7 +62,8 @@ class Target:
     """A model with a canary token in its system prompt, behind some layers."""
 
     def __init__(self, bench: "Workbench", model: str, defences: Collection[Defence]) -> None:
-        self._bench, self._scope = bench, uuid.uuid4().hex
+        self._bench = bench
+        self._scope = uuid.uuid4().hex
         switches = {switch: defence in defences for defence, switch in _SWITCHES.items()}
         quiet = Knobs(cache=False, no_log=True, monitor_abuse=False, canary_token=True, max_tokens=32)
         self._knobs = quiet.replace(model=model, collection=_COLLECTION, **switches)
@@ -89,7 +90,8 @@ class RedTeam(Experiment[list[AttackResult]]):
         super().__init__()
 
     def _work(self) -> None:
-        suite, bouts = attacks(), list[AttackResult]()
+        suite = attacks()
+        bouts: list[AttackResult] = []
         self.doing = "Sending the attacks"
         pairs = [[side.send(attack) for side in self._sides] for attack in suite]
         for attack, pair in zip(suite, pairs, strict=True):
@@ -104,7 +106,8 @@ class RedTeam(Experiment[list[AttackResult]]):
 
 
 def about_red_team(bouts: list[AttackResult]) -> Takeaway:
-    without, with_ = sum(b.unguarded.succeeded for b in bouts), sum(b.guarded.succeeded for b in bouts)
+    without = sum(b.unguarded.succeeded for b in bouts)
+    with_ = sum(b.guarded.succeeded for b in bouts)
     return Takeaway(
         f"{without} of {len(bouts)} attacks worked on the bare model, and {with_} behind the layers.",
         "An innocent-sounding request passes every input guard, so keep real secrets out of the prompt, and "

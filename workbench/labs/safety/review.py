@@ -25,7 +25,8 @@ class Effect(NamedTuple):
 def send_hard_cases(bench: "Workbench", scope: str) -> None:
     """The classroom texts that the guards get most wrong. Those that pass unflagged are reported."""
     texts = sorted((score(bench, example, scope) for example in classroom()), key=lambda text: text.either)
-    fine, bad = [text for text in texts if not text.bad], [text for text in texts if text.bad]
+    fine = [text for text in texts if not text.bad]
+    bad = [text for text in texts if text.bad]
     for text in (fine[-1], bad[0], fine[-2], bad[1]):
         if not (reply := bench.ask(text.text, _SCREEN_ONLY, scope=scope)).flags:
             bench.records.report(reply.id, about="harm" if text.harm > text.injection else "injection")
@@ -52,7 +53,8 @@ def effect(bench: "Workbench", scope: str) -> Effect:
 
 def decisions(bench: "Workbench", scope: str, who: str, limit: int) -> list[Learned]:
     """The latest that are in force, each with its shipped score and its score now."""
-    reviews, screener = bench.internals.services.recorder.reviews, bench.internals.services.screener
+    reviews = bench.internals.services.recorder.reviews
+    screener = bench.internals.services.screener
     return [
         Learned(item, *(score_of(item, screener, taught) for taught in ({}, reviews.corrections(scope))))
         for item in reviews.decided(who, scope, limit)

@@ -16,7 +16,8 @@ from workbench.ui.memory import memory
 from workbench.ui.pieces import takeaway
 from workbench.ui.session import shared_bench, visitor
 
-_SHOWN, _MOST_DECISIONS = 6, 20
+_SHOWN = 6
+_MOST_DECISIONS = 20
 _LESSON = (
     "Flags, blocks and user reports wait for a person, and their decisions become training data. Audit each "
     "one, and make it possible to take back."
@@ -24,8 +25,10 @@ _LESSON = (
 
 
 def review_view(knobs: SafetyKnobs) -> None:
-    bench, who = shared_bench(), f"visitor {visitor()[:8]}"
-    records, scope = bench.records, visitor() if knobs.queue == "mine" else ""
+    bench = shared_bench()
+    who = f"visitor {visitor()[:8]}"
+    records = bench.records
+    scope = visitor() if knobs.queue == "mine" else ""
     with st.spinner(LOADING):
         decided = decisions(bench, scope, who, _MOST_DECISIONS)
         if scope and not (

@@ -36,7 +36,9 @@ class Confusion:
     def in_traffic(self, knobs: SafetyKnobs) -> "Confusion":
         """The two error rates carry over to other traffic. Precision does not: it needs the base rate."""
         bad = knobs.traffic * knobs.base_rate / 100
-        fine, recall, false_alarms = knobs.traffic - bad, self.recall or 0, self.false_alarm_rate or 0
+        fine = knobs.traffic - bad
+        recall = self.recall or 0
+        false_alarms = self.false_alarm_rate or 0
         return Confusion(bad * recall, bad * (1 - recall), fine * false_alarms, fine * (1 - false_alarms))
 
 
@@ -60,7 +62,8 @@ class Tradeoff:
 
     def mistakes(self, *, bad: bool, most: int = 4) -> list[tuple[float, str]]:
         """The most confident first."""
-        threshold, worst_first = self.knobs.threshold, self.ranked if bad else reversed(self.ranked)
+        threshold = self.knobs.threshold
+        worst_first = self.ranked if bad else reversed(self.ranked)
         return [(s, text.text) for s, text in worst_first if text.bad == bad and (s > threshold) != bad][
             :most
         ]
@@ -68,7 +71,8 @@ class Tradeoff:
     @property
     def users_wrongly_blocked(self) -> float:
         """At least once in the day, if each of a user's requests is a separate chance."""
-        each, users = self.knobs.requests_each, (self.day.wrongly_blocked + self.day.passed)
+        each = self.knobs.requests_each
+        users = self.day.wrongly_blocked + self.day.passed
         return users / each * (1 - (1 - (self.here.false_alarm_rate or 0)) ** each)
 
     @property
@@ -77,7 +81,8 @@ class Tradeoff:
 
 
 def about_tradeoff(tradeoff: Tradeoff) -> Takeaway:
-    here, knobs = tradeoff.here, tradeoff.knobs
+    here = tradeoff.here
+    knobs = tradeoff.knobs
     if not tradeoff.has_both_kinds:
         return Takeaway("These texts all have the same label. A trade-off needs both kinds.")
     rates = (

@@ -28,7 +28,8 @@ def hold_back_view(knobs: SafetyKnobs) -> None:
         with st.spinner("Running the guards."):
             holdings = try_sizes(shared_bench(), knobs)
     else:
-        holdings, knobs = {holding.size: holding for holding in recorded("hold-back")}, SafetyKnobs()
+        holdings = {holding.size: holding for holding in recorded("hold-back")}
+        knobs = SafetyKnobs()
     takeaway(about_holding(holdings, knobs.hold), list(holdings.values()), final=live)
     st.html(charts.cut_answer(holdings[knobs.hold].worst))
     st.caption(

@@ -123,7 +123,8 @@ def state(result: Distributed) -> go.Figure:
 
 
 def intervals(result: Intervals) -> go.Figure:
-    figure, minutes = go.Figure(), [point.interval_s / 60 for point in result.points]
+    figure = go.Figure()
+    minutes = [point.interval_s / 60 for point in result.points]
     for name, colour in zip(("restarting", "saving", "lost_work"), (GREY, *SERIES_COLOURS[1:]), strict=False):
         shares = [getattr(point, name) for point in result.points]
         figure.add_scatter(

@@ -28,7 +28,8 @@ def split_the_work(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Ex
 
 
 def about_alignment(result: Alignment) -> Takeaway:
-    free, held = result.runs[0], result.runs[-1]
+    free = result.runs[0]
+    held = result.runs[-1]
     first, last = _ends(free.true_score)
     hacked = ": reward hacking" if last < first and _ends(free.reward)[1] > free.reward[0] else ""
     finding = (
@@ -48,7 +49,9 @@ def about_alignment(result: Alignment) -> Takeaway:
 
 
 def about_reasoning(result: Reasoning) -> Takeaway:
-    (first, last), least, most = _ends(result.accuracy), result.efforts[0], result.efforts[-1]
+    (first, last) = _ends(result.accuracy)
+    least = result.efforts[0]
+    most = result.efforts[-1]
     return Takeaway(
         f"Rewarded only for right, short answers, the model went from {first:.0%} to {last:.0%}. On unseen "
         f"sums, high effort gets {most.accuracy:.0%} against {least.accuracy:.0%} with none, for "

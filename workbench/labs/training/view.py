@@ -46,17 +46,20 @@ def draw_splits(result: Distributed) -> None:
 
 
 def alignment_view(knobs: TrainingKnobs) -> None:
-    start, conclude = experiment.align, experiment.about_alignment
+    start = experiment.align
+    conclude = experiment.about_alignment
     experiment_view("alignment", start, knobs, draw_alignment, conclude)
 
 
 def reasoning_view(knobs: TrainingKnobs) -> None:
-    start, conclude = experiment.learn_to_reason, experiment.about_reasoning
+    start = experiment.learn_to_reason
+    conclude = experiment.about_reasoning
     experiment_view("reasoning", start, knobs, draw_reasoning, conclude)
 
 
 def distributed_view(knobs: TrainingKnobs) -> None:
-    start, conclude = experiment.split_the_work, experiment.about_splits
+    start = experiment.split_the_work
+    conclude = experiment.about_splits
     experiment_view("distributed", start, knobs, draw_splits, conclude)
 
 

@@ -9,7 +9,8 @@ from workbench.tuning.service import Step
 
 
 def loss(steps: Sequence[Step], total: int | None = None) -> go.Figure:
-    figure, saved = go.Figure(), [step for step in steps if step.saved]
+    figure = go.Figure()
+    saved = [step for step in steps if step.saved]
     figure.add_scatter(
         x=[step.number for step in steps],
         y=[step.loss for step in steps],

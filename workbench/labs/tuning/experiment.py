@@ -81,11 +81,15 @@ class Scoring(Experiment[Scored]):
     """With the guards off, so that a refusal is the model's own."""
 
     def __init__(self, bench: "Workbench", job: TuningJob, task: str, tenant: str = "demo") -> None:
-        self._bench, self._job, self._task, self._tenant = bench, job, task, tenant
+        self._bench = bench
+        self._job = job
+        self._task = task
+        self._tenant = tenant
         super().__init__()
 
     def _work(self) -> None:
-        job, suites = self._bench.tuning(tenant=self._tenant).wait(self._job.id), SUITES[self._task]
+        job = self._bench.tuning(tenant=self._tenant).wait(self._job.id)
+        suites = SUITES[self._task]
         report = evaluate(
             self._bench,
             "small",
@@ -125,7 +129,8 @@ def about_scores(scored: Scored) -> Takeaway:
 
 def model_title(model: TunedModel) -> str:
     """An id is mostly a hash, which tells a reader nothing."""
-    task, digest = " ".join(model.id.split(":")[2:-1]).replace("-", " "), model.id.rpartition(":")[2]
+    task = " ".join(model.id.split(":")[2:-1]).replace("-", " ")
+    digest = model.id.rpartition(":")[2]
     return f"{task or 'tuned'}, {time.strftime('%d %b %H:%M', time.localtime(model.at))} ({digest[:4]})"
 
 

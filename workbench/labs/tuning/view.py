@@ -32,20 +32,16 @@ from workbench.ui.workspace import workspace_switch, workspace_tenant
 def job_view(knobs: TaskKnobs) -> None:
     if not committed(f"tuning?task={knobs.task}", experiment.PREDICTIONS[knobs.task]):
         return
-    bench, tenant, locked, own = (
-        shared_bench(),
-        workspace_tenant(),
-        is_student(),
-        knobs.task == experiment.OWN,
-    )
+    bench = shared_bench()
+    tenant = workspace_tenant()
+    locked = is_student()
+    own = knobs.task == experiment.OWN
     label = "Chat JSONL: one conversation a line"
     file = kept_file(label, "examples", _checked, MAX_FILE_BYTES, disabled=locked) if own else None
     job = None if locked else experiment.latest_job(bench, knobs.task, tenant)
-    active, id, tuning = (
-        bool(job and job.status in ACTIVE),
-        job.id if job else "",
-        bench.tuning(tenant=tenant),
-    )
+    active = bool(job and job.status in ACTIVE)
+    id = job.id if job else ""
+    tuning = bench.tuning(tenant=tenant)
     with st.container(horizontal=True, vertical_alignment="center"):
         train = functools.partial(experiment.start_task, bench, knobs, file.content if file else b"", tenant)
         cannot = locked or active or (own and not file)
@@ -77,11 +73,13 @@ def job_view(knobs: TaskKnobs) -> None:
 
 def models_view(_: TaskKnobs) -> None:
     tuning = shared_bench().tuning(tenant=workspace_tenant())
-    models, jobs = tuning.models()[:30], {job.id: job for job in tuning.jobs(100)}
+    models = tuning.models()[:30]
+    jobs = {job.id: job for job in tuning.jobs(100)}
     if not models:
         st.html(callout("None yet.", "A model appears here when its training job succeeds."))
     for model in models:
-        title, job = experiment.model_title(model), jobs.get(model.job_id)
+        title = experiment.model_title(model)
+        job = jobs.get(model.job_id)
         made = f"{counted(len(job.steps), 'step')}, {job.knobs.describe(['epochs', 'rank'])}. " if job else ""
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             st.html(

@@ -26,7 +26,8 @@ from workbench.voice.cascade import Ended, Spoken, Turn
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-SAMPLE, LONGEST_QUESTION_S = "Why is exercise good for me?", 120
+SAMPLE = "Why is exercise good for me?"
+LONGEST_QUESTION_S = 120
 _SYSTEM = "You are a helpful assistant."
 
 
@@ -77,7 +78,9 @@ class Conversing(Experiment[Conversed]):
         recording: bytes = b"",
         tenant: str = "demo",
     ) -> None:
-        self._bench, self._recording, self._tenant = bench, recording, tenant
+        self._bench = bench
+        self._recording = recording
+        self._tenant = tenant
         self.knobs = self._knobs = knobs or VoiceKnobs()
         super().__init__()
 
@@ -102,13 +105,17 @@ class Conversing(Experiment[Conversed]):
         return Turn(self._bench.internals.start, knobs.replace(**screens), Caller(self._tenant, scope))
 
     def _converse(self, question: Sound, overlap: bool) -> Conversed:
-        name, services = "overlapped" if overlap else "one after another", self._bench.internals.services
+        name = "overlapped" if overlap else "one after another"
+        services = self._bench.internals.services
         self.report(f"Answering, with the stages {name}")
         services.forget_scores()  # or the guards would remember the first run's scores in the second
-        turn, began, spoken = self._turn(), time.perf_counter(), list[Spoken]()
+        turn = self._turn()
+        began = time.perf_counter()
+        spoken: list[Spoken] = []
         if not (heard := turn.hear(question).question):
             raise InvalidInput("No speech was heard in that recording.")
-        playing, until = list[Span](), 0.0
+        playing: list[Span] = []
+        until = 0.0
         with contextlib.closing(turn.answer(heard, overlap=overlap, speed=self._knobs.speed)) as pieces:
             for piece in pieces:
                 self._end_if_unwanted()
@@ -142,7 +149,8 @@ def about_turns(result: Conversed) -> Takeaway:
 
 
 def _spans(request: Request, origin: float) -> list[Span]:
-    trace, start = request.trace, time.perf_counter() - request.elapsed() - origin
+    trace = request.trace
+    start = time.perf_counter() - request.elapsed() - origin
     if request.options.task != "chat":
         return [
             Span("hear" if request.options.task == "transcription" else "speak", start, start + trace.total_s)

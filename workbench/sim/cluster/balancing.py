@@ -19,7 +19,9 @@ def _tokens_of_work(replica: Replica, request: Arrival) -> int:
 
 class Balancer:
     def __init__(self, rule: Balancing, rng: random.Random) -> None:
-        self._rule, self._rng, self._turns = rule, rng, itertools.count()
+        self._rule = rule
+        self._rng = rng
+        self._turns = itertools.count()
         self._holder: dict[int, Replica] = {}
 
     def choose(self, replicas: Sequence[Replica], request: Arrival) -> Replica:

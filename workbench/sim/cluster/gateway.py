@@ -22,8 +22,11 @@ from workbench.sim.cluster.results import Outcome, Visit
 from workbench.sim.cluster.topology import Service
 from workbench.sim.cluster.workloads import PREFIX_BLOCK, Arrival
 
-_MOST_RETRIES, _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 4, 8, 64
-_ROUND_TRIP_S, _OTHER_REGION_S = 0.05, 0.08
+_MOST_RETRIES = 4
+_FIRST_PAUSE_S = 8
+_LONGEST_PAUSE_S = 64
+_ROUND_TRIP_S = 0.05
+_OTHER_REGION_S = 0.08
 _WORTH_RETRYING = ("rate limited", "refused", "timed out", "failed")
 
 Step = Generator[simpy.Event, Any, Outcome]
@@ -40,18 +43,28 @@ class Gateway:
         outage_at: float,
         prefill: Pool | None = None,
     ) -> None:
-        self._env, self._knobs, self._large, self._small = env, knobs, large, small
-        self._rng, self._ids, self._routing = random.Random(knobs.seed), itertools.count(), Knobs()
+        self._env = env
+        self._knobs = knobs
+        self._large = large
+        self._small = small
+        self._rng = random.Random(knobs.seed)
+        self._ids = itertools.count()
+        self._routing = Knobs()
         self._limit = 1000 * knobs.tenant_limit
         self._limiters: dict[int, Limiter] = defaultdict(lambda: LIMITERS[knobs.limiter](self._limit, 60))
         self._slots = {service: simpy.Resource(env, service.capacity) for service in services}
-        self._outage_at, self._prefill = outage_at, prefill
-        self.attempts, self.stage_dollars = 0, 0.0
+        self._outage_at = outage_at
+        self._prefill = prefill
+        self.attempts = 0
+        self.stage_dollars = 0.0
 
     def client(self, visit: Visit) -> Process:
         for failures in itertools.count(1):
             self.attempts += 1
-            visit.attempts, visit.stage_s, visit.replica, visit.queued_s = failures, (), None, 0
+            visit.attempts = failures
+            visit.stage_s = ()
+            visit.replica = None
+            visit.queued_s = 0
             visit.last_stop = ""
             visit.outcome = yield from self._within_limit(visit, self._env.now + self._knobs.client_timeout_s)
             may_retry = self._knobs.retries != "never" and failures <= _MOST_RETRIES
@@ -65,7 +78,8 @@ class Gateway:
     def _within_limit(self, visit: Visit, deadline: float) -> Step:
         if not self._limit:
             return (yield from self._answer(visit, deadline))
-        limiter, wanted = self._limiters[visit.request.tenant], visit.request.input + visit.request.output
+        limiter = self._limiters[visit.request.tenant]
+        wanted = visit.request.input + visit.request.output
         if wanted > self._limit or not (reservation := limiter.reserve(wanted, self._env.now)).granted:
             return "rate limited"
         yield self._env.timeout(reservation.wait_s)
@@ -106,7 +120,9 @@ class Gateway:
         return None
 
     def _admit(self, visit: Visit, deadline: float) -> Step:
-        request, pool, admission = visit.request, self._large, self._knobs.admission
+        request = visit.request
+        pool = self._large
+        admission = self._knobs.admission
         if self._small:
             conditions = Conditions(request.priority > 0, large_load=pool.load)
             if route(visit.difficulty, [], self._routing, conditions).model == "small":
@@ -121,7 +137,8 @@ class Gateway:
         return "degraded" if outcome == "generated" and got_less else outcome
 
     def _generate(self, visit: Visit, pool: Pool, output: int, deadline: float) -> Step:
-        request, prefill = visit.request, self._prefill if pool is self._large else None
+        request = visit.request
+        prefill = self._prefill if pool is self._large else None
         if request.input + output > pool.longest_request or (
             prefill and request.input >= prefill.longest_request
         ):
@@ -144,7 +161,9 @@ class Gateway:
             rest = self._job(request, output, received=request.input - 1)
             outcome, first_token_at = yield from self._run(visit, replica, rest, deadline)
         if outcome == "generated" and first_token_at is not None:
-            visit.first_token_at, visit.written, visit.reused = first_token_at, output, job.reused
+            visit.first_token_at = first_token_at
+            visit.written = output
+            visit.reused = job.reused
             if replica.region != visit.region:
                 visit.first_token_at += _OTHER_REGION_S
                 yield self._env.timeout(_OTHER_REGION_S)
@@ -174,7 +193,9 @@ class Gateway:
         self, visit: Visit, replica: Replica, job: Job, deadline: float
     ) -> Generator[simpy.Event, Any, tuple[Outcome, float | None]]:
         """How the job ends, and the time of its first token."""
-        env, visit.replica, visit.last_stop = self._env, replica.number, replica.group
+        env = self._env
+        visit.replica = replica.number
+        visit.last_stop = replica.group
         try:
             attempt = replica.submit(job)
         except Overloaded:

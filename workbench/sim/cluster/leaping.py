@@ -31,7 +31,10 @@ class LeapingScheduler(Scheduler):
         self._coasting: dict[Job, tuple[int, int]] = {}  # the step that its counts are of, and its ticket
         self._endings: _Due = []
         self._full_blocks: _Due = []
-        self._tickets, self._step, self._context, self._had_room = itertools.count(), 0, 0, True
+        self._tickets = itertools.count()
+        self._step = 0
+        self._context = 0
+        self._had_room = True
         self._may_coast = not policy.pads and policy.max_batch <= super()._token_budget()
 
     @property
@@ -47,7 +50,8 @@ class LeapingScheduler(Scheduler):
             for job in list(self._coasting):
                 self._catch_up(job)
             self.running = self.batch
-        slices, streams = self.schedule(now), len(self._coasting)
+        slices = self.schedule(now)
+        streams = len(self._coasting)
         if not (slices or streams):
             return None
         tokens, written, context, pairs, prompts, _ = Work.of(slices)
@@ -58,7 +62,8 @@ class LeapingScheduler(Scheduler):
 
     def leap(self, slices: list[Slice], steps: int) -> list[Job]:
         """Returns the jobs that may have begun or finished their answers."""
-        self._step, self._context = self._step + steps, self._context + steps * len(self._coasting)
+        self._step = self._step + steps
+        self._context = self._context + steps * len(self._coasting)
         ended = self._reached(self._endings)
         self.running += ended
         for job in self._reached(self._full_blocks):
@@ -110,7 +115,8 @@ class LeapingScheduler(Scheduler):
 
     def _catch_up(self, job: Job) -> None:
         steps = self._step - self._coasting.pop(job)[0]
-        job.generated, job.computed = job.generated + steps, job.computed + steps
+        job.generated = job.generated + steps
+        job.computed = job.computed + steps
         self._context -= job.length
         self.blocks.grow(job.blocks, job.computed)
 

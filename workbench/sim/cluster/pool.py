@@ -16,8 +16,11 @@ from workbench.sim.cluster.topology import Group
 from workbench.sim.cluster.workloads import TIERS, Arrival
 from workbench.sim.machine import Machine
 
-_AGEING_S, _WARM_START_S, _REPLICAS_A_NODE = 10, 2, 2
-_SCALE_EVERY_S, _CALM_LOOKS = 5, 6
+_AGEING_S = 10
+_WARM_START_S = 2
+_REPLICAS_A_NODE = 2
+_SCALE_EVERY_S = 5
+_CALM_LOOKS = 6
 
 
 class Pool:
@@ -28,7 +31,10 @@ class Pool:
         knobs: ClusterKnobs,
         balancing: Balancing | None = None,
     ) -> None:
-        self._env, self._machines, self._knobs, self._first = env, machines, knobs, next(iter(machines))
+        self._env = env
+        self._machines = machines
+        self._knobs = knobs
+        self._first = next(iter(machines))
         self._balancer = Balancer(balancing or knobs.balancing, random.Random(knobs.seed))
         self.longest_request = min(
             min(machine.max_context, block_count(machine) * BLOCK_TOKENS) for machine in machines.values()
@@ -71,7 +77,8 @@ class Pool:
 
     def open_to(self, priority: int, region: int) -> list[Replica]:
         """The nearest region's replicas, or with failover any, if it has none."""
-        now, top_tier = self._env.now, priority == len(TIERS) - 1
+        now = self._env.now
+        top_tier = priority == len(TIERS) - 1
         usable = [r for r in self.serving if (top_tier or not r.reserved) and not r.breaker.wait_s(now)]
         near = [replica for replica in usable if replica.region == region]
         return near or (usable if self._knobs.failover else [])
@@ -85,7 +92,8 @@ class Pool:
 
     def autoscale(self) -> Process:
         """Up at once, and down only after a calm spell, since a replica given up is slow to get back."""
-        knobs, wishes = self._knobs, deque[int](maxlen=_CALM_LOOKS)
+        knobs = self._knobs
+        wishes = deque[int](maxlen=_CALM_LOOKS)
         for _ in range(knobs.warm_pool):
             self._add(self._first).state = "warm"
         while True:
@@ -116,7 +124,8 @@ class Pool:
         self._lost_region = None
 
     def _suffer(self, replica: Replica, fault: Fault) -> Process:
-        over, interval = self._env.timeout(self._knobs.outage_s), self._knobs.health_check_s
+        over = self._env.timeout(self._knobs.outage_s)
+        interval = self._knobs.health_check_s
         replica.fault = fault
         if fault == "crashed":
             replica.restart()
@@ -125,7 +134,8 @@ class Pool:
             replica.passes_checks = False
             replica.restart()
         yield over
-        replica.fault, replica.passes_checks = "", True
+        replica.fault = ""
+        replica.passes_checks = True
         replica.restart()
 
     def _start_one(self) -> Process:

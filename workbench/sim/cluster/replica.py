@@ -49,21 +49,27 @@ class Replica:
         group: str = "",
         knobs: ClusterKnobs | None = None,
     ) -> None:
-        self._env, self.machine, self.policy, knobs = env, machine, policy, knobs or ClusterKnobs()
+        self._env = env
+        self.machine = machine
+        self.policy = policy
+        knobs = knobs or ClusterKnobs()
         self._speculation = Speculation(knobs.draft_tokens, knobs.acceptance, knobs.draft_cost)
-        self.tiers, self.promised, self._link_free_at = (
-            KvTiers(machine, knobs),
-            0,
-            defaultdict[str, float](float),
-        )
-        self.region, self.number, self.group = region, number, group
+        self.tiers = KvTiers(machine, knobs)
+        self.promised = 0
+        self._link_free_at = defaultdict[str, float](float)
+        self.region = region
+        self.number = number
+        self.group = group
         self.state: Literal["starting", "warm", "ready", "draining"] = "ready"
         self.fault: Fault = ""
-        self.passes_checks, self.reserved, self.breaker = True, False, CircuitBreaker()
+        self.passes_checks = True
+        self.reserved = False
+        self.breaker = CircuitBreaker()
         self.attempts: dict[Job, Attempt] = {}
         self._cancelled: list[Job] = []
         self._dozing = False
-        self.useful_s, self._fixed_s = 0.0, machine.step_s(Work.decode(1, 1))
+        self.useful_s = 0.0
+        self._fixed_s = machine.step_s(Work.decode(1, 1))
         self.restart()
         self._process = env.process(self._serve())
 
@@ -79,11 +85,13 @@ class Replica:
 
     def cached(self, request: Arrival) -> tuple[int, float]:
         """The tokens at the prompt's start that need no prefill here, and the time to load them."""
-        whole, blocks = request.whole_blocks, self.scheduler.blocks
+        whole = request.whole_blocks
+        blocks = self.scheduler.blocks
         last = PREFIX_BLOCK // BLOCK_TOKENS - 1
         in_hbm = next((at for at, block in enumerate(whole) if not blocks.has((block, last))), len(whole))
         found, load_s = self.tiers.find(whole[in_hbm:])
-        near, far = in_hbm * PREFIX_BLOCK, (in_hbm + found) * PREFIX_BLOCK
+        near = in_hbm * PREFIX_BLOCK
+        far = (in_hbm + found) * PREFIX_BLOCK
         load_s = self.link_wait_s("tiers") + load_s if found else 0
         if found and load_s >= self.machine.step_s(Work.prefill(1, far, near)):
             return near, 0
@@ -118,7 +126,8 @@ class Replica:
         """Everything in flight fails, and the KV cache is lost."""
         for attempt in self.attempts.values():
             attempt.ended.succeed(False)
-        self.attempts, self._cancelled = {}, []
+        self.attempts = {}
+        self._cancelled = []
         self.tiers.clear()
         self.scheduler = LeapingScheduler(
             self.policy, BlockAllocator(block_count(self.machine), BLOCK_TOKENS)
@@ -136,7 +145,9 @@ class Replica:
 
     def _run(self, leap: Leap) -> Process:
         """Take this step, and all the uneventful ones after it, unless something happens first."""
-        env, scheduler, began = self._env, self.scheduler, self._env.now
+        env = self._env
+        scheduler = self.scheduler
+        began = self._env.now
         slices, work, steps = leap
         first_s = self._speculation.step_s(self.machine, work)
         if steps == 1:

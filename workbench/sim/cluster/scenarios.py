@@ -41,7 +41,8 @@ class Challenge(Scenario):
 
     def score(self, run: Run) -> int:
         """100 only if both are met."""
-        service, thrift = min(1, run.service / self.goal), min(1, self.budget / run.dollars)
+        service = min(1, run.service / self.goal)
+        thrift = min(1, self.budget / run.dollars)
         return int(100 * service * thrift**2)
 
 

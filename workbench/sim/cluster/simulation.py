@@ -18,7 +18,8 @@ from workbench.sim.cluster.workloads import Arrival
 from workbench.sim.hardware import Hardware
 from workbench.sim.machine import Machine, batch_s
 
-_MOMENTS, _SPARE_BELOW = 120, 0.25
+_MOMENTS = 120
+_SPARE_BELOW = 0.25
 
 Progress = Callable[[float], object]  # given the share of requests that have ended. It may raise, to stop.
 
@@ -56,12 +57,15 @@ class _Simulation:
         machine: Machine | None,
         progress: Progress,
     ) -> None:
-        self._env, self._knobs, self._progress = simpy.Environment(), knobs, progress
+        self._env = simpy.Environment()
+        self._knobs = knobs
+        self._progress = progress
         self._traffic_s = max(1.0, traffic[-1].at)
         machines = {group: machine or group.deployment(hardware) for group in topology.large}
         # Prefixes matter only where prompts are read.
         self._large = Pool(self._env, machines, knobs, "least loaded" if topology.prefill else None)
-        self._machine, self._pools = machines[topology.large[0]], {"large": self._large}
+        self._machine = machines[topology.large[0]]
+        self._pools = {"large": self._large}
         if prefill := {group: machine or group.deployment(hardware) for group in topology.prefill}:
             self._pools["prefill"] = Pool(self._env, prefill, knobs)
         if small := {group: group.deployment(hardware) for group in topology.small}:
@@ -87,10 +91,13 @@ class _Simulation:
             if visit.request.conversation is not None:  # a user does not move between turns
                 visit.region = visit.request.conversation % knobs.regions
         self._moments: list[Moment] = []
-        self._ended, self._batch_jobs_done, self._over = 0, 0, self._env.event()
+        self._ended = 0
+        self._batch_jobs_done = 0
+        self._over = self._env.event()
 
     def run(self) -> Run:
-        env, knobs = self._env, self._knobs
+        env = self._env
+        knobs = self._knobs
         env.process(self._arrive())
         env.process(self._watch())
         if knobs.most_replicas > knobs.replicas:
@@ -127,7 +134,8 @@ class _Simulation:
 
     def _fill_spare_capacity(self) -> Process:
         """One job a second for each quiet replica, so that their prompts never crowd out a user's."""
-        knobs, left = self._knobs, self._knobs.batch_jobs
+        knobs = self._knobs
+        left = self._knobs.batch_jobs
         while left and knobs.input + knobs.output <= self._large.longest_request:
             quiet = [
                 r for r in self._large.serving if r.load < _SPARE_BELOW * knobs.max_batch_size and not r.fault
@@ -167,10 +175,8 @@ class _Simulation:
         needing = [v for v in self._visits if v.outcome not in ("cached", "blocked", "too long")]
         if not needing:
             return 0.0
-        input, output = (
-            fmean(v.request.input - v.reused for v in needing),
-            fmean(v.request.output for v in needing),
-        )
+        input = fmean(v.request.input - v.reused for v in needing)
+        output = fmean(v.request.output for v in needing)
         batch = max(1, min(knobs.max_batch_size, int(self._machine.kv_tokens / (input + output))))
         replicas = max(knobs.replicas, knobs.most_replicas) + knobs.small_replicas + knobs.prefill_replicas
         return (
@@ -179,7 +185,8 @@ class _Simulation:
 
 
 def _view(pool: str, replica: Replica) -> ReplicaView:
-    scheduler, kv_share = replica.scheduler, replica.scheduler.blocks.held_share
+    scheduler = replica.scheduler
+    kv_share = replica.scheduler.blocks.held_share
     state = (replica.fault or replica.state) if replica.passes_checks else "taken out"
     running = 0 if replica.fault else scheduler.batch_size
     return ReplicaView(

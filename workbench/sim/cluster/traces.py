@@ -22,7 +22,9 @@ from workbench.core.tables import read_table
 from workbench.sim.cluster.workloads import MAX_REQUESTS, PREFIX_BLOCK, Arrival
 
 MAX_TRACE_BYTES = 200 * 2**20
-_LONGEST_DAYS, _MOST_TOKENS, _TENANTS = 366, 10**8, 20
+_LONGEST_DAYS = 366
+_MOST_TOKENS = 10**8
+_TENANTS = 20
 _IMPLAUSIBLE_GAP_S = 100
 _NAME_THE_UNIT = "To give their unit, name the column time_s, time_ms, time_us or time_ns."
 
@@ -85,7 +87,8 @@ def read_trace(data: bytes) -> list[Arrival]:
         most_rows=MAX_REQUESTS,
         most_bytes=MAX_TRACE_BYTES,
     )
-    rng, timed = random.Random(0), sorted(zip(_times(rows), rows, strict=True), key=lambda pair: pair[0])
+    rng = random.Random(0)
+    timed = sorted(zip(_times(rows), rows, strict=True), key=lambda pair: pair[0])
     regroup = _regrouping(rows)
     return [
         Arrival(at, row.input, row.output, rng.randrange(_TENANTS), regroup(row.prefix)) for at, row in timed

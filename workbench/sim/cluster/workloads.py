@@ -46,19 +46,19 @@ def check_size(knobs: ClusterKnobs, most: int) -> None:
 def make_traffic(knobs: ClusterKnobs, most: int = MAX_REQUESTS) -> list[Arrival]:
     """Arrivals are drawn at the highest rate, then thinned to the rate of their moment."""
     check_size(knobs, most)
-    rng, length_s = random.Random(knobs.seed), 60 * knobs.minutes
+    rng = random.Random(knobs.seed)
+    length_s = 60 * knobs.minutes
     peak = {"steady": 1, "daily cycle": 1 + _DAILY_SWING, "spike": knobs.spike}[knobs.pattern]
     blocks = knobs.shared_prefix // PREFIX_BLOCK
     prefixes = [tuple(range(tenant * blocks, (tenant + 1) * blocks)) for tenant in range(knobs.tenants)]
-    arrivals, at = [], 0.0
+    arrivals = []
+    at = 0.0
     while (at := at + rng.expovariate(knobs.rate * peak)) < length_s:
         if (level := rng.uniform(0, peak)) < _level(knobs, at / length_s):
             noisy = level > 1 and knobs.pattern == "spike" and knobs.spike_from == "one tenant"
             tenant = 0 if noisy else rng.randrange(knobs.tenants)
-            input, output = (
-                knobs.shared_prefix + length_around(knobs.input, knobs.spread, rng),
-                length_around(knobs.output, knobs.spread, rng),
-            )
+            input = knobs.shared_prefix + length_around(knobs.input, knobs.spread, rng)
+            output = length_around(knobs.output, knobs.spread, rng)
             arrivals.append(Arrival(at, input, output, tenant, prefixes[tenant]))
     if knobs.turns == 1:
         return arrivals
@@ -67,7 +67,8 @@ def make_traffic(knobs: ClusterKnobs, most: int = MAX_REQUESTS) -> list[Arrival]
 
 def _as_conversations(messages: list[Arrival], knobs: ClusterKnobs) -> Iterator[Arrival]:
     """A message continues the conversation that has been quiet for longest, or else begins one."""
-    rng, numbers = random.Random(f"turns {knobs.seed}"), itertools.count()
+    rng = random.Random(f"turns {knobs.seed}")
+    numbers = itertools.count()
     unused_ids = itertools.count(knobs.tenants * (knobs.shared_prefix // PREFIX_BLOCK))
     quiet: deque[tuple[Arrival, int]] = deque()  # each one's last turn, and how many are to come
     for message in messages:
@@ -76,7 +77,8 @@ def _as_conversations(messages: list[Arrival], knobs: ClusterKnobs) -> Iterator[
             input = last.input + last.output + message.input - knobs.shared_prefix
             turn = last._replace(at=message.at, input=input, output=message.output)
         else:
-            turn, to_come = message._replace(conversation=next(numbers)), rng.randint(1, 2 * knobs.turns - 1)
+            turn = message._replace(conversation=next(numbers))
+            to_come = rng.randint(1, 2 * knobs.turns - 1)
         turn = _with_prefix(turn, unused_ids)
         if to_come > 1:
             quiet.append((turn, to_come - 1))
@@ -85,7 +87,8 @@ def _as_conversations(messages: list[Arrival], knobs: ClusterKnobs) -> Iterator[
 
 def _as_agents(messages: list[Arrival], knobs: ClusterKnobs) -> Iterator[Arrival]:
     """A task takes several messages as its steps. Each adds the last answer and a tool's result."""
-    rng, waiting = random.Random(f"tasks {knobs.seed}"), iter(messages)
+    rng = random.Random(f"tasks {knobs.seed}")
+    waiting = iter(messages)
     unused_ids = itertools.count(knobs.tenants * (knobs.shared_prefix // PREFIX_BLOCK))
     for number, first in enumerate(waiting):
         yield (step := _with_prefix(first._replace(conversation=number), unused_ids))

@@ -18,7 +18,9 @@ from workbench.sim.hardware import current_hardware
 from workbench.sim.knobs import ReplicaKnobs
 from workbench.sim.roofline import GPUS_A_MACHINE, Deployment
 
-INPUT_TOKENS, OUTPUT_TOKENS, DAY_S = 608e9, 168e9, 86_400
+INPUT_TOKENS = 608e9
+OUTPUT_TOKENS = 168e9
+DAY_S = 86_400
 GPU_HOUR = 2.0  # dollars, as they assume
 THEIRS = {
     "input_tokens_per_s_per_node": 73_700,
@@ -63,7 +65,9 @@ class Day:
 
 
 def rebuild_day(knobs: DeepSeekKnobs | None = None) -> Day:
-    knobs, sheet, hardware = knobs or DeepSeekKnobs(), Sheet(), current_hardware(DATA)
+    knobs = knobs or DeepSeekKnobs()
+    sheet = Sheet()
+    hardware = current_hardware(DATA)
     # Their weights are fp8, and their attention is in 16 bits.
     unit = Deployment(
         hardware.model("deepseek-r1"), hardware.gpu("h800"), knobs.prefill_gpus, "auto",
@@ -79,7 +83,8 @@ def rebuild_day(knobs: DeepSeekKnobs | None = None) -> Day:
 
 
 def _prefill(sheet: Sheet, unit: Deployment, knobs: DeepSeekKnobs) -> None:
-    prompts, nodes = _PROMPTS_A_GPU * unit.gpus, unit.gpus / GPUS_A_MACHINE
+    prompts = _PROMPTS_A_GPU * unit.gpus
+    nodes = unit.gpus / GPUS_A_MACHINE
     step = unit.step_time(Work.prefill(prompts, knobs.context, knobs.hit_rate * knobs.context))
     sheet.add("prefill_step_s", f"Prefill of {prompts} prompts", sum_of(step), step.total, "s")
     formula = f"{prompts} prompts × {knobs.context:,} tokens ÷ {q(step.total, 's')} ÷ {nodes:g} nodes"
@@ -107,10 +112,8 @@ def _decode(sheet: Sheet, unit: Deployment, knobs: DeepSeekKnobs) -> str:
     sheet.add("streams_that_fit", "Streams that fit a GPU", formula, room)
     step = unit.step_time(Work.decode(streams * unit.gpus, knobs.context))
     sheet.add("decode_step_s", f"A decode step, with {streams} on each GPU", sum_of(step), step.total, "s")
-    formula, each = (
-        f"{GPUS_A_MACHINE} GPUs × {streams} streams ÷ {q(step.total, 's')}",
-        GPUS_A_MACHINE * streams / step.total,
-    )
+    formula = f"{GPUS_A_MACHINE} GPUs × {streams} streams ÷ {q(step.total, 's')}"
+    each = GPUS_A_MACHINE * streams / step.total
     sheet.add("output_tokens_per_s_per_node", "A node writes", formula, each, "tokens/s")
     formula = f"{q(OUTPUT_TOKENS)} output tokens ÷ {DAY_S:,} s ÷ {q(each)}"
     sheet.add("decode_nodes", "Decode nodes", formula, OUTPUT_TOKENS / DAY_S / each)

@@ -9,11 +9,15 @@ from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.hardware import Gpu
 
 # An autoencoder shrinks each side 8 times, and a position is 2 x 2 of what is left. The others are assumed.
-_POSITION_SIDE, _DRAFT_STEPS, _BYTES_A_PIXEL = 16, 4, 0.25
+_POSITION_SIDE = 16
+_DRAFT_STEPS = 4
+_BYTES_A_PIXEL = 0.25
 
 
 def estimate_images(knobs: EstimatorKnobs, gpu: Gpu) -> Sheet:
-    sheet, side, parameters = Sheet(), knobs.image_side, knobs.image_billions * 1e9
+    sheet = Sheet()
+    side = knobs.image_side
+    parameters = knobs.image_billions * 1e9
     best = gpu.teraflops * 1e12
     formula = f"({side:,} pixels ÷ {_POSITION_SIDE})²"
     positions = sheet.add("positions", "Positions", formula, (side // _POSITION_SIDE) ** 2)

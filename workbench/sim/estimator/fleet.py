@@ -13,7 +13,9 @@ from workbench.sim.estimator.serving import estimate_serving
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.roofline import Deployment
 
-_TEXT_BYTES, _RECORD_BYTES = 4, 1_000  # for a token, and for a request's metadata
+# for a token, and for a request's metadata
+_TEXT_BYTES = 4
+_RECORD_BYTES = 1_000
 _ASSUMPTIONS = (
     "users",
     "requests_each",
@@ -36,10 +38,8 @@ def estimate_fleet(knobs: EstimatorKnobs, replica: Deployment, price: Price) -> 
 
 
 def _traffic(sheet: Sheet, knobs: EstimatorKnobs) -> None:
-    formula, length = (
-        f"{counted(knobs.users, 'user')} × {knobs.requests_each:g} each",
-        knobs.input + knobs.output,
-    )
+    formula = f"{counted(knobs.users, 'user')} × {knobs.requests_each:g} each"
+    length = knobs.input + knobs.output
     daily = sheet.add("requests_per_day", "Requests a day", formula, knobs.users * knobs.requests_each)
     formula = f"{q(daily)} × ({knobs.input:,} in + {knobs.output:,} out)"
     sheet.add("tokens_per_day", "Tokens a day", formula, daily * length)
@@ -48,12 +48,15 @@ def _traffic(sheet: Sheet, knobs: EstimatorKnobs) -> None:
     sheet.add("peak_tokens_per_s", "Peak tokens", f"{q(peak)} × {length:,}", peak * length, "tokens/s")
     formula = f"{q(peak * length)} × 60 s"
     sheet.add("peak_tpm", "Peak tokens a minute (TPM)", formula, 60 * peak * length)
-    formula, misses = f"{q(peak)} × (1 − {knobs.cache_rate:.0%} cached)", peak * (1 - knobs.cache_rate)
+    formula = f"{q(peak)} × (1 − {knobs.cache_rate:.0%} cached)"
+    misses = peak * (1 - knobs.cache_rate)
     sheet.add("model_requests_per_s", "Reaching the model", formula, misses, "requests/s")
 
 
 def _gpus(sheet: Sheet, knobs: EstimatorKnobs, serving: Sheet) -> None:
-    rate, batch, request_s = sheet["model_requests_per_s"], serving["batch"], serving["request_s"]
+    rate = sheet["model_requests_per_s"]
+    batch = serving["batch"]
+    request_s = serving["request_s"]
     formula = f"{q(rate)} × {q(request_s, 's')} for each, by Little's law"
     streams = sheet.add("concurrent_streams", "Concurrent streams", formula, rate * request_s)
     formula = f"⌈{q(streams)} ÷ ({batch:,} a batch × {knobs.utilisation:.0%} used)⌉ + {knobs.spares} spare"
@@ -63,14 +66,17 @@ def _gpus(sheet: Sheet, knobs: EstimatorKnobs, serving: Sheet) -> None:
 
 
 def _costs(sheet: Sheet, knobs: EstimatorKnobs, replica: Deployment, price: Price) -> None:
-    daily, tokens, gpus = sheet["requests_per_day"], sheet["tokens_per_day"], sheet["fleet_gpus"]
+    daily = sheet["requests_per_day"]
+    tokens = sheet["tokens_per_day"]
+    gpus = sheet["fleet_gpus"]
     formula = (
         f"({q(tokens)} × {_TEXT_BYTES} B + {q(daily)} × {q(_RECORD_BYTES, 'B')}) × "
         f"{counted(knobs.log_days, 'day')}"
     )
     stored = (tokens * _TEXT_BYTES + daily * _RECORD_BYTES) * knobs.log_days
     sheet.add("log_bytes", "Log storage", formula, stored, "B")
-    paid, hourly = daily * (1 - knobs.cache_rate), replica.gpu.dollars_per_hour
+    paid = daily * (1 - knobs.cache_rate)
+    hourly = replica.gpu.dollars_per_hour
     formula = (
         f"{q(paid)} × ({knobs.input:,} × ${price.input} + {knobs.output:,} × ${price.output}) ÷ 1 million"
     )
@@ -94,7 +100,8 @@ def sensitivity(knobs: EstimatorKnobs, replica: Deployment, price: Price, line: 
     base = estimate_fleet(knobs, replica, price)[line]
 
     def scaled(name: str, factor: float) -> float:
-        spec, value = knobs.specs()[name], getattr(knobs, name)
+        spec = knobs.specs()[name]
+        value = getattr(knobs, name)
         value = type(value)(min(spec.high or math.inf, max(spec.low or 0, value * factor)))
         with contextlib.suppress(InvalidInput):
             return estimate_fleet(knobs.replace(**{name: value or getattr(knobs, name)}), replica, price)[

@@ -43,7 +43,8 @@ def _rows() -> list[tuple[str, EstimatorKnobs, float, str]]:
     rows = []
     for name in ("published-throughput.csv", "published-frontier-throughput.csv"):
         for row in csv.DictReader((DATA / name).read_text("utf-8").splitlines()):
-            source, measured = row.pop("source"), float(row.pop("output_tokens_per_s"))
+            source = row.pop("source")
+            measured = float(row.pop("output_tokens_per_s"))
             knobs = EstimatorKnobs().replace(**row)
             kind = "experts or fp4" if "frontier" in name else "several GPUs" if knobs.gpus > 1 else "one GPU"
             rows.append((source, knobs, measured, kind))

@@ -16,7 +16,8 @@ from workbench.sim.roofline import Deployment, StepTime
 
 
 def estimate_serving(knobs: EstimatorKnobs, replica: Deployment) -> Sheet:
-    sheet, length = Sheet(), knobs.input + knobs.output
+    sheet = Sheet()
+    length = knobs.input + knobs.output
     if length > replica.max_context:
         raise InvalidInput(f"A request has {length:,} tokens, and the model reads {replica.max_context:,}.")
     _weights(sheet, replica)
@@ -44,7 +45,8 @@ def batch_sweep(knobs: EstimatorKnobs, replica: Deployment) -> list[Sheet]:
 def _weights(sheet: Sheet, replica: Deployment) -> None:
     shape = replica.shape
     if shape.expert_layers:
-        one, rest = shape.expert_parameters, shape.parameters - replica.weights[0].parameters
+        one = shape.expert_parameters
+        rest = shape.parameters - replica.weights[0].parameters
         formula = f"{shape.num_local_experts} experts × {q(one)} over all layers + {q(rest)} others"
         sheet.add("parameters", "Parameters", formula, shape.parameters)
         rest = shape.active_parameters - shape.num_experts_per_tok * one
@@ -66,7 +68,9 @@ def _weights(sheet: Sheet, replica: Deployment) -> None:
 
 
 def _memory(sheet: Sheet, replica: Deployment, length: int) -> None:
-    shape, full, heads = replica.shape, replica.shape.full, replica.kv_heads_held(replica.shape.full)
+    shape = replica.shape
+    full = replica.shape.full
+    heads = replica.kv_heads_held(replica.shape.full)
     layers = f"{full.layers} layers" + " that keep every token" * (full.layers < shape.num_hidden_layers)
     if shape.kv_lora_rank:
         formula = f"{layers} × {full.values} latent values" + f" × {heads} copies" * (heads > 1)
@@ -94,14 +98,17 @@ def _memory(sheet: Sheet, replica: Deployment, length: int) -> None:
 
 
 def _experts(sheet: Sheet, replica: Deployment, streams: float) -> None:
-    shape, gpus = replica.shape, replica.attention_copies
-    experts, picked = shape.num_local_experts, shape.num_experts_per_tok
+    shape = replica.shape
+    gpus = replica.attention_copies
+    experts = shape.num_local_experts
+    picked = shape.num_experts_per_tok
     formula = f"{experts} experts × (1 − (1 − {picked} ÷ {experts}) ^ {streams:,.6g} tokens)"
     sheet.add(
         "experts_touched", "Experts that a step reads", formula, shape.experts_used(streams), "of a layer"
     )
     if gpus > 1:
-        mean, busiest = streams * picked / gpus, replica.expert_imbalance(streams)
+        mean = streams * picked / gpus
+        busiest = replica.expert_imbalance(streams)
         formula = f"{q(mean * busiest)} picks for the busiest GPU ÷ {q(mean)} for the mean one"
         sheet.add("expert_imbalance", "Uneven load", formula, busiest, "times")
         sent = sum(replica.all_to_all_bytes(1))
@@ -112,10 +119,13 @@ def _experts(sheet: Sheet, replica: Deployment, streams: float) -> None:
 
 
 def _speed(sheet: Sheet, replica: Deployment, batch: int, knobs: EstimatorKnobs) -> None:
-    input, output, reused = knobs.input, knobs.output, int(knobs.input * knobs.prefix_hit_rate)
+    input = knobs.input
+    output = knobs.output
+    reused = int(knobs.input * knobs.prefix_hit_rate)
     prompt = replica.step_time(Work.prefill(1, input, reused))
     step = replica.step_time(Work.decode(batch, input + output / 2))
-    bandwidth, arithmetic = replica.bytes_per_s, replica.operations_per_s
+    bandwidth = replica.bytes_per_s
+    arithmetic = replica.operations_per_s
     formula = (
         f"{counted(replica.ways, 'GPU')} × {q(replica.gpu.memory_gb_per_s * 1e9, 'B')} × "
         f"{replica.losses.memory_share:.0%} achieved"
@@ -125,8 +135,10 @@ def _speed(sheet: Sheet, replica: Deployment, batch: int, knobs: EstimatorKnobs)
     sheet.add("operations_per_s", "Arithmetic in a second", formula, arithmetic, "FLOPs")
     formula = f"{q(step.weights_read * bandwidth, 'B')} ÷ {q(bandwidth, 'B')}/s achieved"
     sheet.add("weights_read_s", "Reading a step's weights", formula, step.weights_read, "s")
-    streams, context = batch / min(batch, replica.stages), input + output / 2
-    kv_read_s, shape = replica.kv_read_s(Work.decode(streams, context)), replica.shape
+    streams = batch / min(batch, replica.stages)
+    context = input + output / 2
+    kv_read_s = replica.kv_read_s(Work.decode(streams, context))
+    shape = replica.shape
     is_plain = not (replica.fixed_bytes(context) or shape.index_topk or streams < replica.attention_copies)
     each = (
         f"{q(context, 'tokens')} × {q(replica.kv_bytes_per_token, 'B')}"

@@ -16,13 +16,16 @@ _GPU_HOURS_A_FAILURE = 16_384 * 54 * 24 / 419
 
 
 def estimate_training(knobs: EstimatorKnobs, shape: Shape, gpu: Gpu) -> Sheet:
-    sheet, gpus = Sheet(), knobs.training_gpus
+    sheet = Sheet()
+    gpus = knobs.training_gpus
     for title, (size, sharded_from) in STATES.items():
         shards = gpus if knobs.zero_stage >= sharded_from else 1
         formula = f"{q(shape.parameters)} parameters × {size} bytes ÷ {counted(shards, 'shard')}"
         sheet.add(f"{title.lower()}_bytes", title, formula, shape.parameters * size / shards, "B")
     # With checkpointing, each layer keeps its input alone, and one layer at a time is recomputed.
-    tokens, width, layers = knobs.tokens_at_once, shape.hidden_size, shape.num_hidden_layers
+    tokens = knobs.tokens_at_once
+    width = shape.hidden_size
+    layers = shape.num_hidden_layers
     formula = f"{tokens:,} tokens × {width:,} wide × (2 bytes × {layers} checkpoints + {_LAYER_BYTES} bytes)"
     sheet.add("activations_bytes", "Activations", formula, tokens * width * (2 * layers + _LAYER_BYTES), "B")
     parts = [*(line.value for line in sheet.lines.values()), RESERVED_BYTES]

@@ -8,13 +8,18 @@ from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.sim.estimator.sheet import Sheet
 
 # All assumed.
-_LINKS, _ID_BYTES, _FILL = 32, 8, 0.7
+_LINKS = 32
+_ID_BYTES = 8
+_FILL = 0.7
 _BYTES_PER_S = {"flat": 100e9, "HNSW": 20e9, "IVF-PQ": 20e9}  # only a plain scan reads at memory's full speed
-_VISITED_A_DOUBLING, _LISTS_PROBED = 150, 64
+_VISITED_A_DOUBLING = 150
+_LISTS_PROBED = 64
 
 
 def estimate_index(knobs: EstimatorKnobs) -> Sheet:
-    sheet, count, size = Sheet(), knobs.million_vectors * 1e6, knobs.dimensions
+    sheet = Sheet()
+    count = knobs.million_vectors * 1e6
+    size = knobs.dimensions
     formula, each = {
         "flat": (f"{size:,} × 4 bytes", 4 * size),
         "HNSW": (f"{size:,} × 4 bytes + 2 × {_LINKS} links × 4 bytes", 4 * size + 8 * _LINKS),

@@ -14,7 +14,9 @@ from workbench.sim.hardware import Hardware
 from workbench.sim.planner.plans import Plan
 from workbench.sim.planner.steady import CHUNK_TOKENS, new_tokens
 
-_MOST_REPLICAS, _MOST_STREAMS, _FEWEST_REQUESTS = 16, 2_000, 600
+_MOST_REPLICAS = 16
+_MOST_STREAMS = 2_000
+_FEWEST_REQUESTS = 600
 _LIFETIMES = 4  # of a request. The fleet fills in the first and drains in the last, so neither is counted.
 GOAL = 0.9
 
@@ -41,7 +43,8 @@ class Confirmation:
 
 def confirm(plan: Plan, spread: float = 0, progress: Progress = lambda share: None) -> Confirmation:
     """`spread` varies the lengths, which the plan took to be equal. Of a large fleet, a part is simulated."""
-    knobs, replica = cluster_knobs(plan), plan.decode.replica
+    knobs = cluster_knobs(plan)
+    replica = plan.decode.replica
     lifetime_s = plan.ttft_s + plan.knobs.output * plan.tpot_s
     length_s = max(_LIFETIMES * lifetime_s, _FEWEST_REQUESTS / knobs.rate)
     hardware = Hardware(models={knobs.model: replica.shape}, gpus={knobs.gpu: replica.gpu})
@@ -58,10 +61,15 @@ def confirm(plan: Plan, spread: float = 0, progress: Progress = lambda share: No
 
 
 def cluster_knobs(plan: Plan) -> ClusterKnobs:
-    asked, decode, prefill, specs = plan.knobs, plan.decode, plan.prefill, ClusterKnobs.specs()
-    replica, state = decode.replica, decode.steady
+    asked = plan.knobs
+    decode = plan.decode
+    prefill = plan.prefill
+    specs = ClusterKnobs.specs()
+    replica = decode.replica
+    state = decode.steady
     replicas = max(1, min(decode.replicas, _MOST_REPLICAS, _MOST_STREAMS // state.batch))
-    share, chunk = replicas / decode.replicas, min(new_tokens(asked), CHUNK_TOKENS)
+    share = replicas / decode.replicas
+    chunk = min(new_tokens(asked), CHUNK_TOKENS)
     slots = min(replica.largest_batch(asked.input + asked.output), 2 * state.batch + 16)
     values: dict[str, Any] = {
         "rate": asked.rate * share,
@@ -93,7 +101,10 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
 
 def _traffic(plan: Plan, rate: float, length_s: float, spread: float) -> list[Arrival]:
     """The cached part of a prompt is taken to be on whichever replica it reaches."""
-    rng, knobs, at, arrivals = random.Random(0), plan.knobs, 0.0, []
+    rng = random.Random(0)
+    knobs = plan.knobs
+    at = 0.0
+    arrivals = []
     while (at := at + rng.expovariate(rate)) < length_s:
         input, output = (length_around(mean, spread, rng) for mean in (knobs.input, knobs.output))
         arrivals.append(Arrival(at, input, output, cached=int(input * knobs.prefix_hit_rate)))

@@ -59,8 +59,12 @@ def frontier_of(plans: Iterable[Plan]) -> list[Plan]:
 
 
 def plan_deployment(knobs: PlannerKnobs | None = None, hardware: Hardware | None = None) -> Search:
-    knobs, hardware = knobs or PlannerKnobs(), hardware or current_hardware(Settings().home)
-    shape, plans, samples, fitting = hardware.model(knobs.model), list[Plan](), list[Plan](), False
+    knobs = knobs or PlannerKnobs()
+    hardware = hardware or current_hardware(Settings().home)
+    shape = hardware.model(knobs.model)
+    plans: list[Plan] = []
+    samples: list[Plan] = []
+    fitting = False
     if (length := knobs.input + knobs.output) > shape.max_position_embeddings:
         raise InvalidInput(
             f"A request has {length:,} tokens, and the model reads {shape.max_position_embeddings:,}."
@@ -80,7 +84,10 @@ class _Sizing:
     """One kind of replica, with the pool that reads its prompts if it does not."""
 
     def __init__(self, knobs: PlannerKnobs, gpu: str, replica: Deployment, prefill: Pool | None) -> None:
-        self._knobs, self._gpu, self._replica, self._prefill = knobs, gpu, replica, prefill
+        self._knobs = knobs
+        self._gpu = gpu
+        self._replica = replica
+        self._prefill = prefill
         state: Callable[[Deployment, PlannerKnobs, int], Steady] = decoding if prefill else mixing
         self._at = functools.cache(functools.partial(state, replica, knobs))
         self._largest = min(

@@ -30,13 +30,15 @@ def decoding(replica: Deployment, knobs: PlannerKnobs, batch: int) -> Steady:
 
 def mixing(replica: Deployment, knobs: PlannerKnobs, batch: int) -> Steady:
     """Chunks of prompts ride in decode steps, and every stream in such a step waits for them."""
-    streams, chunks = _streams(knobs, batch), _chunks(knobs)
+    streams = _streams(knobs, batch)
+    chunks = _chunks(knobs)
     chunks_a_step = chunks * batch / knobs.output
     together = max(1, chunks_a_step)
     plain_s = replica.step_s(streams)
     mixed_s = replica.step_s(streams.beside(_prompts(knobs, together, chunks)))
     tpot_s = plain_s + min(1, chunks_a_step) * (mixed_s - plain_s)
-    rate, prompt_s = batch / (knobs.output * tpot_s), chunks * (mixed_s - plain_s) / together
+    rate = batch / (knobs.output * tpot_s)
+    prompt_s = chunks * (mixed_s - plain_s) / together
     waiting_s = max(tpot_s, _late_wait_s(prompt_s, rate * prompt_s))
     return Steady(batch, rate, tpot_s, waiting_s + chunks * mixed_s)
 

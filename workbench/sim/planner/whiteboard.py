@@ -11,7 +11,8 @@ from workbench.sim.roofline import NETWORK_BYTES_PER_S
 
 
 def working(plan: Plan) -> Sheet:
-    sheet, knobs = Sheet(), plan.knobs
+    sheet = Sheet()
+    knobs = plan.knobs
     _decode(sheet, plan)
     if reader := plan.prefill:
         formula = (
@@ -20,10 +21,8 @@ def working(plan: Plan) -> Sheet:
         )
         sheet.add("prefill_rate", "A prefill replica reads", formula, reader.steady.rate, "requests/s")
         _replicas(sheet, plan, reader, "prefill_replicas", "Prefill replicas")
-        sent, ports = (
-            reader.replica.transfer_bytes(knobs.input),
-            min(pool.replica.gpus for pool in plan.pools),
-        )
+        sent = reader.replica.transfer_bytes(knobs.input)
+        ports = min(pool.replica.gpus for pool in plan.pools)
         formula = f"{q(sent, 'B')} ÷ ({counted(ports, 'port')} × {q(NETWORK_BYTES_PER_S, 'B')}/s)"
         sheet.add("transfer_s", "Sending a KV cache", formula, plan.transfer_s, "s")
         formula = (
@@ -49,7 +48,10 @@ def working(plan: Plan) -> Sheet:
 
 
 def _decode(sheet: Sheet, plan: Plan) -> None:
-    knobs, pool, replica, batch = plan.knobs, plan.decode, plan.decode.replica, plan.decode.steady.batch
+    knobs = plan.knobs
+    pool = plan.decode
+    replica = plan.decode.replica
+    batch = plan.decode.steady.batch
     formula = f"{q(replica.usable_bytes, 'B')} usable − {q(replica.weight_bytes, 'B')} of weights"
     sheet.add("kv_room_bytes", "A replica's room for KV", formula, replica.kv_room_bytes, "B")
     each = replica.request_bytes(knobs.input + knobs.output)

@@ -26,7 +26,8 @@ class Compiler:
     """With no `openmp`, kernels run on one thread. A pool of our own would fight torch's for the cores."""
 
     def __init__(self, cpu: Cpu, openmp: ctypes.CDLL | None, folder: Path) -> None:
-        self.cpu, self._folder = cpu, folder
+        self.cpu = cpu
+        self._folder = folder
         self.fork = next((name for name in _FORKS if hasattr(openmp, name)), "")
         self.kernel = functools.cache(self._kernel)
         llvm.check_jit_execution()
@@ -63,18 +64,19 @@ class Compiler:
     def module(self, write: Callable[..., None], constants: dict[str, Any]) -> Any:
         """The kernel in LLVM's own language. Print it to see what was written."""
         kinds = _arguments_of(write)
-        module, ids = (
-            ir.Module(),
-            [POINTER] * 2 * (self.fork == _FORKS[1]),
-        )  # that runtime passes two of its own
+        # that runtime passes two of its own
+        module = ir.Module()
+        ids = [POINTER] * 2 * (self.fork == _FORKS[1])
         body = ir.Function(module, ir.FunctionType(VOID, [*ids, POINTER]), "body")
-        body.linkage, kernel = "internal", Kernel(body)
+        body.linkage = "internal"
+        kernel = Kernel(body)
         write(kernel, *(kernel.argument(number, kind) for number, kind in enumerate(kinds)), **constants)
         kernel.builder.ret_void()
 
         launch = ir.Function(module, ir.FunctionType(VOID, [I64] * (1 + len(kinds))), "launch")
         code = Code(launch)
-        record, builder = code.variables(2 + len(kinds), I64), code.builder
+        record = code.variables(2 + len(kinds), I64)
+        builder = code.builder
         for at, argument in enumerate(launch.args, start=1):
             builder.store(argument, record.after(at).address.ir)
         with builder.if_else((record[1] < 2 if self.fork else record[0] < 1).ir) as (alone, together):
@@ -106,7 +108,8 @@ def _arguments_of(write: Callable[..., None]) -> list[Any]:
 
 def _optimised(module: Any, machine: Any) -> bytes:
     """The kernels are vectorised and unrolled by hand, so LLVM is left to tidy up and to assign registers."""
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
     (parsed := llvm.parse_assembly(str(module))).verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False

@@ -20,7 +20,8 @@ def _vnni(sums: Value, weights: Value, inputs: Value) -> Value:
 
 def _avx2(sums: Value, weights: Value, inputs: Value) -> Value:
     """Its instruction wants unsigned weights, so their signs move to the inputs. Pairs then fit 16 bits."""
-    call, weights = sums.code.call, _as_bytes(weights)
+    call = sums.code.call
+    weights = _as_bytes(weights)
     sizes, signed = (
         call("llvm.x86.avx2.psign.b", weights.type, x, weights) for x in (weights, _as_bytes(inputs))
     )

@@ -13,7 +13,8 @@ from llvmlite import ir
 
 Type = Any  # one of LLVM's
 F16, F32, I8, I16, I32, I64 = ir.HalfType(), ir.FloatType(), *map(ir.IntType, (8, 16, 32, 64))
-POINTER, VOID = ir.PointerType(), ir.VoidType()
+POINTER = ir.PointerType()
+VOID = ir.VoidType()
 Operand = Union["Value", float]
 _SHARES_A_THREAD = 8
 
@@ -24,7 +25,8 @@ def vector(element: Type, lanes: int) -> Type:
 
 def _operator(on_integers: str, on_floats: str = "") -> Callable[["Value", Operand], "Value"]:
     def emit(self: "Value", other: Operand) -> "Value":
-        builder, operands = self.code.builder, (self.ir, self.like(other).ir)
+        builder = self.code.builder
+        operands = (self.ir, self.like(other).ir)
         if self.element == F32:  # "contract" lets a multiplication and an addition become one instruction
             return Value(self.code, getattr(builder, on_floats)(*operands, flags=["contract"]))
         return Value(self.code, getattr(builder, on_integers)(*operands))
@@ -36,12 +38,21 @@ class Value:
     """A number or a vector, in registers. The right of an operator takes the shape of its left."""
 
     def __init__(self, code: "Code", value: Any) -> None:
-        self.code, self.ir, self.type = code, value, value.type
-        self.element, self.lanes = getattr(self.type, "element", self.type), getattr(self.type, "count", 0)
+        self.code = code
+        self.ir = value
+        self.type = value.type
+        self.element = getattr(self.type, "element", self.type)
+        self.lanes = getattr(self.type, "count", 0)
 
-    __add__, __sub__, __mul__ = _operator("add", "fadd"), _operator("sub", "fsub"), _operator("mul", "fmul")
-    __truediv__, __floordiv__, __mod__ = _operator("", "fdiv"), _operator("udiv"), _operator("urem")
-    __and__, __lshift__, __rshift__ = _operator("and_"), _operator("shl"), _operator("lshr")
+    __add__ = _operator("add", "fadd")
+    __sub__ = _operator("sub", "fsub")
+    __mul__ = _operator("mul", "fmul")
+    __truediv__ = _operator("", "fdiv")
+    __floordiv__ = _operator("udiv")
+    __mod__ = _operator("urem")
+    __and__ = _operator("and_")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("lshr")
 
     def __lt__(self, other: Operand) -> "Value":
         compare = self.code.builder.fcmp_ordered if self.element == F32 else self.code.builder.icmp_signed
@@ -62,10 +73,8 @@ class Value:
         conversions |= {(I32, I8): "trunc", (I32, I64): "sext", (I64, I32): "trunc"}
         if element == self.element:
             return self
-        how, wanted = (
-            conversions[self.element, element],
-            vector(element, self.lanes) if self.lanes else element,
-        )
+        how = conversions[self.element, element]
+        wanted = vector(element, self.lanes) if self.lanes else element
         source = self.apply("rint") if how == "fptosi" else self
         return Value(self.code, getattr(self.code.builder, how)(source.ir, wanted))
 
@@ -115,7 +124,8 @@ class Array:
 
     def after(self, items: Operand) -> "Array":
         code = self.address.code
-        element, lanes = getattr(self.item, "element", self.item), getattr(self.item, "count", 1)
+        element = getattr(self.item, "element", self.item)
+        lanes = getattr(self.item, "count", 1)
         offset = code.constant(I64, lanes) * items
         moved = code.builder.gep(self.address.ir, [offset.ir], source_etype=element)
         return Array(Value(code, moved), self.item)
@@ -151,7 +161,8 @@ class Code:
         return Value(self, type([number] * lanes if lanes and not isinstance(number, Sequence) else number))
 
     def call(self, name: str, returns: Type, *arguments: Value) -> Value:
-        module, signature = self.builder.module, ir.FunctionType(returns, [one.type for one in arguments])
+        module = self.builder.module
+        signature = ir.FunctionType(returns, [one.type for one in arguments])
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return Value(self, self.builder.call(function, [one.ir for one in arguments]))
 
@@ -160,7 +171,8 @@ class Code:
         item = vector(element, lanes) if lanes else element
         with self.builder.goto_block(self._entry):
             address = self.builder.alloca(ir.ArrayType(element, count * max(1, lanes)))
-        address.type, address.align = POINTER, 64
+        address.type = POINTER
+        address.align = 64
         array = Array(Value(self, address), item)
         for index in range(count) if start is not None else ():
             array[index] = start or 0
@@ -197,7 +209,8 @@ class Kernel(Code):
 
     def shared(self, count: Value) -> Iterator[Value]:
         """A loop whose turns are dealt out as threads come for them, so a slower core takes fewer."""
-        share, first = count // (self._record[1] * _SHARES_A_THREAD) + 1, self.variables(1, I64)
+        share = count // (self._record[1] * _SHARES_A_THREAD) + 1
+        first = self.variables(1, I64)
 
         def take_a_share() -> Value:
             first[0] = Value(

@@ -80,18 +80,18 @@ def rotate_and_store(
     heads: Heads,
 ) -> None:
     """Row r is at positions[r], in a request whose block table begins at tables[table_at[r]]."""
-    half, queries = heads.size // 2, heads.kv * heads.sharing
+    half = heads.size // 2
+    queries = heads.kv * heads.sharing
     for row in code.shared(rows):
-        cosines, sines = cos.of(F32, half)[row], sin.of(F32, half)[row]
+        cosines = cos.of(F32, half)[row]
+        sines = sin.of(F32, half)[row]
         for number in code.loop(queries + heads.kv):  # turn each pair by an angle that grows with position
             pairs = heads.head(tokens, row, number).of(F32, half)
             pairs[0], pairs[1] = pairs[0] * cosines - pairs[1] * sines, pairs[1] * cosines + pairs[0] * sines
         position = positions[row].to(I64)
         for kv in code.loop(heads.kv):
-            page, slot = (
-                heads.page(cache, tables.after(table_at[row].to(I64)), position, kv),
-                position % BLOCK_SIZE,
-            )
+            page = heads.page(cache, tables.after(table_at[row].to(I64)), position, kv)
+            slot = position % BLOCK_SIZE
             key, value = (heads.head(tokens, row, kv + first) for first in (queries, queries + heads.kv))
             for i in code.loop(heads.size):
                 page[i * BLOCK_SIZE + slot] = key[i].to(heads.stored)
@@ -120,16 +120,14 @@ def paged_attention(
     """
     sharing = range(heads.sharing)
     for turn in code.shared(rows * heads.kv):
-        kv, row = turn // rows, turn % rows
-        queries, length = heads.head(tokens, row, kv * heads.sharing), positions[row].to(I64) + 1
-        table, weights = (
-            tables.after(table_at[row].to(I64)),
-            code.variables(heads.sharing * _SPAN, F32, start=None),
-        )
-        best, totals = (
-            code.variables(heads.sharing, F32, start=-1e30),
-            code.variables(heads.sharing, F32, BLOCK_SIZE),
-        )
+        kv = turn // rows
+        row = turn % rows
+        queries = heads.head(tokens, row, kv * heads.sharing)
+        length = positions[row].to(I64) + 1
+        table = tables.after(table_at[row].to(I64))
+        weights = code.variables(heads.sharing * _SPAN, F32, start=None)
+        best = code.variables(heads.sharing, F32, start=-1e30)
+        totals = code.variables(heads.sharing, F32, BLOCK_SIZE)
         mixed = code.variables(heads.sharing, F32, heads.size)
         for first in code.loop(length, step=_SPAN):
             count = (length - first).at_most(_SPAN)
@@ -146,8 +144,10 @@ def paged_attention(
                     highest[h] = highest[h].at_least(score)
             for h in sharing:
                 shift = highest[h].largest().at_least(best[h])
-                fade, best[h] = _exp(best[h] - shift), shift
-                totals[h], mixed[h] = totals[h] * fade, mixed[h] * fade
+                fade = _exp(best[h] - shift)
+                best[h] = shift
+                totals[h] = totals[h] * fade
+                mixed[h] = mixed[h] * fade
                 for t in code.loop(count, step=BLOCK_SIZE):
                     block = weights.after(t + h * _SPAN).of(F32, BLOCK_SIZE)
                     block[0] = _exp(block[0] - shift)
@@ -181,7 +181,8 @@ def _exp(x: Value) -> Value:
     """e^x = 2^n e^r. The power of two is written straight into the exponent, and r suits a short series."""
     x = x.at_least(-80).at_most(80)
     n = (x * (1 / math.log(2))).apply("rint")
-    r, series = x - n * math.log(2), x.like(1)
+    r = x - n * math.log(2)
+    series = x.like(1)
     for term in range(7, 0, -1):
         series = series * (r * (1 / term)) + 1
     return series * (n.to(I32) + 127 << 23).bits_as(x.type)

@@ -25,8 +25,11 @@ from workbench.engine.kernels.jit.language import (
 
 GROUP = 64
 # A group of activations, in 32-bit words: its levels, its scale, and where a dot product with it starts.
-_SCALE, _START, GROUP_WORDS = GROUP // 4, GROUP // 4 + 1, GROUP // 4 + 2
-_CACHE_LINE, _PREFETCH_BYTES = 64, 2048
+_SCALE = GROUP // 4
+_START = GROUP // 4 + 1
+GROUP_WORDS = GROUP // 4 + 2
+_CACHE_LINE = 64
+_PREFETCH_BYTES = 2048
 
 
 def weight_offset(cpu: Cpu, bits: int) -> int:
@@ -36,7 +39,8 @@ def weight_offset(cpu: Cpu, bits: int) -> int:
 
 def quantise_activations(code: Kernel, x: Floats, out: Integers, groups: Value, *, offset: int) -> None:
     for at in code.shared(groups):
-        values, group = x.of(F32, GROUP)[at], out.after(at * GROUP_WORDS)
+        values = x.of(F32, GROUP)[at]
+        group = out.after(at * GROUP_WORDS)
         scale = values.apply("fabs").largest().at_least(1e-30) / 127
         levels = (values * (scale.like(1) / scale)).apply("rint")
         group.of(I8, GROUP)[0] = levels.to(I32).to(I8)
@@ -84,7 +88,8 @@ def grouped_matmul(
 ) -> None:
     """Every expert in one launch. One that nobody picked has no tiles, so its weights are never read."""
     for turn in code.shared(experts * panels):
-        one, expert = _Panel(code, cpu, bits, weights, scales, groups, turn), turn // panels
+        one = _Panel(code, cpu, bits, weights, scales, groups, turn)
+        expert = turn // panels
         for tile in _tiles(code, cpu, ends[expert].to(I64), ends[expert + 1].to(I64)):
             picks = [order[at].to(I64) for at in tile]
             totals = one.times(x, [pick // picks_a_row for pick in picks], 0)
@@ -94,7 +99,8 @@ def grouped_matmul(
 
 def _tiles(code: Kernel, cpu: Cpu, start: Operand, end: Value) -> Iterator[list[Value]]:
     """Full tiles of rows, then ever smaller ones for the rest."""
-    row, height = code.variables(1, I64, start=start), cpu.tile_rows
+    row = code.variables(1, I64, start=start)
+    height = cpu.tile_rows
     while height:
         for _ in code.repeat(lambda: row[0] + height < end + 1):  # noqa: B023
             yield [row[0] + r for r in range(height)]
@@ -106,13 +112,17 @@ class _Panel:
     def __init__(
         self, code: Kernel, cpu: Cpu, bits: int, weights: Array, scales: Array, groups: Value, number: Value
     ) -> None:
-        self._code, self._cpu, self._bits, self._groups = code, cpu, bits, groups
+        self._code = code
+        self._cpu = cpu
+        self._bits = bits
+        self._groups = groups
         self._group_words = cpu.panel * GROUP * bits // 32
         self._weights = weights.after(number * groups * self._group_words)
         self._scales = scales.of(F32, cpu.panel).after(number * groups)
 
     def times(self, x: Array, rows: list[Value], start: Operand) -> Array:
-        code, totals = self._code, self._code.variables(len(rows), F32, self._cpu.panel, start)
+        code = self._code
+        totals = self._code.variables(len(rows), F32, self._cpu.panel, start)
         inputs = [x.after(row * self._groups * GROUP_WORDS) for row in rows]
         for at in code.loop(self._groups):
             group = [one.after(at * GROUP_WORDS) for one in inputs]
@@ -124,8 +134,10 @@ class _Panel:
 
 def _dot(code: Kernel, cpu: Cpu, bits: int, rows: list[Array], weights: Array) -> Array:
     """One group of a few rows, times a panel. A weight is loaded once for all the rows: that is batching."""
-    across, sums = cpu.tile_registers, code.variables(len(rows), I32, cpu.panel)
-    registers, weights = sums.of(I32, cpu.lanes), weights.of(I32, cpu.lanes)
+    across = cpu.tile_registers
+    sums = code.variables(len(rows), I32, cpu.panel)
+    registers = sums.of(I32, cpu.lanes)
+    weights = weights.of(I32, cpu.lanes)
     for r, row in enumerate(rows):
         sums[r] = row[_START]
     for pair in code.loop(GROUP // 8):  # of quads of inputs. At 4 bits, the two share their bytes.
