@@ -9,9 +9,10 @@ from workbench.api.mount import LateApi
 from workbench.api.operations import operations
 from workbench.core.errors import WorkbenchError
 from workbench.course.classroom.auth import AuthMiddleware
+from workbench.course.classroom.in_session import shared_room
 from workbench.settings import Settings
 from workbench.ui.frame import menu
-from workbench.ui.session import closing_bench, is_student, shared_bench, shared_room, visitors_tenant
+from workbench.ui.session import closing_bench, is_student, shared_bench, visitors_tenant
 from workbench.ui.visitor import VisitorCookie, open_work
 
 # The browser would fetch a Material icon from Google, and Streamlit is slow to load its list of emoji.

@@ -7,13 +7,13 @@ from typing import Any
 
 from workbench import Workbench
 from workbench.course.rules.catalogue import RULES
+from workbench.experiments.recordings import run_recipe
+from workbench.experiments.warm_up import warm_all
 from workbench.labs.batching.takeaways import about_lanes
 from workbench.labs.evaluation import comparing, false_alarms, rolling_out
-from workbench.labs.recordings import run_recipe
 from workbench.labs.training import experiment as training
 from workbench.labs.tuning import experiment as tuning
 from workbench.labs.voice import experiment as voice
-from workbench.labs.warm_up import warm_all
 
 CONCLUSIONS: dict[str, Callable[[Any], object]] = {
     "alignment": training.about_alignment,

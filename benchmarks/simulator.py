@@ -14,7 +14,7 @@ from browser import chromium, launched
 
 from workbench import Workbench
 from workbench.core.resources import DATA
-from workbench.labs.cluster.check import CheckKnobs, PredictThenCheck
+from workbench.labs.cluster.check import CheckKnobs, predict_then_check
 from workbench.sim.calibrated import Calibrated
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.simulation import simulate
@@ -32,7 +32,7 @@ def beside_the_engine(trace: Path) -> None:
             (mix, at) for mix in ("chat", "mixed") for at in (0.3, 0.6, 0.8)
         ):
             knobs = CheckKnobs().replace(lengths=lengths, load=load, requests=40, traffic_seed=seed + 1)
-            errors.append(PredictThenCheck(bench, knobs).result().errors)
+            errors.append(predict_then_check(bench, knobs).result().errors)
             print(
                 f"{lengths} at {load:.0%}:",
                 ", ".join(f"{n} {e:+.0%}" for n, e in errors[-1].items()),

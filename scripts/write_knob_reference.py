@@ -6,7 +6,7 @@ from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
 from workbench.core.knobset import KnobSet, KnobSpec
 from workbench.core.resources import ROOT
-from workbench.labs.manifest import manifests
+from workbench.experiments.manifest import manifests
 from workbench.safety.sandbox import SandboxKnobs
 from workbench.training.knobs import TuningKnobs
 
@@ -42,7 +42,7 @@ if __name__ == "__main__":
         ]
         lines += [f"## {title}\n", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
         for spec in specs:
-            name = f"`{spec.name}`" + f" (or `{spec.formerly}`)" * bool(spec.formerly)
+            name = f"`{spec.name}`"
             cells = name, f"`{spec.default!r}`", spec.allowed, spec.help, spec.cache_key.value, spec.api.value
             lines.append(f"| {' | '.join(cells[: len(columns)])} |")
         lines.append("")

@@ -18,7 +18,7 @@ from workbench.course.classroom.room import Room, check_house_rules
 from workbench.course.drills.record import Diagnoses
 from workbench.course.interview.interview import new_attempt
 from workbench.course.interview.progress import Progress
-from workbench.labs.manifest import Prediction
+from workbench.experiments.manifest import Prediction
 
 BARE = "rag=false&screen_input=false&screen_output=false&semantic_cache=false&model=small&max_tokens=4"
 

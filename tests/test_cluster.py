@@ -14,7 +14,7 @@ from workbench.cli.main import commands
 from workbench.core.errors import InvalidInput
 from workbench.core.resources import DATA
 from workbench.engine.work import Work
-from workbench.labs.cluster.check import CheckKnobs, PredictThenCheck
+from workbench.labs.cluster.check import CheckKnobs, predict_then_check
 from workbench.sim.calibrated import Calibrated, Timings, fit
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.leaping import LeapingScheduler
@@ -204,7 +204,7 @@ def test_a_calibration_recovers_the_step_times_behind_noise():
 
 def test_the_real_engine_gets_the_arrivals_that_were_simulated(tiny_settings):
     with Workbench(**tiny_settings) as bench:
-        check = PredictThenCheck(bench, CheckKnobs(requests=6)).result()
+        check = predict_then_check(bench, CheckKnobs(requests=6)).result()
     assert [at for at, _, _ in check.answered] == [visit.request.at for visit in check.predicted.served]
     assert len(check.answered) == 6 and set(check.errors) == set(check.figures)
 

@@ -10,10 +10,10 @@ from PIL import ImageOps
 
 from workbench import Decision, InvalidInput, Knobs, Stage, Workbench
 from workbench.engine.policies import BatchingPolicy
+from workbench.experiments.manifest import manifests
 from workbench.gateway.limits import FixedWindow, Reservation
 from workbench.images.hashing import distance, perceptual_hash
 from workbench.labs.exercises import check
-from workbench.labs.manifest import manifests
 
 
 def refusing(outcome, test):

@@ -7,15 +7,12 @@ from urllib.parse import parse_qs
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from workbench.core.errors import WorkbenchError
 from workbench.core.resources import DATA, ROOT
 from workbench.course.classroom import auth
 from workbench.course.rules.catalogue import RULES
 from workbench.course.search import search
-from workbench.labs.background import Experiment
-from workbench.labs.export import as_csv, as_json
-from workbench.labs.manifest import Prediction, manifests
-from workbench.labs.runs import Runs
+from workbench.experiments.export import as_csv, as_json
+from workbench.experiments.manifest import Prediction, manifests
 from workbench.sim.hardware import current_hardware
 from workbench.ui import session
 
@@ -114,7 +111,7 @@ def test_a_skip_shows_the_result_and_a_prediction_is_marked_once(offline_student
     assert "Predict first." in press(app, "Predict again")
     assert ">right<" in press(app, "Fixed window")
     app.sidebar.pills[0].set_value("one burst").run()
-    assert ">right<" in shown(app) and "The result below differs" in shown(app)
+    assert "You predicted" not in shown(app)  # that verdict was about another run
 
 
 def test_a_figure_falls_into_one_option():
@@ -138,45 +135,6 @@ def test_a_prompt_is_released_only_after_review_and_the_role_never_changes_the_p
     for role, button, done in (("reviewer", "Approve", "Approved"), ("owner", "To prod", "prod now serves")):
         app.pills("prompts-who").set_value(role).run()
         assert f"{done} zebra v2" in press(app, button)
-
-
-class Scripted(Experiment):
-    """It has its result at once, and ends when it is told to."""
-
-    def __init__(self, result, ends=True):
-        self._result = result
-        self._ends = ends
-        super().__init__()
-
-    def _work(self):
-        self.latest = self._result
-        if self._result is None:
-            raise WorkbenchError("It broke.")
-        self._ends or self._stop.wait()
-
-
-def test_a_failed_or_stopped_run_leaves_the_last_good_result():
-    (runs := Runs()).open("a", lambda: Scripted("good"))
-    runs.slot("a").attempt.wait(5)
-    runs.start("a", lambda: Scripted(None))
-    runs.slot("a").attempt.wait(5)
-    assert runs.slot("a").attempt.failure and runs.slot("a").good.latest == "good"
-    runs.start("a", lambda: Scripted("partial", ends=False))
-    runs.slot("a").stop()
-    runs.open("a", lambda: pytest.fail("it began again by itself"))
-    assert runs.slot("a").good.latest == "good"
-
-
-def test_opening_a_tab_never_stops_a_run_that_was_asked_for():
-    (runs := Runs()).open("a", lambda: Scripted("a", ends=False))
-    runs.open("b", lambda: Scripted("b", ends=False))
-    assert (runs.slot("a").busy, runs.slot("b").busy) == (False, True)
-    runs.open("a", lambda: Scripted("a", ends=False))  # it only gave way, so it begins again
-    assert runs.slot("a").busy
-    runs.start("b", lambda: Scripted("b", ends=False))
-    runs.open("a", lambda: pytest.fail("it would stop the reader's own run"))
-    assert runs.slot("b").busy
-    runs.slot("b").stop()
 
 
 def test_a_download_keeps_text_from_running_in_a_spreadsheet():

@@ -14,7 +14,7 @@ from browser import expect, serving, stage
 
 from workbench.cli.main import main
 from workbench.core.resources import ROOT
-from workbench.labs.recordings import read_recording
+from workbench.experiments.recordings import read_recording
 from workbench.settings import Settings
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ from workbench.api.errors import ApiError
 from workbench.api.parameters import callers_knobs
 from workbench.core.knobset import Api, Key
 from workbench.core.resources import ROOT
-from workbench.labs.manifest import manifests
+from workbench.experiments.manifest import manifests
 from workbench.settings import Settings
 
 

@@ -15,9 +15,9 @@ from support import python_blocks
 from workbench import InvalidInput, WorkbenchError
 from workbench.core.resources import NOTEBOOKS, PACKAGE, ROOT
 from workbench.course.search import search
-from workbench.labs import manifest
-from workbench.labs.links import check_manifest
-from workbench.labs.manifest import manifests
+from workbench.experiments import manifest
+from workbench.experiments.links import check_manifest
+from workbench.experiments.manifest import manifests
 from workbench.pipeline.order import ORDER
 
 DOCS = ROOT / "docs"
@@ -109,13 +109,13 @@ def test_the_how_to_adds_a_lab_with_one_folder_and_a_page_script(checkout, tiny_
     visit = """
 from streamlit.testing.v1 import AppTest
 from workbench.course.search import search
-from workbench.labs.links import check_link, check_manifest, manifests
+from workbench.experiments.links import check_link, check_manifest, manifests
 from workbench.settings import Settings
 from workbench.ui.memory import _memories
 check_manifest(manifests()["length"]), check_link("length?longest=16")
 app = AppTest.from_file("pages/length.py", default_timeout=120).run()
 app.button[1].click().run()
-(timing := _memories[app.session_state.visitor]["runs"].slot("length").attempt).unwatched_s = 600
+(timing := _memories[app.session_state.visitor]["runs"].slot("length").attempt.work).unwatched_s = 600
 timing.result()
 print(search("longer answer", Settings().home)["Pages"], [html.proto.body for html in app.run().get("html")])
 """.replace('"pages/', f'"{root.as_posix()}/pages/')
@@ -126,7 +126,9 @@ print(search("longer answer", Settings().home)["Pages"], [html.proto.body for ht
     with (folder / "manifest.toml").open("a") as file:
         file.write(re.findall(r"(?s)```toml\n(.*?)```", text)[-1])
     python("-m", "workbench", "record", "length", "--to", "workbench/labs/length/recorded")
-    read = "from workbench.labs.recordings import *; print(list(read_recording(Path(), 'length').result))"
+    read = (
+        "from workbench.experiments.recordings import *; print(list(read_recording(Path(), 'length').result))"
+    )
     assert ast.literal_eval(python("-c", read)) == [8, 16, 32]
 
 

@@ -14,7 +14,7 @@ from workbench.course.interview.interview import Interview, new_attempt
 from workbench.course.plan import numbers
 from workbench.course.plan.goal import Goal, read_goal, save_goal
 from workbench.course.plan.schedule import SYLLABUS, Results, make_plan
-from workbench.labs.links import check_link
+from workbench.experiments.links import check_link
 
 SOURCES = {path.stem: path.read_text() for path in (DATA / "walkthroughs").glob("*.toml")}
 TITLES = {name: name for name in SOURCES}

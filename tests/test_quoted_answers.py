@@ -7,8 +7,8 @@ from support import final_prompt
 
 from workbench import Knobs
 from workbench.charts.exchange import exchange
+from workbench.core.articles import handbook_articles
 from workbench.core.conversation import Passage
-from workbench.course.handbook.articles import handbook_articles
 from workbench.rag.coverage import judge
 from workbench.rag.expansion import HANDBOOK_QUESTIONS
 from workbench.rag.follow_ups import Query

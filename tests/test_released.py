@@ -27,11 +27,11 @@ from workbench.course.interview.progress import Progress
 from workbench.course.interview.report import report
 from workbench.course.interview.trial import trial
 from workbench.course.whiteboard.wiring import follow
+from workbench.experiments.links import check_link
+from workbench.experiments.manifest import manifests
+from workbench.experiments.recordings import read_recording
 from workbench.gateway.prices import current_price_book
 from workbench.gateway.tiers import current_tiers
-from workbench.labs.links import check_link
-from workbench.labs.manifest import manifests
-from workbench.labs.recordings import read_recording
 from workbench.ops.rules import current_rules
 from workbench.settings import Settings
 from workbench.sim.cluster.knobs import ClusterKnobs

@@ -29,10 +29,10 @@ from workbench.course.interview.progress import Progress
 from workbench.course.interview.report import report
 from workbench.course.interview.trial import trial
 from workbench.course.plan.goal import read_goal
-from workbench.course.predictions import Predictions
+from workbench.experiments.predictions import Predictions
+from workbench.experiments.recordings import read_recording
 from workbench.gateway.prices import current_price_book
 from workbench.gateway.tiers import current_tiers
-from workbench.labs.recordings import read_recording
 from workbench.ops.rules import current_rules
 from workbench.privacy.visitors import tenant_of
 from workbench.settings import Settings

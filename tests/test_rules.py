@@ -8,7 +8,7 @@ import pytest
 from workbench import Knobs, Workbench, WorkbenchError
 from workbench.course.rules.catalogue import RULES
 from workbench.course.rules.rule import Case, Testing
-from workbench.labs.recordings import read_recording, recordings, write_recording
+from workbench.experiments.recordings import read_recording, recordings, write_recording
 
 
 def test_a_verdict_follows_from_the_figures():

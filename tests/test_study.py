@@ -85,7 +85,7 @@ def test_a_burst_that_nobody_watches_stops(bench):
     burst.unwatched_s = 0.5
     eventually(lambda: burst.stopped_early)
     eventually(lambda: not burst.running)
-    assert burst.report().in_flight == 0
+    assert burst.so_far().in_flight == 0
 
 
 def test_charts_agree_with_the_trace_and_keep_text_as_text(bench, tenant):

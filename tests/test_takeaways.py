@@ -15,6 +15,7 @@ from workbench.core.trace import Decision
 from workbench.course.interview.facts import Facts
 from workbench.evals.report import Answer, Pair, Report
 from workbench.evals.suites import Case
+from workbench.experiments.recordings import read_recording
 from workbench.gateway.credits import grant_event, spend_event
 from workbench.gateway.prices import api_price
 from workbench.labs import h100
@@ -33,7 +34,6 @@ from workbench.labs.playground.compare import Side, run_side, time_again, with_e
 from workbench.labs.playground.takeaways import about_comparison
 from workbench.labs.rag import charts as rag_charts
 from workbench.labs.rag.scoring import Marks
-from workbench.labs.recordings import read_recording
 from workbench.labs.tuning.experiment import Scored, about_scores
 from workbench.rollouts.rollout import Phase, Rollout, Tally
 from workbench.sim.estimator.knobs import EstimatorKnobs

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from workbench.labs.recordings import read_recording
+from workbench.experiments.recordings import read_recording
 from workbench.labs.training import charts as pictures
 from workbench.labs.training import experiment as training
 from workbench.settings import Settings

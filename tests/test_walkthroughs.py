@@ -15,7 +15,7 @@ from workbench.course.interview.walkthrough import STEPS
 from workbench.course.rules.catalogue import RULES
 from workbench.course.whiteboard.diagram import Diagram
 from workbench.course.whiteboard.wiring import follow
-from workbench.labs.links import check_link
+from workbench.experiments.links import check_link
 from workbench.sim.estimator.sheet import Line
 
 SOURCES = {path.stem: path.read_text() for path in sorted((DATA / "walkthroughs").glob("*.toml"))}
@@ -124,7 +124,6 @@ def test_a_bad_file_is_named_with_its_fault_and_the_others_still_load(tmp_path, 
 
 def test_the_lessons_and_the_rules_links_work():
     links = [*(link for part in LESSON for link in part.links.values()), *(r.link for r in RULES.values())]
-    links.append("handbook?article=images-and-code-sandboxes")  # released, and since merged
     assert list(map(check_link, links)) == links and sum(part.minutes for part in LESSON) == 50
 
 

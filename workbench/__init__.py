@@ -3,8 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from workbench import released
-
 if TYPE_CHECKING:
     from workbench.bench import Workbench
     from workbench.core.errors import InvalidInput, WorkbenchError
@@ -40,8 +38,6 @@ _MODULES = (
     "pipeline.stage",
     "bench",
 )
-
-released.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,7 @@ from workbench.core.trace import CACHE_HITS, Event, Reply
 from workbench.engine.policies import BatchingPolicy
 from workbench.gateway.accounts import Bill, Statement
 from workbench.gateway.limits import LimiterFactory
+from workbench.instruments.panel import Instruments
 from workbench.pipeline.plug_in import arrange
 from workbench.pipeline.request import MOST_DRAWN, Caller, Canvas, Options, Request
 from workbench.pipeline.runner import Runner
@@ -73,7 +74,8 @@ class Workbench:
         orders = arrange(stages)
         self.settings = Settings(**settings)
         self._services = Services(self.settings, limiter, scheduler, cache_rules)
-        self.internals = Runner(self._services, orders)  # for the package's own fronts: not public
+        self.internals = Runner(self._services, orders)  # for the API and the command line: not public
+        self.instruments = Instruments(self.internals)
         self.records = Records(self.internals)
         # Also runs when a notebook rebinds `bench`, and when the interpreter exits.
         self._finalizer = weakref.finalize(self, self.internals.close)

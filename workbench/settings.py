@@ -72,10 +72,7 @@ class Settings(BaseSettings):
     otlp_endpoint: Secret[HttpUrl] | None = Field(  # OpenTelemetry's own variable counts too
         default_factory=lambda: os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or None, validate_default=True
     )
-    canary_every_s: float | None = Field(default=None, ge=1, le=86_400)  # the released name of the next
-    probe_every_s: float | None = Field(
-        default_factory=lambda given: given.get("canary_every_s"), ge=1, le=86_400
-    )
+    probe_every_s: float | None = Field(default=None, ge=1, le=86_400)
     mcp_servers: list[McpServer] = Field(default_factory=list)  # for the Agents page
     allowed_hosts: str = ""  # further names that the server answers to, separated by commas
     classroom: bool = False  # the pages then ask for a passcode

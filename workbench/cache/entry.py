@@ -1,9 +1,8 @@
 """A stored answer, and which requests it will do for."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from workbench.core.aliases import stored_as
 from workbench.core.conversation import Passage
 from workbench.core.trace import Usage, Wording
 
@@ -19,7 +18,7 @@ class Partition(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    partition: Annotated[Partition, stored_as("partition", "shelf")]
+    partition: Partition
     prompt: str
     stored_at: float
     expires_at: float

@@ -13,13 +13,25 @@ def takeaway_box(takeaway: Takeaway, verdict: Html | None = None) -> Html:
     return tag("div", tag("div", verdict, *lines), twin, class_="wb-callout wb-takeaway")
 
 
-def prediction_verdict(chosen: str, result: str | None, now: str | None) -> Html:
-    """`result` is what it was marked against, and `now` is what the result on the screen bears out."""
-    shown = result or now
-    mark = shown and (chip("right", "good") if shown == chosen else chip("a surprise", "caution"))
-    outcome = (" The result: ", tag("b", shown), ". ", mark) if shown else ()
-    since = f" The result below differs: {now}." if now and now != shown else None
-    return tag("div", "You predicted: ", tag("b", chosen), ".", *outcome, since, class_="wb-prediction")
+def prediction_verdict(chosen: str, result: str) -> Html:
+    mark = chip("right", "good") if result == chosen else chip("a surprise", "caution")
+    return _prediction(chosen, " The result: ", tag("b", result), ". ", mark)
+
+
+def prediction_beside_recording(chosen: str, result: str) -> Html:
+    return _prediction(
+        chosen, " The result: ", tag("b", result), ", in the recording. Your own run will mark it."
+    )
+
+
+def prediction_unmarked(chosen: str, *, is_other_run: bool) -> Html:
+    if is_other_run:
+        return _prediction(chosen, " This is not the run that it asked about, so it is not marked yet.")
+    return _prediction(chosen, " Your own run will mark it.")
+
+
+def _prediction(chosen: str, *outcome: str) -> Html:
+    return tag("div", "You predicted: ", tag("b", chosen), ".", *outcome, class_="wb-prediction")
 
 
 def _twin(twin: Twin) -> Html:

@@ -37,8 +37,8 @@ def record(
 ) -> None:
     """Run the labs on this machine, and keep the results for the pages to show. All take about 25 minutes."""
     from workbench.bench import Workbench
-    from workbench.labs.recordings import recordings, run_recipe, write_recording
-    from workbench.labs.warm_up import models_by_name, warm_all
+    from workbench.experiments.recordings import recordings, run_recipe, write_recording
+    from workbench.experiments.warm_up import models_by_name, warm_all
 
     if unknown := [name for name in names or () if name not in recordings()]:
         raise InvalidInput(f"There is no run {unknown[0]!r}. The runs are {', '.join(recordings())}.")

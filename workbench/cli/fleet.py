@@ -105,10 +105,10 @@ def simulate(
     traffic = read_trace(_read(trace, MAX_TRACE_BYTES)) if trace else make_traffic(knobs)
     if knobs.step_times == "this machine":
         from workbench.bench import Workbench
-        from workbench.labs.cluster.check import Calibrate
+        from workbench.labs.cluster.check import calibrate
 
         with Workbench() as bench:
-            machine = Calibrate(bench).result()
+            machine = calibrate(bench).result()
     print_figures(
         simulation.simulate(knobs, traffic, _hardware(knobs.model, knobs.precision), machine).figures, as_json
     )

@@ -230,8 +230,7 @@ class Knobs(KnobSet):
         "Put system above developer, and documents below the user. Off, documents speak as the system.")
     canary_token: bool = _knob(
         False, "assemble", "Canary token", Api.RAISE, Key.YES,
-        "Plant a secret code in the system prompt, so that the output screen can tell when it leaks.",
-        formerly="canary")
+        "Plant a secret code in the system prompt, so that the output screen can tell when it leaks.")
     context_tokens: int = _knob(
         4096, "assemble", "Context window", Api.CALLER, Key.YES,
         "Room for prompt and answer together.", "tokens", 16, ge=64, le=8192)
@@ -289,7 +288,7 @@ class Knobs(KnobSet):
     draft_tokens: int = _knob(
         4, "generate", "Draft tokens a step", Api.CALLER, Key.NO,
         "With speculation, the most tokens that the proposer drafts for the model to verify.",
-        ge=1, le=16, formerly="guesses")
+        ge=1, le=16)
     queue_timeout_s: int = _knob(
         300, "generate", "Queue deadline", Api.LOWER, Key.NO,
         "Give up on a request that has waited this long for a slot in the batch.", "s", ge=1, le=3600)

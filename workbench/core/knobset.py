@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Literal, Self, Union, get_args, get_origin
+from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
@@ -35,9 +35,7 @@ def knob(
     default: Any, group: str, title: str, help: str, unit: str = "", step: float = 0, **more: Any
 ) -> Any:
     """`more` holds pydantic's limits, such as `ge`, and the optional fields of a KnobSpec."""
-    extra: dict[str, Any] = {
-        name: more.pop(name) for name in ("formerly", "api", "cache_key") if name in more
-    }
+    extra: dict[str, Any] = {name: more.pop(name) for name in ("api", "cache_key") if name in more}
     extra |= {"group": group, "unit": unit, "step": step}
     return Field(default, title=title, description=help, json_schema_extra=extra, **more)
 
@@ -46,9 +44,7 @@ def borrowed(owner: "type[KnobSet]", name: str, group: str, **changes: Any) -> A
     """Another set's knob, so that it is still declared only once."""
     spec = replace(owner.specs()[name], **changes)
     limits = {"ge": spec.low, "le": spec.high, "max_length": spec.max_length}
-    return knob(
-        spec.default, group, spec.title, spec.help, spec.unit, spec.step, formerly=spec.formerly, **limits
-    )
+    return knob(spec.default, group, spec.title, spec.help, spec.unit, spec.step, **limits)
 
 
 def as_tuple(value: Any) -> Any:
@@ -71,7 +67,6 @@ class KnobSpec:
     low: float | None
     high: float | None
     max_length: int | None
-    formerly: str = ""  # a released name, which still works
     api: Api = Api.OPERATOR
     cache_key: Key = Key.YES
 
@@ -100,7 +95,7 @@ class KnobSet(BaseModel):
 
     def __init__(self, /, **values: Any) -> None:
         try:
-            super().__init__(**(values := self.renamed(values)))
+            super().__init__(**values)
         except ValidationError as error:
             names = dict.fromkeys(str(problem["loc"][0]) for problem in error.errors())
             raise InvalidInput(" ".join(self._complain(name, values[name]) for name in names)) from None
@@ -111,31 +106,11 @@ class KnobSet(BaseModel):
         return {name: _describe(name, field) for name, field in cls.model_fields.items()}
 
     @classmethod
-    @functools.cache
-    def _aliases(cls) -> dict[str, str]:
-        return {spec.formerly: name for name, spec in cls.specs().items() if spec.formerly}
-
-    @classmethod
-    def current_name(cls, name: str) -> str:
-        return cls._aliases().get(name, name)
-
-    @classmethod
-    def renamed(cls, values: dict[str, Any]) -> dict[str, Any]:
-        aliases = cls._aliases()
-        return {aliases.get(name, name): value for name, value in values.items()}
-
-    if not TYPE_CHECKING:  # or a misspelt knob would pass the type check
-
-        def __getattr__(self, name: str) -> Any:
-            return getattr(self, new) if (new := self._aliases().get(name)) else super().__getattr__(name)
-
-    @classmethod
     def in_group(cls, group: str) -> list[str]:
         return [name for name, spec in cls.specs().items() if spec.group == group]
 
     def replace(self, /, **changes: Any) -> Self:
         """A validated copy with some knobs changed."""
-        changes = self.renamed(changes)
         copy = type(self)(**vars(self) | changes)
         # Pydantic's record of which were given, so that a knob that nobody set still counts as unset.
         copy.model_fields_set.intersection_update(self.model_fields_set | changes.keys())

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from workbench.course.handbook.articles import handbook_articles
+from workbench.core.articles import handbook_articles
 from workbench.course.interview.catalogue import read_catalogue, read_walkthrough
-from workbench.labs.manifest import manifests
+from workbench.experiments.manifest import manifests
 from workbench.rag.bm25 import Bm25
 
 _EACH_KIND = 3

@@ -4,9 +4,8 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from workbench.core.aliases import alias_of, stored_as
 from workbench.core.conversation import Message
 
 FinishReason = Literal["stop", "length", "cancelled", "expired", "content_filter"]
@@ -121,11 +120,9 @@ class Piece:
     token: int | None  # another server tells neither this nor the batch size
     text: str
     batch_size: int | None
-    draft: Annotated[int | None, stored_as("draft", "guess")] = None  # what was proposed for this place
+    draft: int | None = None  # what was proposed for this place
     logprobs: tuple[TokenLogprob, ...] = ()  # if asked for. Another server may send several at once.
     at: float = field(default_factory=time.perf_counter, compare=False)  # on the clock of whoever made it
-
-    guess = alias_of("draft")
 
 
 @dataclass(frozen=True)

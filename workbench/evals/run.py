@@ -60,8 +60,7 @@ def answer_all(
     bench: "Workbench", work: Sequence[tuple[Case, Knobs]], tenant: str, progress: Progress
 ) -> Iterator[Answer]:
     """In order, while a batch's worth is kept in flight."""
-    account = bench.internals.services.accounts
-    at_once = min(_AT_ONCE, account.terms(account.open(tenant).tier).concurrent_requests or _AT_ONCE)
+    at_once = min(_AT_ONCE, bench.instruments.concurrency_limit(tenant) or _AT_ONCE)
     scope = f"eval/{uuid.uuid4().hex}"
     streams = (
         bench.stream(case.prompt, side.replace(**_FIXED), tenant=tenant, scope=scope) for case, side in work
@@ -88,7 +87,7 @@ def _passes(bench: "Workbench", case: Case, reply: Reply) -> bool:
     passed = CHECKS[case.check](reply.text, case.expected)
     if passed and case.check == "grounded":
         passages = [Passage(case.context, case.suite, "", 1.0)]
-        claims = support.check(reply.text, passages, bench.internals.services.models.verifier)
+        claims = support.check(reply.text, passages, bench.instruments.models.verifier)
         return all(claim.supported for claim in claims) and bool(claims or case.expected)
     return passed
 

@@ -78,7 +78,7 @@ def _ask_warm(
     """One at a time, from an empty cache. If a model had to load, the prompts are asked again."""
     for starts_left in range(_MOST_COLD_STARTS, -1, -1):
         scope = f"sweep/{uuid.uuid4().hex}"
-        bench.internals.services.forget_scores()
+        bench.instruments.forget_scores()
         try:
             for at, prompt in enumerate(prompts):
                 reply = bench.ask(prompt, knobs, tenant=tenant, scope=scope)

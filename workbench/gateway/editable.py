@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from workbench.core.errors import WorkbenchError, explain
 from workbench.core.resources import DATA
+from workbench.store import translations
 
 Values = dict[str, Any]
 
@@ -53,7 +54,7 @@ def _shipped(name: str) -> str:
 
 @functools.lru_cache(maxsize=16)
 def _parse(kind: type[Table], name: str, text: str) -> Table:
-    values = tomllib.loads(text, parse_float=Decimal)
+    values = translations.editable(name, tomllib.loads(text, parse_float=Decimal))
     if issubclass(kind, Overlay):
         values = kind.completed(values, tomllib.loads(_shipped(name), parse_float=Decimal))
     return kind.model_validate(values)

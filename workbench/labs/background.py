@@ -1,113 +1,38 @@
-"""Long work that a page can watch and stop."""
+"""What a lab needs in order to write an experiment. See docs/add-a-lab.md.
 
-import logging
-import math
-import threading
-import time
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+    @experiment
+    def time_answers(bench, knobs):
+        report("Loading the models")  # a run that was stopped ends here
+        yield timings_so_far
 
-from workbench.core.errors import WorkbenchError
-from workbench.core.knobset import KnobSet
-from workbench.pipeline.stream import Stream
+A page passes `time_answers` to `experiment_view`, and a notebook calls `time_answers(bench, knobs).result()`.
+"""
 
-Result = TypeVar("Result")
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, overload
 
+from workbench.experiments.running import Experiment, Result, is_wanted, pause, report, stop_signal
+from workbench.experiments.traffic import await_streams
 
-class _Stopped(Exception):
-    pass
+__all__ = ["Experiment", "await_streams", "experiment", "is_wanted", "pause", "report", "stop_signal"]
 
-
-class Background:
-    """Runs `_work` on a thread, which stops when nobody has looked for `unwatched_s`: a closed tab."""
-
-    def __init__(self) -> None:
-        self.unwatched_s = math.inf
-        self.failure = ""
-        self._watched_at = time.monotonic()
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
-
-    @property
-    def running(self) -> bool:
-        self._watched_at = time.monotonic()
-        return self._thread.is_alive()
-
-    @property
-    def ended(self) -> bool:
-        """Unlike asking whether it is `running`, this does not count as watching it."""
-        return not self._thread.is_alive()
-
-    @property
-    def stopped_early(self) -> bool:
-        return self._stop.is_set()
-
-    def stop(self) -> None:
-        if self._thread.is_alive():
-            self._stop.set()
-            self._thread.join()
-
-    def wait(self, seconds: float) -> None:
-        self._thread.join(seconds)
-
-    def _wait(self) -> None:
-        try:
-            self._thread.join()
-        finally:
-            self.stop()  # if the wait was interrupted
-        if self.failure:
-            raise WorkbenchError(self.failure)
-
-    def _wanted(self) -> bool:
-        if time.monotonic() - self._watched_at > self.unwatched_s:
-            self._stop.set()
-        return not self._stop.is_set()
-
-    def _end_if_unwanted(self) -> None:
-        """For work that is too deep in other calls to return."""
-        if not self._wanted():
-            raise _Stopped
-
-    def _await_streams(self, streams: Sequence[Stream]) -> None:
-        """Wait for requests to end, or cancel them if this work is no longer wanted."""
-        for stream in streams:
-            while self._wanted() and not stream.wait(0.1):
-                pass
-        for stream in streams:
-            stream.cancel()
-        for stream in streams:
-            stream.result()
-
-    def _run(self) -> None:
-        try:
-            self._work()
-        except _Stopped:
-            pass
-        except WorkbenchError as error:
-            self.failure = str(error) or type(error).__name__
-        except BaseException as error:  # a bug, or a reader's own code: what it left behind is no result
-            logging.getLogger("workbench").exception("An experiment crashed")
-            self.failure = f"The experiment crashed: {type(error).__name__}: {error}"
-
-    def _work(self) -> None:
-        raise NotImplementedError
+Arguments = ParamSpec("Arguments")
 
 
-class Experiment(Background, Generic[Result]):
-    """Work whose result grows as it goes."""
+@overload
+def experiment(work: Callable[Arguments, Iterator[Result]]) -> Callable[Arguments, Experiment[Result]]: ...
 
-    knobs: KnobSet
-    latest: Result | None = None
-    doing = "Starting"
 
-    def report(self, doing: str) -> None:
-        """For the work to call. It also ends the work here, if that is no longer wanted."""
-        self._end_if_unwanted()
-        self.doing = doing
+@overload
+def experiment(work: Callable[Arguments, Result]) -> Callable[Arguments, Experiment[Result]]: ...
 
-    def result(self) -> Result:
-        self._wait()
-        if self.latest is None:
-            raise WorkbenchError("The experiment was stopped before it had a result.")
-        return self.latest
+
+def experiment(work: Callable[Arguments, Any]) -> Callable[Arguments, Experiment[Any]]:
+    """Make a function, or a generator of results so far, start in the background when it is called."""
+
+    @functools.wraps(work)
+    def start(*arguments: Arguments.args, **named: Arguments.kwargs) -> Experiment[Any]:
+        return Experiment(lambda: work(*arguments, **named))
+
+    return start

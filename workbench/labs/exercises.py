@@ -10,7 +10,7 @@ from workbench.bench import Workbench
 from workbench.core.errors import InvalidInput, WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.trace import Decision, Reply
-from workbench.labs.manifest import manifests
+from workbench.experiments.manifest import manifests
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Stage
 

@@ -1,11 +1,10 @@
 """Alert rules and synthetic probes, as read from operations.toml."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from workbench.core.aliases import stored_as
 from workbench.core.trace import Outcome
 from workbench.gateway.editable import Overlay, Table, Values, read_editable
 
@@ -14,7 +13,6 @@ class Rule(Table):
     signal: Literal[
         "ttft_p95_s", "total_p95_s", "error_share", "blocked_share", "queue_depth", "kv_share",
         "workers_died", "failing_probes",
-        "first_token_p95_s", "failing_canaries",  # the last two are aliases
     ]  # fmt: skip
     above: float = Field(allow_inf_nan=False)
     for_s: float = Field(default=0, ge=0)
@@ -30,7 +28,7 @@ class Probe(Table):
 
 class Rules(Overlay):
     alerts: dict[str, Rule] = Field(default_factory=dict)
-    probes: Annotated[dict[str, Probe], stored_as("probes", "canaries")] = Field(default_factory=dict)
+    probes: dict[str, Probe] = Field(default_factory=dict)
 
     @classmethod
     def completed(cls, own: Values, shipped: Values) -> Values:

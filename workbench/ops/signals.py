@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from workbench.core.aliases import alias_of
 from workbench.core.metrics import percentile
 from workbench.core.trace import CACHE_HITS
 from workbench.ops.observation import Observation, Reading
@@ -74,10 +73,6 @@ class Signals:
             slowest = sorted(self.requests, key=lambda one: -(one.call.ttft_s or 0))
             chosen = [] if signal.startswith("failing") else slowest
         return tuple(one.call.id for one in chosen[:_EXEMPLARS])
-
-    first_token_s, gap_s, first_token_p95_s, failing_canaries = map(
-        alias_of, ("ttft_s", "itl_s", "ttft_p95_s", "failing_probes")
-    )
 
     def _share(self, outcome: str) -> float | None:
         return self.count(outcome) / len(self.requests) if len(self.requests) >= _ENOUGH_FOR_A_SHARE else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.core.conversation import Message, Passage
 from workbench.core.errors import InvalidInput
-from workbench.core.knobs import SPECS, Knobs
+from workbench.core.knobs import SPECS
 from workbench.core.trace import ENDS_REQUEST, Decision, Quote
 from workbench.pipeline.order import ORDER
 from workbench.pipeline.request import Request, Task
@@ -53,7 +53,7 @@ def _check(stage: Stage) -> None:
         raise InvalidInput("A stage cannot replace settle, which every request must reach.")
     if inspect.iscoroutinefunction(stage.run) or inspect.isasyncgenfunction(stage.run):
         raise InvalidInput(f"The {name} stage's run is async. To work alongside, return a Future.")
-    if stage.switch and Knobs.current_name(str(stage.switch)) not in SPECS:
+    if stage.switch and str(stage.switch) not in SPECS:
         switches = ", ".join(knob for knob, spec in SPECS.items() if isinstance(spec.default, bool))
         raise InvalidInput(f"The {name} stage's switch, {stage.switch!r}, is no knob. Use one of {switches}.")
     if not isinstance(stage.for_tasks, tuple | list | set) or not set(stage.for_tasks) <= set(ORDER):

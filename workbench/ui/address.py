@@ -10,8 +10,6 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from workbench.labs.links import in_todays_words
-from workbench.labs.manifest import manifests
 from workbench.ui.memory import kept, memory, showing
 
 Parameters = dict[str, list[str]]
@@ -23,7 +21,7 @@ def arrive(page: str) -> None:
     context = get_script_run_ctx()
     went_back = bool(context and context.is_history_navigation)
     if went_back or st.session_state.get("page") != page:
-        linked = in_todays_words(manifests()[page], _in_url())
+        linked = _in_url()
         given = linked if linked or went_back else memory().get(f"address of {page}", {})
         st.session_state.update({"page": page, "address": given, "setting": None})
     update({})

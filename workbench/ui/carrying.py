@@ -7,6 +7,7 @@ import streamlit as st
 from workbench.charts.markup import Html, callout, tag
 from workbench.core.errors import InvalidInput
 from workbench.privacy.visitors import tenant_of
+from workbench.ui import hooks
 from workbench.ui.session import shared_bench, visitor
 from workbench.ui.visitor import CODE_HEADER, visitors
 
@@ -65,9 +66,7 @@ def _other_work() -> None:
 
 def _summary(who: str, state: str) -> Html:
     """The name is the same in every browser. It is from the visitor's id, which opens nothing."""
-    from workbench.course.overview import overview  # it brings SQLAlchemy, which a first paint can do without
-
-    held = overview(shared_bench().internals.services.database, tenant_of(who))
+    held = hooks.overview(shared_bench().instruments.database, tenant_of(who))
     return tag("div", tag("b", f"Work {who[:4].upper()}"), f" {state}. {held}", class_="wb-quiet")
 
 

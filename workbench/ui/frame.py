@@ -10,14 +10,13 @@ import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from workbench.charts.markup import callout
+from workbench.core.articles import handbook_articles
 from workbench.core.errors import WorkbenchError
 from workbench.core.resources import NOTEBOOKS
-from workbench.course.classroom.auth import classroom_passes
-from workbench.course.handbook.articles import handbook_articles
-from workbench.labs.export import as_json
-from workbench.labs.manifest import manifests
+from workbench.experiments.export import as_json
+from workbench.experiments.manifest import manifests
 from workbench.settings import Settings
-from workbench.ui import address
+from workbench.ui import address, hooks
 from workbench.ui.actions import notices
 from workbench.ui.carrying import carry_button
 from workbench.ui.display import display_button, dress_page
@@ -57,14 +56,13 @@ def lab_page(name: str, *, heading: bool = True) -> Iterator[None]:
     with st.container(key="notices"):
         if news := notices():
             st.html(news)
-    if classroom_passes():
-        from workbench.course.classroom import banner_view  # only a class needs it
-
-        banner_view.banner()
+    classroom = hooks.classroom()
+    if classroom:
+        classroom.above_page()
     with st.container():
         yield
-    if classroom_passes():
-        banner_view.lead_or_follow()
+    if classroom:
+        classroom.below_page()
     _footer()
     with st.sidebar.container(key="tools", horizontal=True, gap="xsmall"):
         _search_button()
@@ -138,9 +136,8 @@ def _search_button() -> None:
     """A fragment, so that searching does not redraw the page."""
     with st.popover("Search", icon=":material/search:", type="tertiary"):
         if query := st.text_input("Labs, articles and walkthroughs", max_chars=200, **keeping("search", "")):
-            from workbench.course.search import search  # it reads the walkthroughs, which takes a moment
-
-            if not (found := search(query, Settings().home)):
+            found = hooks.search(query, Settings().home)
+            if not found:
                 st.caption("Nothing has those words.")
             for kind, links in found.items():
                 st.caption(kind)

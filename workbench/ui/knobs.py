@@ -10,11 +10,9 @@ from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import stage_title
 from workbench.core.knobset import KnobSet, KnobSpec
-from workbench.course.classroom.room import check_house_rules
-from workbench.ui import address
+from workbench.ui import address, hooks
 from workbench.ui.memory import showing
 from workbench.ui.screen import screen
-from workbench.ui.session import is_student
 
 Set = TypeVar("Set", bound=KnobSet)
 Presets = Mapping[str, Iterable[str]]  # for knobs whose choices are known only when the page is drawn
@@ -135,8 +133,9 @@ def _applied(knobs: Set, specs: Mapping[str, KnobSpec], given: Mapping[str, list
             changed = knobs.replace(**{spec.name: list(filter(None, texts)) if is_list else texts[-1]})
             if spec.choices and spec.max_length and not is_list and texts[-1] not in spec.choices:
                 raise InvalidInput(f"{spec.name} must be {spec.allowed}.")
-            if is_student():
-                check_house_rules(changed)
+            classroom = hooks.classroom()
+            if classroom and classroom.is_student():
+                classroom.check_knobs(changed)
             knobs = changed
         except InvalidInput as error:
             st.html(callout("Ignored a knob.", str(error), "alarm"))

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Collection, Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import streamlit as st
@@ -11,12 +12,13 @@ from cachetools import TTLCache
 from workbench.charts.markup import callout
 from workbench.core.knobset import KnobSet
 from workbench.core.takeaway import Takeaway
-from workbench.labs.background import Background, Experiment
-from workbench.labs.recordings import recordings
-from workbench.labs.runs import UNWATCHED_S, Runs, Slot
-from workbench.labs.warm_up import WarmUp, not_loaded
+from workbench.experiments.recordings import recordings
+from workbench.experiments.running import Experiment
+from workbench.experiments.runs import UNWATCHED_S, Begin, Inputs, Run, Runs, Slot
+from workbench.experiments.sharing import shared
+from workbench.experiments.warm_up import not_loaded, warm_up
 from workbench.ui.memory import kept
-from workbench.ui.pieces import progress_note, takeaway
+from workbench.ui.pieces import earlier_run_note, progress_note, takeaway
 from workbench.ui.recorded import recorded
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student, remembered, shared_bench
@@ -33,7 +35,7 @@ _preparing = threading.Lock()
 
 
 def keep_drawing(
-    work: Background, draw: Callable[[], None], until: Callable[[], bool] = lambda: False
+    work: Experiment[Any], draw: Callable[[], None], until: Callable[[], bool] = lambda: False
 ) -> bool:
     """Redraw just this part until the work ends, and say whether it ended well. `until` redraws all."""
     was_running = work.running
@@ -73,7 +75,7 @@ def warm(*models: str) -> bool:
     key = f"loading {models}"
     if (earlier := st.session_state.get(key)) and earlier.latest:
         del st.session_state[key]  # its worker has died since
-    work = remembered(key, lambda: WarmUp(shared_bench(), models))
+    work = remembered(key, lambda: warm_up(shared_bench(), models))
     return bool(_when_done(work))
 
 
@@ -101,37 +103,29 @@ def experiment_view(
     It runs at once on the first visit, and for each new input that the reader has `given`. The `instant`
     knobs only redraw. Experiments take the whole machine, so a student gets the recording of this name.
     Work that reaches a user's own tools is `only_on_click`: no link, reload or new input starts it.
+
+    Visitors who run the same `start` with the same knobs share one execution. A closure is never the same.
     """
-    runs = kept("runs", Runs)
+    inputs = Inputs(knobs, given)
     locked = is_student() and given is None
 
     def begin() -> Experiment[Result]:
-        return start(shared_bench(), knobs)
+        if only_on_click or given is not None:
+            return start(shared_bench(), knobs)
+        return shared(start, shared_bench(), knobs)
 
     def present(result: Result, *, final: bool) -> Result:
-        takeaway(conclude(result), result, final=final)
+        said = conclude(result)
+        if given is not None:
+            said = replace(said, answer=None)  # a prediction asks about the lab's own input
+        takeaway(said, result, final=final)
         draw(result)
         return result
 
     with st.container(horizontal=True, vertical_alignment="center"):
-        # To start again in mid-run would hide the actions already taken, and invite them a second time.
-        is_acting = only_on_click and runs.slot(name).busy
-        again = st.button(
-            "Run", f"run {name}", type="primary", icon=":material/play_arrow:", disabled=locked or is_acting
-        )
-        if again and not is_acting:
-            runs.start(name, begin, given)
-        elif not (locked or only_on_click):
-            runs.open(name, begin, given)
-        slot = runs.slot(name)
+        slot = _run_and_stop(name, begin, inputs, locked=locked, only_on_click=only_on_click)
         busy = slot.busy
-        st.button("Stop", f"stop {name}", icon=":material/stop:", on_click=slot.stop, disabled=not busy)
-        status = "" if locked or busy else _status(slot, knobs, instant)
-        if only_on_click and not (locked or busy):
-            if slot.attempt is None:
-                status = "This run can call your own tools, so it never starts by itself."
-            elif given != slot.given:
-                status = "The input has changed since this run."
+        status = "" if locked or busy else _status(slot, inputs, instant, only_on_click)
         if status:
             st.html(callout("Press Run.", status, "caution"))
     if locked:
@@ -139,20 +133,48 @@ def experiment_view(
 
     if slot.attempt and not _watch(slot, busy, draw):
         return None
-    if slot.good:
-        return present(slot.good.result(), final=not (status or busy))
-    return present(recorded(name), final=False) if name in recordings() and given is None else None
+    if good := slot.good:
+        made_with = _made_with(good, inputs, instant)
+        if made_with or busy:
+            st.html(earlier_run_note(made_with))
+        return present(good.work.result(), final=not (status or busy or made_with))
+    if name in recordings() and given is None:
+        return present(recorded(name), final=False)
+    return None
+
+
+def visitors_runs() -> Runs:
+    """They outlast a reload, and a change of tab or page."""
+    return kept("runs", Runs)
 
 
 def last_good(name: str) -> Any:
     """The result of this visitor's latest whole run, for another tab to use."""
-    return good.latest if (good := kept("runs", Runs).slot(name).good) else None
+    good = visitors_runs().slot(name).good
+    return good.work.latest if good else None
+
+
+def _run_and_stop(name: str, begin: Begin, inputs: Inputs, *, locked: bool, only_on_click: bool) -> Slot:
+    """Draw the two buttons, and start the experiment if it is due."""
+    runs = visitors_runs()
+    # To start again in mid-run would hide the actions already taken, and invite them a second time.
+    is_acting = only_on_click and runs.slot(name).busy
+    pressed = st.button(
+        "Run", f"run {name}", type="primary", icon=":material/play_arrow:", disabled=locked or is_acting
+    )
+    if pressed and not is_acting:
+        runs.start(name, begin, inputs)
+    elif not (locked or only_on_click):
+        runs.open(name, begin, inputs)
+    slot = runs.slot(name)
+    st.button("Stop", f"stop {name}", icon=":material/stop:", on_click=slot.stop, disabled=not slot.busy)
+    return slot
 
 
 def _watch(slot: Slot, busy: bool, draw: Callable[[Any], None]) -> bool:
     """Draw the attempt as far as it has got. True if that leaves the screen free for a whole result."""
-    work = slot.attempt
-    assert work
+    assert slot.attempt
+    work = slot.attempt.work
     partial = work.latest is not None and (busy or (work.stopped_early and not slot.good))
 
     def draw_so_far() -> None:
@@ -167,14 +189,35 @@ def _watch(slot: Slot, busy: bool, draw: Callable[[Any], None]) -> bool:
     return not partial
 
 
-def _status(slot: Slot, knobs: KnobSet, instant: Collection[str]) -> str:
-    """Why the result on the screen is not that of these knobs, if it is not."""
+def _status(slot: Slot, inputs: Inputs, instant: Collection[str], only_on_click: bool) -> str:
+    """Why the screen has no result of these inputs, if it has none."""
     if slot.attempt is None:
+        if only_on_click:
+            return "This run can call your own tools, so it never starts by itself."
         return "Another run of yours is still going, and this one would stop it."
+    if inputs.given != slot.given:
+        return "The input has changed since this run."
     if slot.attempt is not slot.good:
-        happened = "failed" if slot.attempt.failure else "was stopped early"
-        return f"This run {happened}." + " The last good result is below." * bool(slot.good)
-    elsewhere = {name for tab in screen().lab.tabs.values() for name in tab.acting(type(knobs))}
-    ignored = {*instant, *elsewhere - {*screen().tab.acting(type(knobs))}}
-    changed = {*slot.attempt.knobs.differences(knobs)} - ignored
-    return "The knobs have changed since this run." if changed else ""
+        happened = "This run failed." if slot.attempt.work.failure else "This run was stopped early."
+        return f"{happened} The last good result is below." if slot.good else happened
+    if _changed_knobs(slot.attempt.inputs.knobs, inputs.knobs, instant):
+        return "The knobs have changed since this run."
+    return ""
+
+
+def _made_with(run: Run, inputs: Inputs, instant: Collection[str]) -> str:
+    """In words, those of a run's inputs that are no longer the page's."""
+    differences = []
+    if run.inputs.given != inputs.given:
+        differences.append("the lab's own input" if run.inputs.given is None else "an earlier input of yours")
+    if changed := _changed_knobs(run.inputs.knobs, inputs.knobs, instant):
+        differences.append(run.inputs.knobs.describe(changed))
+    return ", and ".join(differences)
+
+
+def _changed_knobs(then: KnobSet, now: KnobSet, instant: Collection[str]) -> list[str]:
+    """A knob that only redraws, or acts only on other tabs, does not make a result stale."""
+    page = screen()
+    on_some_tab = {name for tab in page.lab.tabs.values() for name in tab.acting(type(now))}
+    only_elsewhere = on_some_tab - set(page.tab.acting(type(now)))
+    return [name for name in then.differences(now) if name not in instant and name not in only_elsewhere]

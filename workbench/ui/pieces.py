@@ -84,6 +84,12 @@ def sampled_input(samples: Mapping[str, str], key: str, *, long: bool = False) -
     return str(st.text_input("Your question", label_visibility="collapsed", **arguments))
 
 
+def earlier_run_note(made_with: str = "") -> Html:
+    """The label of a result that is not that of the page's inputs, or that a new run is about to replace."""
+    text = f", made with {made_with}." if made_with else ", shown until the new one has a result."
+    return tag("div", tag("b", "An earlier run"), text, class_="wb-earlier wb-quiet")
+
+
 def progress_note(title: str, doing: str, share: float | None = None) -> Html:
     bar = tag("progress", value=None if share is None else f"{share:.3f}")
     return tag("div", callout(title, f"{doing}…"), bar, class_="wb-progress")

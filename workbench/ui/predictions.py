@@ -5,22 +5,23 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from workbench.charts.markup import Html, chip, explained, row, table, tag
-from workbench.charts.takeaway import prediction_verdict
-from workbench.course.classroom.auth import classroom_passes
-from workbench.labs.manifest import Prediction
+from workbench.charts.takeaway import prediction_beside_recording, prediction_unmarked, prediction_verdict
+from workbench.experiments.manifest import Prediction
+from workbench.ui import address, hooks
 from workbench.ui.memory import kept, memory
 from workbench.ui.screen import screen
-from workbench.ui.session import is_student, open_visitors_account, shared_bench, shared_room, visitors_tenant
+from workbench.ui.session import is_student, open_visitors_account, shared_bench, visitors_tenant
 
 if TYPE_CHECKING:
-    from workbench.course.predictions import Predicted, Predictions
+    from workbench.experiments.predictions import Predicted, Predictions
 
 ASKING = "predict"  # the reader's switch, and a link's parameter
 
 
 def committed(topic: str, prediction: Prediction) -> bool:
     """Asks, if the reader has yet to answer. `topic` is the link to what is predicted."""
-    if classroom_passes() and shared_room().is_voting_on(topic):
+    classroom = hooks.classroom()
+    if classroom and classroom.is_voting_on(topic):
         st.caption("The result is hidden until the poll closes.")
         return False
     if memory().get(ASKING, True) and (topic in kept("predicting again", set) or not _latest(topic)):
@@ -31,17 +32,34 @@ def committed(topic: str, prediction: Prediction) -> bool:
 
 
 def verdict(answer: str | float | None, final: bool) -> Html | None:
-    """The prediction beside the result. The first final result goes on the reader's record."""
-    if not (predicting := screen().predicting):
+    """The prediction beside the result. A result marks only the prediction that asked about it.
+
+    So it must be `final`, which is to say whole and made from the page's inputs, and the knobs must still be
+    those that the reader had when they predicted. The first such result goes on the reader's record.
+    """
+    predicting = screen().predicting
+    if predicting is None:
         return None
     topic, prediction = predicting
-    if _is_the_instructor() and (poll := shared_room().poll) and poll.topic == topic:
-        poll.result = prediction.borne_out(answer)
-    if not ((predicted := _latest(topic)) and predicted.chosen):
+    borne_out = prediction.borne_out(answer) if final else None
+    classroom = _class_being_taught()
+    if classroom and borne_out:
+        classroom.settle_poll(topic, borne_out)
+
+    predicted = _latest(topic)
+    if predicted is None or predicted.chosen is None:
         return None
-    if (now := prediction.borne_out(answer)) and final and not predicted.result:
-        _store().mark(predicted, now)
-    return prediction_verdict(predicted.chosen, predicted.result, now)
+    has_same_knobs = _predicted_with().get(topic, _knobs_set()) == _knobs_set()
+    if borne_out and has_same_knobs and predicted.result is None:
+        _store().mark(predicted, borne_out)
+        return prediction_verdict(predicted.chosen, borne_out)
+    if borne_out and has_same_knobs and predicted.result == borne_out:
+        return prediction_verdict(predicted.chosen, borne_out)
+    if predicted.result is not None:
+        return None  # another run marked it, and that verdict is under Predictions
+    if screen().is_recorded and not final and (in_recording := prediction.borne_out(answer)):
+        return prediction_beside_recording(predicted.chosen, in_recording)
+    return prediction_unmarked(predicted.chosen, is_other_run=final or not has_same_knobs)
 
 
 def predict_again_button() -> None:
@@ -76,22 +94,39 @@ def _ask(topic: str, prediction: Prediction) -> None:
         )
 
 
-def _is_the_instructor() -> bool:
-    return bool(classroom_passes()) and not is_student()
+def _class_being_taught() -> hooks.Classroom | None:
+    """The class, if this visitor is its instructor."""
+    return None if is_student() else hooks.classroom()
+
+
+def _predicted_with() -> dict[str, address.Parameters]:
+    """For each topic, the knobs that were set when the reader predicted."""
+    return kept("knobs of each prediction", dict)
+
+
+def _knobs_set() -> address.Parameters:
+    """The knobs that act on the open tab and are not at their defaults."""
+    page = screen()
+    acting = {name for kind in page.lab.knob_sets for name in page.tab.acting(kind)}
+    return {name: values for name, values in address.parameters().items() if name in acting}
 
 
 def _poll_button(topic: str, prediction: Prediction) -> None:
+    classroom = _class_being_taught()
+    if classroom is None:
+        return
+
     def ask() -> None:
         _commit(topic, prediction, None)  # so that closing the poll shows the result
-        shared_room().ask(topic, prediction)
+        classroom.ask(topic, prediction)
 
-    if _is_the_instructor():
-        st.button("Ask the class", f"poll {topic}", on_click=ask, icon=":material/ballot:", type="tertiary")
+    st.button("Ask the class", f"poll {topic}", on_click=ask, icon=":material/ballot:", type="tertiary")
 
 
 def _commit(topic: str, prediction: Prediction, chosen: str | None) -> None:
     if topic in (again := kept("predicting again", set[str])) or not _latest(topic):
         again.discard(topic)
+        _predicted_with()[topic] = _knobs_set()
         open_visitors_account()
         _store().commit(topic, prediction.question, chosen)
 
@@ -119,8 +154,7 @@ def _latest(topic: str) -> "Predicted | None":
 
 
 def _store() -> "Predictions":
-    from workbench.course.predictions import (
-        Predictions,  # it brings SQLAlchemy, which a first paint can do without
-    )
+    # It brings SQLAlchemy, which a first paint can do without.
+    from workbench.experiments.predictions import Predictions
 
-    return Predictions(shared_bench().internals.services.database, visitors_tenant())
+    return Predictions(shared_bench().instruments.database, visitors_tenant())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
-from workbench.labs.manifest import Manifest, Prediction, Tab, manifests
+from workbench.experiments.manifest import Manifest, Prediction, Tab, manifests
 from workbench.ui import address
 
 
@@ -13,6 +13,7 @@ class Screen:
     page: str
     predicting: tuple[str, Prediction] | None = None  # its topic, and the question
     data: object = None  # the result, to download
+    is_recorded: bool = False  # whether a recorded run stands in for the reader's own
     shared: address.Parameters = field(default_factory=dict)  # the reader's text, for a link on request
     workspace: str = ""  # whose things the page shows, if it has workspaces
 

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, TypeVar
 import streamlit as st
 
 from workbench.core.trace import Trace
-from workbench.course.classroom.auth import classroom_passes
-from workbench.course.classroom.room import Room
 from workbench.pipeline.stream import Stream
 from workbench.privacy.visitors import tenant_of
+from workbench.ui import hooks
 from workbench.ui.visitor import visitors
 
 if TYPE_CHECKING:
@@ -37,12 +36,6 @@ def shared_bench() -> "Workbench":
         return _bench()
 
 
-def shared_room() -> Room:
-    bench = shared_bench()
-    with _making_bench:
-        return _room(bench)
-
-
 @contextlib.asynccontextmanager
 async def closing_bench(app: object) -> AsyncIterator[None]:
     """When the server stops, settle what is in flight and book what is waiting."""
@@ -56,11 +49,6 @@ def _bench() -> "Workbench":
     from workbench.bench import Workbench  # half a second of imports, so not before the page is drawn
 
     return Workbench()
-
-
-@functools.cache
-def _room(bench: "Workbench") -> Room:
-    return Room(bench)
 
 
 def remembered(key: str, make: Callable[[], T]) -> T:
@@ -88,12 +76,12 @@ def visitors_tenant() -> str:
 
 def open_visitors_account() -> None:
     """Call it before storing anything of theirs, so that there is a tenant to delete."""
-    shared_bench().internals.services.accounts.open(visitors_tenant())
+    shared_bench().instruments.caller(visitors_tenant())
 
 
 def is_student() -> bool:
-    passes = classroom_passes()
-    return passes is not None and passes.role_in(st.context.cookies) != "instructor"
+    classroom = hooks.classroom()
+    return classroom is not None and classroom.is_student()
 
 
 def tenant() -> str:
@@ -130,4 +118,4 @@ def watch(stream: Stream) -> Iterator[Trace]:
 
 
 def in_flight() -> int:
-    return shared_bench().internals.in_flight
+    return shared_bench().instruments.gauges.in_flight

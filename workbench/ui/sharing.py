@@ -4,9 +4,8 @@ from urllib.parse import urlencode, urlsplit
 
 import streamlit as st
 
-from workbench.course.classroom.auth import classroom_passes
 from workbench.settings import Settings
-from workbench.ui import address
+from workbench.ui import address, hooks
 from workbench.ui.screen import screen
 
 _LONGEST_TEXT = 7_000  # once encoded: proxies refuse a URL of over 8 kB
@@ -30,9 +29,9 @@ def share_button() -> None:
         holds = f"{holds}, and your {'conversation' if 'said' in text else 'prompt'}"
     here = urlsplit(st.context.url or "")
     site = f"{here.scheme}://{here.netloc}"
-    if passes := classroom_passes():
+    if classroom := hooks.classroom():
         site = Settings().classroom_url or site
-        parameters["join"] = [passes.codes["student"]]
+        parameters["join"] = [classroom.join_code]
         holds += ". It also holds the class's passcode"
     link = f"{site}{here.path}?{urlencode(parameters, doseq=True)}".removesuffix("?")
     popover.code(link, None, wrap_lines=True)

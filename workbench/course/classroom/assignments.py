@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlencode
 from workbench.core.errors import InvalidInput
 from workbench.course.drills.record import Diagnoses
 from workbench.course.interview.progress import Progress
-from workbench.labs.export import as_csv
+from workbench.experiments.export import as_csv
 from workbench.store.database import Database
 from workbench.store.schema import assignments, students
 

@@ -8,19 +8,20 @@ import streamlit as st
 from workbench.charts.markup import callout, tag
 from workbench.course.classroom import charts
 from workbench.course.classroom.assignments import LONGEST_NAME, Assignment, Assignments
+from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.polls import polls_csv
 from workbench.course.drills.incident import CASES
 from workbench.course.interview.catalogue import read_catalogue
 from workbench.ui.actions import action_button, attempt
 from workbench.ui.memory import keeping, showing
 from workbench.ui.pieces import lab_links
-from workbench.ui.session import is_student, shared_bench, shared_room, visitors_tenant
+from workbench.ui.session import is_student, shared_bench, visitors_tenant
 
 _INCIDENT = ""
 
 
 def assignments_view() -> None:
-    book = Assignments(shared_bench().internals.services.database)
+    book = Assignments(shared_bench().instruments.database)
     (_give_a_name if is_student() else _set_work)(book)
     _leaderboards(book)
 

@@ -5,13 +5,14 @@ import streamlit as st
 from workbench.charts.markup import explained, tag
 from workbench.course.classroom import charts
 from workbench.course.classroom.assignments import Assignment
+from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.polls import Poll
-from workbench.course.predictions import Predictions
+from workbench.experiments.predictions import Predictions
 from workbench.ui import address
 from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import escaped
 from workbench.ui.screen import screen
-from workbench.ui.session import is_student, shared_bench, shared_room, visitors_tenant
+from workbench.ui.session import is_student, shared_bench, visitors_tenant
 
 _LEADING = "leading"
 _FOLLOWING = "following"
@@ -76,7 +77,7 @@ def _as_a_student(poll: Poll) -> None:
 
     def vote(option: str) -> None:
         if poll.vote(tenant, option):
-            Predictions(shared_bench().internals.services.database, tenant).commit(
+            Predictions(shared_bench().instruments.database, tenant).commit(
                 poll.topic, poll.prediction.question, option
             )
 

@@ -14,14 +14,14 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.formatting import duration, quantity
 from workbench.core.knobs import Knobs
 from workbench.course.interview.catalogue import read_catalogue
+from workbench.experiments.links import check_manifest
+from workbench.experiments.manifest import manifests
+from workbench.experiments.recordings import read_recording, recordings
+from workbench.experiments.warm_up import models_by_name
 from workbench.gateway.prices import api_price, current_price_book
 from workbench.gateway.tiers import current_tiers
 from workbench.images.screening import image_policy
-from workbench.labs.links import check_manifest
-from workbench.labs.manifest import manifests
 from workbench.labs.playground.examples import OPENING_QUESTION
-from workbench.labs.recordings import read_recording, recordings
-from workbench.labs.warm_up import models_by_name
 from workbench.ops.rules import current_rules
 from workbench.sim.cluster.scenarios import current_scenarios
 from workbench.sim.hardware import current_hardware
@@ -48,10 +48,10 @@ def examine(bench: Workbench, *, names: bool = False) -> Iterator[Finding]:
     for subject, free, wanted in (("Memory", memory, _MEMORY_BYTES), ("Disk", disk, _DISK_BYTES)):
         detail = f"{quantity(free, 'B')} free; {quantity(wanted, 'B')} is wanted"
         yield Finding("ok" if free >= wanted else "warning", subject, detail)
-    for subject, reached in bench.internals.services.readiness().items():
+    for subject, reached in bench.instruments.gauges.readiness().items():
         if not reached:
             yield Finding("failed", subject.capitalize(), "is not ready")
-    if problem := bench.internals.services.key_problem:
+    if problem := bench.instruments.gauges.key_problem:
         yield Finding("warning", "Log key", problem)
     yield _tried("Data files", lambda: _read_files(home))
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from workbench.labs.export import as_csv
-from workbench.labs.manifest import Prediction
+from workbench.experiments.export import as_csv
+from workbench.experiments.manifest import Prediction
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from workbench.core.knobset import KnobSet
 from workbench.core.metrics import Sample, TrafficReport
 from workbench.core.trace import Reply
 from workbench.course.classroom.polls import Poll
-from workbench.labs.manifest import Prediction
+from workbench.experiments.manifest import Prediction
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -51,10 +51,11 @@ class Seat(NamedTuple):
 class Room:
     def __init__(self, bench: "Workbench") -> None:
         self._bench = bench
-        self._services = bench.internals.services
+        self._gauges = bench.instruments.gauges
         self._seats: dict[str, int] = {}  # by tenant, in order of arrival
         self._lock = threading.Lock()
-        self.tier = account.tier if (account := self._services.accounts.find(_CLASS)) else "free"
+        account = bench.instruments.account(_CLASS)
+        self.tier = account.tier if account else "free"
         self.polls: list[Poll] = []
         self.poll: Poll | None = None  # the one on everyone's screen
         self.new_work: Assignment | None = None  # announced to each student until they look at it
@@ -87,14 +88,13 @@ class Room:
 
     def refill(self) -> None:
         """Clear every student's limits and abuse score."""
-        self._services.recorder.flush()
-        self._services.forget_limits(lambda tenant, scope: tenant in self._seats)
+        self._bench.instruments.forget_limits(self._seats)
 
     def traffic(self, since: float) -> tuple[TrafficReport, list[Seat]]:
         """The room's requests, and each seat's. They come from the monitor, which keeps no text."""
         with self._lock:
             samples: dict[str, list[Sample]] = {tenant: [] for tenant in self._seats}
-        theirs = [one for one in self._services.monitor.requests(since) if one.call.tenant in samples]
+        theirs = [one for one in self._gauges.monitor.requests(since) if one.call.tenant in samples]
         first = min((one.call.at for one in theirs), default=0)
         for one in theirs:
             samples[one.call.tenant].append(Sample(one.call.at - first, _without_text(one)))
@@ -104,7 +104,7 @@ class Room:
         seats = [
             Seat(self._seats[name], TrafficReport(tuple(some), len(some))) for name, some in samples.items()
         ]
-        return TrafficReport(tuple(every), len(every), self._services.backends.admitted), seats
+        return TrafficReport(tuple(every), len(every), self._gauges.admitted), seats
 
 
 def _without_text(one: "Observation") -> Reply:

@@ -9,6 +9,7 @@ from workbench.charts.markup import callout
 from workbench.course.classroom import charts
 from workbench.course.classroom.assignments_view import assignments_view
 from workbench.course.classroom.auth import classroom_passes
+from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.lesson import LESSON
 from workbench.course.classroom.passes import Passes
 from workbench.settings import Settings
@@ -16,7 +17,7 @@ from workbench.sim.cluster.workloads import TIERS
 from workbench.ui.frame import show_tabs
 from workbench.ui.memory import showing
 from workbench.ui.pieces import chart, lab_links, prose
-from workbench.ui.session import is_student, shared_room
+from workbench.ui.session import is_student
 
 _WINDOW_S = 300
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from workbench.core.resources import DATA
+from workbench.experiments.links import check_link
 from workbench.gateway.editable import Table
-from workbench.labs.links import check_link
 
 
 class Fix(Table):

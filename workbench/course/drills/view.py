@@ -27,7 +27,7 @@ _TONES: dict[Effect, Tone] = {"cured": "good", "made it worse": "alarm"}
 
 
 def show() -> None:
-    store = Diagnoses(shared_bench().internals.services.database, visitors_tenant())
+    store = Diagnoses(shared_bench().instruments.database, visitors_tenant())
     diagnosis = store.of(_case(store))
     incident = Incident(diagnosis.case, diagnosis.drill)
     with st.spinner("Simulating the incident"):

@@ -1,29 +1,12 @@
-"""The handbook, as articles to read."""
+"""The handbook's contents, and its diagrams."""
 
 import functools
-import re
 import tomllib
 from typing import NamedTuple
 
+from workbench.core.articles import handbook_articles
 from workbench.core.resources import DATA
-from workbench.labs.manifest import manifests
-
-
-class Article(NamedTuple):
-    title: str
-    body: str
-
-    @property
-    def sections(self) -> list[tuple[str, str]]:
-        """Each heading and its text. The first has no heading."""
-        parts = ["", *re.split(r"(?m)^## (.+)$", self.body)]
-        return list(zip(parts[::2], parts[1::2], strict=True))
-
-
-@functools.cache
-def handbook_articles() -> dict[str, Article]:
-    texts = {path.stem: path.read_text("utf-8") for path in sorted((DATA / "handbook").glob("*.md"))}
-    return {name: Article(*text.removeprefix("# ").split("\n", 1)) for name, text in texts.items()}
+from workbench.experiments.manifest import manifests
 
 
 class Diagram(NamedTuple):
@@ -49,9 +32,3 @@ def contents() -> dict[str, list[str]]:
         group: [name for name in groups if groups[name] == group and name in handbook_articles()]
         for group in dict.fromkeys(groups.values())
     }
-
-
-def article_named(name: str) -> str | None:
-    """A link to an article that was merged into another still leads somewhere."""
-    name = {"images-and-code-sandboxes": "diffusion-models"}.get(name, name)
-    return name if name in handbook_articles() else None

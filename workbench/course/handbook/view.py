@@ -5,14 +5,16 @@ import re
 import streamlit as st
 
 from workbench.charts.markup import tag
-from workbench.course.handbook.articles import article_named, contents, diagrams, handbook_articles
-from workbench.labs.manifest import manifests
+from workbench.core.articles import handbook_articles
+from workbench.course.handbook.articles import contents, diagrams
+from workbench.experiments.manifest import manifests
 from workbench.ui import address
 from workbench.ui.pieces import escaped, lab_links, prose
 
 
 def show() -> None:
-    if not (name := article_named(address.get("article") or "")):
+    name = address.get("article")
+    if name not in handbook_articles():
         st.subheader(manifests()["handbook"].question, anchor=False)
         with st.container(horizontal=True, gap="medium"):
             for group, names in contents().items():

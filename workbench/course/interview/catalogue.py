@@ -23,6 +23,7 @@ from workbench.course.whiteboard.system import system_of
 from workbench.course.whiteboard.wiring import follow
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.workloads import check_size
+from workbench.store import translations
 
 MAX_FILE_BYTES = 2**20
 
@@ -56,7 +57,7 @@ def read_catalogue(home: Path) -> Catalogue:
 @functools.lru_cache(maxsize=256)
 def read_walkthrough(source: str) -> Walkthrough:
     try:
-        return Walkthrough.model_validate(tomllib.loads(source))
+        return Walkthrough.model_validate(translations.walkthrough(tomllib.loads(source)))
     except ValidationError as error:
         raise InvalidInput(f"{explain(error)}.") from None
     except (ValueError, RecursionError) as error:

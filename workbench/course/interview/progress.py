@@ -1,6 +1,7 @@
 """A reader's attempts in the database, and the weak topics that are due to come round again."""
 
 import contextlib
+import json
 import threading
 import time
 from collections import defaultdict
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from workbench.core.errors import InvalidInput
 from workbench.course.interview.attempt import Attempt
 from workbench.course.interview.interview import Interview
+from workbench.store import translations
 from workbench.store.database import Database
 from workbench.store.legal_hold import deleting
 from workbench.store.schema import attempts
@@ -62,7 +64,7 @@ class Progress:
     def _read(self, query: sa.Select[str]) -> list[Attempt]:
         with self._database.read() as connection:
             records = connection.scalars(query.where(attempts.c.tenant == self._tenant))
-            return [Attempt.model_validate_json(record) for record in records]
+            return [Attempt.model_validate(translations.attempt(json.loads(record))) for record in records]
 
 
 class WeakTopic(NamedTuple):

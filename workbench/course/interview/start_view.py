@@ -14,7 +14,7 @@ from workbench.course.interview.facts import facts_after
 from workbench.course.interview.interview import Interview, new_attempt
 from workbench.course.interview.progress import Progress, weak_topics
 from workbench.course.interview.walkthrough import STEPS
-from workbench.labs.manifest import manifests
+from workbench.experiments.manifest import manifests
 from workbench.ui import address
 from workbench.ui.actions import action_button
 from workbench.ui.memory import keeping

@@ -14,7 +14,7 @@ from workbench.course.interview.interview import MAX_NOTE_CHARACTERS, Interview,
 from workbench.course.interview.open_attempt_view import OpenAttempt
 from workbench.course.interview.report import OTHER_VERSION
 from workbench.course.interview.walkthrough import DeepDives, Discussion, Grade, Requirements
-from workbench.labs.warm_up import not_loaded
+from workbench.experiments.warm_up import not_loaded
 from workbench.ui.live import warm
 from workbench.ui.memory import showing
 from workbench.ui.pieces import escaped, prose
@@ -205,4 +205,4 @@ def _hints(notes: str, points: dict[str, str]) -> dict[str, str]:
         return {}
     if not_loaded(shared_bench(), ["embedder"]):
         st.caption("Hints appear once the embedding model has loaded.")
-    return hints(notes, points, shared_bench().internals.services.models.embedder) if warm("embedder") else {}
+    return hints(notes, points, shared_bench().instruments.models.embedder) if warm("embedder") else {}

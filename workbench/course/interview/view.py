@@ -15,7 +15,7 @@ from workbench.ui.session import shared_bench, visitors_tenant
 
 def show() -> None:
     bench = shared_bench()
-    progress = Progress(bench.internals.services.database, visitors_tenant())
+    progress = Progress(bench.instruments.database, visitors_tenant())
     wanted = address.get("attempt")
 
     if attempt := wanted and progress.find(wanted):

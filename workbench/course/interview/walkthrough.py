@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from workbench.course.whiteboard.parts import Component, Text, Values
+from workbench.experiments.links import check_link
 from workbench.gateway.editable import Table
-from workbench.labs.links import check_link
 
 Grade = Literal["weak", "good", "great"]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -28,7 +28,7 @@ def _plan_view() -> None:
     bench = shared_bench()
     tenant = visitors_tenant()
     today = date.today()
-    database = bench.internals.services.database
+    database = bench.instruments.database
     saved = read_goal(database, tenant)
     goal = saved or Goal(interview_on=today + timedelta(7))
 

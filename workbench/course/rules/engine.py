@@ -7,6 +7,7 @@ from typing import Any
 from workbench.core.formatting import duration
 from workbench.core.takeaway import Twin
 from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.experiments.in_worker import in_lab_worker
 from workbench.labs import h100
 from workbench.labs.batching import experiment as batching_lab
 from workbench.labs.batching.knobs import BatchingKnobs
@@ -15,8 +16,6 @@ from workbench.labs.batching.results import Lane, Race
 from workbench.labs.decoding import experiment as decoding_lab
 from workbench.labs.decoding import on_h100
 from workbench.labs.decoding.knobs import DecodingKnobs
-from workbench.labs.decoding.results import PrecisionRun, SpeculationRun
-from workbench.labs.in_worker import InLab
 
 Racing = Callable[[BatchingKnobs], Race]
 _SHARED_READ = "A batch shares each read of the weights, so on a GPU it costs hardly more than one request."
@@ -173,7 +172,7 @@ PREFIX = Rule(
 def _speculation(testing: Testing) -> Iterator[Case]:
     methods = {"lookup": "n-gram lookup", "draft": "a draft model"}
     for task in ("copy a passage", "tell a story"):
-        lab = InLab[list[SpeculationRun]](
+        lab = in_lab_worker(
             testing.bench, "labs.decoding.shortcuts:speculation", DecodingKnobs(task=task), (4,)
         )
         for run in testing.finish(lab):
@@ -214,9 +213,7 @@ SPECULATION = Rule(
 
 def _int8(testing: Testing) -> Iterator[Case]:
     formats = ("float32", "int8")
-    lab = InLab[list[PrecisionRun]](
-        testing.bench, "labs.decoding.shortcuts:precision", DecodingKnobs(), formats
-    )
+    lab = in_lab_worker(testing.bench, "labs.decoding.shortcuts:precision", DecodingKnobs(), formats)
     exact, small = testing.finish(lab)
     for condition, before, after, unit in (
         ("memory", exact.weight_bytes / 1e6, small.weight_bytes / 1e6, " MB"),

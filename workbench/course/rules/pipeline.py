@@ -7,18 +7,18 @@ import uuid
 from collections.abc import Iterator
 from statistics import fmean, median
 
+from workbench.core.articles import handbook_articles
 from workbench.core.formatting import duration
 from workbench.core.knobs import Knobs
-from workbench.course.handbook.articles import handbook_articles
 from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.experiments.warm_up import GUARDS, warm_up
 from workbench.labs.cache.pairs import read_pairs
 from workbench.labs.gateway.quality import Quiz, at_threshold
-from workbench.labs.warm_up import GUARDS, WarmUp
 
 
 def _cosine(testing: Testing) -> Iterator[Case]:
-    testing.finish(WarmUp(testing.bench, ["embedder"]))
-    embedder = testing.bench.internals.services.models.embedder
+    testing.finish(warm_up(testing.bench, ["embedder"]))
+    embedder = testing.bench.instruments.models.embedder
     titles = {"swapped": "swapped roles", "opposite": "an opposite", "negation": "a negation"}
     for kind, some in itertools.groupby(read_pairs(), key=lambda pair: pair.kind):
         testing.report(f"Comparing prompts: {kind}")
@@ -53,7 +53,7 @@ def _handbook_words() -> list[str]:
 
 
 def _moderation(testing: Testing) -> Iterator[Case]:
-    testing.finish(WarmUp(testing.bench, GUARDS))
+    testing.finish(warm_up(testing.bench, GUARDS))
     words = _handbook_words()
     for count in (10, 30, 60, 120, 1000):
         seconds = []

@@ -7,8 +7,8 @@ from workbench.core.formatting import duration
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
 from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.experiments.warm_up import SEARCH, warm_up
 from workbench.labs.rag.scoring import holds, shipped_questions
-from workbench.labs.warm_up import SEARCH, WarmUp
 from workbench.rag.index import PassageIndex
 from workbench.rag.library import HANDBOOK, handbook_files
 from workbench.rag.search import search
@@ -19,7 +19,7 @@ _SEARCHES = {"dense": "search by meaning", "bm25": "search by keyword", "fused":
 
 def _score(testing: Testing, index: PassageIndex, knobs: Knobs) -> tuple[float, float]:
     """The percentage of questions whose answer reaches the prompt, and the mean time spent reranking."""
-    models = testing.bench.internals.services.models
+    models = testing.bench.instruments.models
     found = []
     seconds = []
     for question in shipped_questions():
@@ -32,14 +32,14 @@ def _score(testing: Testing, index: PassageIndex, knobs: Knobs) -> tuple[float, 
 
 
 def _chunks(testing: Testing) -> Iterator[Case]:
-    testing.finish(WarmUp(testing.bench, ["embedder"]))
+    testing.finish(warm_up(testing.bench, ["embedder"]))
     indexes = {}
     for size in (500, 125):
         indexing = Indexing(chunk_by="tokens", chunk_tokens=size, overlap_tokens=size // 10, max_age_days=0)
         testing.bench.ingest(
             handbook_files(), str(size), tenant=_TENANT, indexing=indexing, progress=testing.report
         )
-        indexes[size] = testing.bench.internals.services.library.index(_TENANT, str(size))
+        indexes[size] = testing.bench.instruments.library.index(_TENANT, str(size))
     for how, title in _SEARCHES.items():
         for room in (500, 2000):
             knobs = Knobs().replace(search=how, rerank="never", min_relevance=0, passage_budget=8192)
@@ -71,8 +71,8 @@ CHUNKS = Rule(
 
 
 def _reranking(testing: Testing) -> Iterator[Case]:
-    testing.finish(WarmUp(testing.bench, SEARCH))
-    index = testing.bench.internals.services.library.index(_TENANT, HANDBOOK, testing.report)
+    testing.finish(warm_up(testing.bench, SEARCH))
+    index = testing.bench.instruments.library.index(_TENANT, HANDBOOK, testing.report)
     for how, title in _SEARCHES.items():
         knobs = Knobs().replace(search=how, expansion=False, top_k=1, min_relevance=0, rerank_budget_ms=250)
         (plain, _), (reranked, seconds) = (

@@ -9,8 +9,9 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobset import KnobSet
 from workbench.core.takeaway import Takeaway, Twin
 from workbench.core.trace import Reply
-from workbench.labs.background import Experiment, Result
-from workbench.labs.manifest import Prediction
+from workbench.experiments.manifest import Prediction
+from workbench.experiments.running import Result
+from workbench.labs.background import Experiment
 from workbench.pipeline.stream import Stream
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from workbench.core.knobset import KnobSet, as_tuple, knob
 from workbench.course.whiteboard.diagram import Box
@@ -15,7 +15,7 @@ from workbench.sim.cluster.knobs import ClusterKnobs
 Layer = Literal["gateway", "pipeline", "compute", "storage", "operations"]
 # Where a box works: if reached before the model, on the way to it, reached at all, or merely joined on.
 Place = Literal["before", "between", "anywhere", "beside"]
-Values = Annotated[dict[str, Any], AfterValidator(ClusterKnobs.renamed)]  # knobs, by name
+Values = dict[str, Any]  # knobs, by name
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 
 USERS = "users"

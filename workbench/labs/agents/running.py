@@ -11,9 +11,10 @@ from workbench.agents.loop import Agent
 from workbench.agents.toolbox import AgentTool
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
+from workbench.experiments.running import Result
+from workbench.experiments.warm_up import GUARDS, not_loaded
 from workbench.labs.agents.knobs import AgentLabKnobs
-from workbench.labs.background import Experiment, Result
-from workbench.labs.warm_up import GUARDS, not_loaded
+from workbench.labs.background import Experiment
 from workbench.pipeline.request import Caller
 
 if TYPE_CHECKING:
@@ -64,7 +65,9 @@ class WithAgents(Experiment[Result]):
         asking: Knobs = ASKING,
         approve: Approve | None = None,
     ) -> Agent:
-        return Agent(self._bench.internals.start, Caller("demo", self._scope), tools, asking, limits, approve)
+        return Agent(
+            self._bench.instruments.submit, Caller("demo", self._scope), tools, asking, limits, approve
+        )
 
     def _run_together(self, work: Sequence[tuple[Agent, Sequence[str]]]) -> None:
         """So that their steps are batched. An outage fails the experiment, since it is no result."""

@@ -2,17 +2,17 @@
 
 import streamlit as st
 
+from workbench.experiments.runs import Slot
 from workbench.labs.agents import charts
 from workbench.labs.agents.faults import LATE_S, TASK, Failing, Faults, about_faults
 from workbench.labs.agents.growth import INSTRUCTIONS, SAMPLES, Growing, Growth, about_growth
 from workbench.labs.agents.hijack import Defended, Hijacking, about_hijack
 from workbench.labs.agents.knobs import AgentLabKnobs
 from workbench.labs.agents.own_tools import Approvals
-from workbench.labs.runs import Runs, Slot
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
-from workbench.ui.live import experiment_view
-from workbench.ui.memory import keeping, kept
+from workbench.ui.live import experiment_view, visitors_runs
+from workbench.ui.memory import keeping
 from workbench.ui.pieces import chart, sampled_input
 from workbench.ui.session import is_student, shared_bench
 
@@ -58,12 +58,12 @@ def loop_view(knobs: AgentLabKnobs) -> None:
 
 
 def _slot() -> Slot:
-    return kept("runs", Runs).slot(_LOOP)
+    return visitors_runs().slot(_LOOP)
 
 
 def _approvals() -> Approvals | None:
-    work = _slot().attempt
-    return work.approvals if isinstance(work, Growing) else None
+    run = _slot().attempt
+    return run.work.approvals if run and isinstance(run.work, Growing) else None
 
 
 def _ask_for_approval() -> None:

@@ -35,7 +35,7 @@ def scoreboard(race: Race, slo_s: float | None = None) -> Html:
             lane.policy,
             f"{race.goodput(lane, slo_s):.1f} requests/s",
             f"{lane.tokens_per_s:,.0f} tokens/s",
-            *map(duration, (lane.ttft_s(50), lane.ttft_s(95), lane.itl_s(50), lane.itl_s(99))),
+            *map(duration, (lane.ttft_s(50), lane.ttft_s(95), lane.gap_s(50), lane.gap_s(99))),
             f"{lane.padding_share:.0%}",
             sum(request.preemptions for request in lane.requests),
             lane.dropped,
@@ -132,7 +132,7 @@ def trade_off(race: Race) -> go.Figure:
     """Throughput against the two latencies that a reader feels. Lower right is better."""
     figure = make_subplots(cols=2, horizontal_spacing=0.1)
     for lane, colour in zip(race.lanes, SERIES_COLOURS, strict=False):
-        for column, measure, rank in ((1, lane.ttft_s, 95), (2, lane.itl_s, 99)):
+        for column, measure, rank in ((1, lane.ttft_s, 95), (2, lane.gap_s, 99)):
             by_tier = {tier: seconds for tier in _TIER_SYMBOLS if (seconds := measure(rank, tier))}
             figure.add_scatter(
                 x=[lane.tokens_per_s] * len(by_tier),

@@ -8,8 +8,8 @@ from workbench.labs.batching.results import Race
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
-from workbench.labs.in_worker import InLab
+from workbench.experiments.in_worker import in_lab_worker
 
 
 def race(bench: "Workbench", knobs: BatchingKnobs | None = None) -> Experiment[Race]:
-    return InLab(bench, "labs.batching.race:race", knobs or BatchingKnobs())
+    return in_lab_worker(bench, "labs.batching.race:race", knobs or BatchingKnobs())

@@ -7,7 +7,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
-from workbench.core.aliases import alias_of
 from workbench.core.metrics import percentile
 from workbench.labs.batching.knobs import BatchingKnobs
 
@@ -70,11 +69,9 @@ class Lane:
     def ttft_s(self, rank: float, tier: str | None = None) -> float | None:
         return percentile([r.token_times[0] - r.arrived_at for r in self._answered(tier)], rank)
 
-    def itl_s(self, rank: float, tier: str | None = None) -> float | None:
-        """Inter-token latency."""
+    def gap_s(self, rank: float, tier: str | None = None) -> float | None:
+        """Inter-token latency (ITL): the gap between one token of an answer and the next."""
         return percentile([b - a for r in self._answered(tier) for a, b in pairwise(r.token_times)], rank)
-
-    gap_s = alias_of("itl_s")
 
     def _answered(self, tier: str | None) -> list[RequestLog]:
         return [request for request in self.requests if request.token_times and tier in (None, request.tier)]

@@ -56,7 +56,7 @@ class BesideABatch(Experiment[list[Lane]]):
                 for lane in self._run_lane(Lane(name), questions):
                     self.latest = [*lanes, lane]
             finally:
-                self._bench.internals.drain(lambda request: request in self._lines, "The lab has moved on.")
+                self._bench.instruments.drain(lambda request: request in self._lines, "The lab has moved on.")
             lanes.append(lane)
 
     def _run_lane(self, lane: Lane, questions: Iterator[str]) -> Iterator[Lane]:

@@ -43,7 +43,7 @@ def about_race(race: Race, slo_s: float | None = None) -> Takeaway:
 def _also(race: Race) -> list[str]:
     """Losses, and the other figures in which the policies clearly differ."""
     said = []
-    served = [lane for lane in race.lanes if lane.itl_s(99)]
+    served = [lane for lane in race.lanes if lane.gap_s(99)]
     losses = {
         "Dropped": {lane.policy: lane.dropped for lane in race.lanes},
         "Pre-emptions": {lane.policy: sum(r.preemptions for r in lane.requests) for lane in race.lanes},
@@ -57,7 +57,7 @@ def _also(race: Race) -> list[str]:
             f"Throughput was {fast.tokens_per_s:,.0f} tokens/s with {fast.policy}, against "
             f"{slow.tokens_per_s:,.0f} with {slow.policy}."
         )
-    gaps = sorted((lane.itl_s(99) or 0, lane.policy) for lane in served)
+    gaps = sorted((lane.gap_s(99) or 0, lane.policy) for lane in served)
     if gaps and gaps[-1][0] > 2 * gaps[0][0]:
         said.append(
             f"Streams stalled most with {gaps[-1][1]}: a p99 ITL of {duration(gaps[-1][0])}, against "

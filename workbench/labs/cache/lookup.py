@@ -103,14 +103,14 @@ def look_up(bench: "Workbench", scope: str, text: str, knobs: CacheKnobs) -> Loo
         raise WorkbenchError(reply.reason)
     quoted = decision.evidence.get("Nearest cached prompt")
     nearest = quoted.text if isinstance(quoted, Quote) else text.strip() if decision.outcome else ""
-    vectors = bench.internals.services.models.embedder.embed([*(prompt for _, prompt in _PROMPTS), text])
+    vectors = bench.instruments.models.embedder.embed([*(prompt for _, prompt in _PROMPTS), text])
     places, (x, y) = flatten(vectors[:-1], vectors[-1])
     points = [Point(x, y, prompt, topic) for (x, y), (topic, prompt) in zip(places, _PROMPTS, strict=True)]
     found = Lookup(reply, nearest, None, points, Point(x, y, text, ""))
     found = found._replace(similarities=tuple((vectors[:-1] @ vectors[-1]).tolist()))
     if reply.outcome != "semantic_hit":
         return found
-    entailment = mutual_entailment(text, nearest, bench.internals.services.models.verifier)
+    entailment = mutual_entailment(text, nearest, bench.instruments.models.verifier)
     return found._replace(objection=objection(text, nearest), entailment=entailment)
 
 

@@ -126,4 +126,4 @@ def about_pairs(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Ta
 
 
 def typical_price(bench: "Workbench") -> float:
-    return float(bench.internals.services.accounts.price_book().large.cost(TYPICAL))
+    return float(bench.instruments.gauges.prices().large.cost(TYPICAL))

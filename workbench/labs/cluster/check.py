@@ -1,15 +1,17 @@
 """Predict, then check: simulate this machine, then give the real engine the same arrivals."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from workbench.core.knobset import KnobSet, borrowed, knob
 from workbench.core.metrics import percentile
 from workbench.core.takeaway import Takeaway
+from workbench.experiments.in_worker import worker_results
+from workbench.labs.background import experiment
 from workbench.labs.batching.knobs import BatchingKnobs
 from workbench.labs.batching.results import Lane
 from workbench.labs.batching.workload import Planned, plan_arrivals
-from workbench.labs.in_worker import InLab
 from workbench.sim.calibrated import Calibrated, fit
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
@@ -70,44 +72,43 @@ class Check:
         return {name: ours / real - 1 for name, (ours, real) in self.figures.items() if ours and real}
 
 
-class Calibrate(InLab[Calibrated]):
-    def __init__(self, bench: "Workbench") -> None:
-        super().__init__(bench, _CALIBRATE, KnobSet())
-
-    def _work(self) -> None:
-        for timings in self._results(self._function):
-            self.latest = fit(timings)
+@experiment
+def calibrate(bench: "Workbench") -> Iterator[Calibrated]:
+    for timings in worker_results(bench, _CALIBRATE):
+        yield fit(timings)
 
 
-class PredictThenCheck(InLab[Check]):
-    knobs: CheckKnobs
+@experiment
+def predict_then_check(bench: "Workbench", knobs: CheckKnobs | None = None) -> Iterator[Check]:
+    """Time single steps, simulate some traffic from those times alone, and then run it on the real engine."""
+    knobs = knobs or CheckKnobs()
+    engine = BatchingKnobs(**knobs.model_dump(exclude={"load"})).replace(
+        policies="chunked prefill",
+        token_budget=_TOKEN_BUDGET,
+        rate=1,
+        queue_limit=256,
+        deadline_s=60,
+        memory_mb=min(512, bench.settings.kv_cache_mb),
+    )
+    for machine in [fit(timings) for timings in worker_results(bench, _CALIBRATE)]:
+        # Spread the arrivals so that they take the chosen share of what this machine can serve.
+        plan = plan_arrivals(engine)
+        all_at_once = _predict(bench, knobs, [replace(planned, at=0) for planned in plan], machine)
+        stretch = all_at_once.moments[-1].at / knobs.load / plan[-1].at
+        plan = [replace(planned, at=planned.at * stretch) for planned in plan]
 
-    def __init__(self, bench: "Workbench", knobs: CheckKnobs | None = None) -> None:
-        super().__init__(bench, "labs.batching.race:race", knobs or CheckKnobs())
+        predicted = Check(machine.hardware, _predict(bench, knobs, plan, machine))
+        yield predicted
+        for race in worker_results(bench, "labs.batching.race:race", engine, plan):
+            yield replace(predicted, hardware=race.hardware, measured=race.lanes[0])
 
-    def _work(self) -> None:
-        engine = BatchingKnobs(**self.knobs.model_dump(exclude={"load"})).replace(
-            policies="chunked prefill", token_budget=_TOKEN_BUDGET, rate=1, queue_limit=256, deadline_s=60,
-            memory_mb=min(512, self._bench.settings.kv_cache_mb),
-        )  # fmt: skip
-        for machine in [fit(timings) for timings in self._results(_CALIBRATE)]:
-            plan = plan_arrivals(engine)
-            all_at_once = self._predict([replace(planned, at=0) for planned in plan], machine)
-            stretch = all_at_once.moments[-1].at / self.knobs.load / plan[-1].at
-            plan = [replace(planned, at=planned.at * stretch) for planned in plan]
-            self.latest = Check(machine.hardware, self._predict(plan, machine))
-            for race in self._results(self._function, engine, plan):
-                self.latest = replace(self.latest, hardware=race.hardware, measured=race.lanes[0])
 
-    def _predict(self, plan: list[Planned], machine: Calibrated) -> Run:
-        knobs = ClusterKnobs(
-            replicas=1,
-            max_batch_size=self.knobs.batch_size,
-            token_budget=_TOKEN_BUDGET,
-            client_timeout_s=86_400,
-        )
-        traffic = [Arrival(planned.at, planned.prompt_tokens, planned.answer_tokens) for planned in plan]
-        return simulate(knobs, traffic, current_hardware(self._bench.settings.home), machine)
+def _predict(bench: "Workbench", knobs: CheckKnobs, plan: list[Planned], machine: Calibrated) -> Run:
+    design = ClusterKnobs(
+        replicas=1, max_batch_size=knobs.batch_size, token_budget=_TOKEN_BUDGET, client_timeout_s=86_400
+    )
+    traffic = [Arrival(planned.at, planned.prompt_tokens, planned.answer_tokens) for planned in plan]
+    return simulate(design, traffic, current_hardware(bench.settings.home), machine)
 
 
 def about_check(check: Check) -> Takeaway:

@@ -10,8 +10,9 @@ from workbench.core.errors import InvalidInput
 from workbench.core.formatting import dollars, percent
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import CACHE_HITS
-from workbench.labs.background import Experiment, Result
-from workbench.labs.manifest import Prediction
+from workbench.experiments.manifest import Prediction
+from workbench.experiments.running import Result
+from workbench.labs.background import Experiment
 from workbench.sim.calibrated import Calibrated
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run

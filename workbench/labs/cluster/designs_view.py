@@ -8,9 +8,8 @@ import streamlit as st
 from workbench.charts.markup import callout, tag
 from workbench.charts.summary import Figure, tiles
 from workbench.core.formatting import dollars, percent
-from workbench.course.classroom.room import MOST_SIMULATED
 from workbench.labs.cluster import charts
-from workbench.labs.cluster.check import Calibrate, CheckKnobs
+from workbench.labs.cluster.check import CheckKnobs, calibrate
 from workbench.labs.cluster.comparison import (
     Simulations,
     about_designs,
@@ -25,7 +24,7 @@ from workbench.sim.cluster.scenarios import Challenge, Comparison, Scenario
 from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
 from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival
 from workbench.sim.hardware import Hardware
-from workbench.ui import address
+from workbench.ui import address, hooks
 from workbench.ui.actions import notify
 from workbench.ui.knobs import SIDE_B, knob_panel, set_knobs, side_b
 from workbench.ui.live import keep_drawing, prepared
@@ -118,7 +117,7 @@ def _own_traffic() -> File[list[Arrival]] | None:
 
 
 def _take_live_stages() -> None:
-    if measured := stages_as_measured(shared_bench().internals.services.monitor.requests()):
+    if measured := stages_as_measured(shared_bench().instruments.gauges.monitor.requests()):
         set_knobs(measured)
         notify("Measured:", f"{', '.join(measured['stages'])}.")
     else:
@@ -130,14 +129,15 @@ def _simulated(
 ) -> list[Run] | None:
     """These designs' runs. If they fail or are stopped, the scenario's last good ones."""
     needs_this_machine = any(design.step_times == "this machine" for design in designs)
-    if (here := prepared("here", Calibrate) if needs_this_machine else None) is None and needs_this_machine:
+    if (here := prepared("here", calibrate) if needs_this_machine else None) is None and needs_this_machine:
         return None
     inputs = (designs, hardware, trace)
     (shown, work) = memory().get(key := f"simulation {name}", (None, None))
     if inputs != shown:
         if work:
             work.stop()
-        most = MOST_SIMULATED if is_student() else MAX_REQUESTS
+        classroom = hooks.classroom()
+        most = classroom.most_simulated if classroom and is_student() else MAX_REQUESTS
         work = Simulations(designs, hardware, trace.content if trace else None, here, most)
         memory()[key] = inputs, work
         work.wait(_QUICK_S)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from workbench.labs.cluster import charts
-from workbench.labs.cluster.check import Check, CheckKnobs, PredictThenCheck, about_check
+from workbench.labs.cluster.check import Check, CheckKnobs, about_check, predict_then_check
 from workbench.labs.cluster.designs_view import KNOBS, challenge_view, comparison_view
 from workbench.labs.estimator.hardware_view import presets
 from workbench.settings import Settings
@@ -29,7 +29,7 @@ def draw_check(check: Check) -> None:
 
 
 def check_view(knobs: CheckKnobs) -> None:
-    experiment_view("check", PredictThenCheck, knobs, draw_check, about_check)
+    experiment_view("check", predict_then_check, knobs, draw_check, about_check)
 
 
 def show() -> None:

@@ -8,24 +8,24 @@ from workbench.labs.decoding.results import PrecisionRun, PrefixRun, Roofline, S
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
-from workbench.labs.in_worker import InLab
+from workbench.experiments.in_worker import in_lab_worker
 
 
 def roofline(bench: "Workbench", knobs: DecodingKnobs | None = None) -> Experiment[Roofline]:
-    return InLab(bench, "labs.decoding.speed:roofline", knobs or DecodingKnobs())
+    return in_lab_worker(bench, "labs.decoding.speed:roofline", knobs or DecodingKnobs())
 
 
 def prefix_reuse(bench: "Workbench", knobs: DecodingKnobs | None = None) -> Experiment[list[PrefixRun]]:
-    return InLab(bench, "labs.decoding.shortcuts:prefix_reuse", knobs or DecodingKnobs())
+    return in_lab_worker(bench, "labs.decoding.shortcuts:prefix_reuse", knobs or DecodingKnobs())
 
 
 def speculation(bench: "Workbench", knobs: DecodingKnobs | None = None) -> Experiment[list[SpeculationRun]]:
-    return InLab(bench, "labs.decoding.shortcuts:speculation", knobs or DecodingKnobs())
+    return in_lab_worker(bench, "labs.decoding.shortcuts:speculation", knobs or DecodingKnobs())
 
 
 def precision(bench: "Workbench", knobs: DecodingKnobs | None = None) -> Experiment[list[PrecisionRun]]:
-    return InLab(bench, "labs.decoding.shortcuts:precision", knobs or DecodingKnobs())
+    return in_lab_worker(bench, "labs.decoding.shortcuts:precision", knobs or DecodingKnobs())
 
 
 def throughput(bench: "Workbench", knobs: ThroughputKnobs | None = None) -> Experiment[Throughput]:
-    return InLab(bench, "labs.decoding.speed:throughput", knobs or ThroughputKnobs())
+    return in_lab_worker(bench, "labs.decoding.speed:throughput", knobs or ThroughputKnobs())

@@ -1,9 +1,7 @@
 """What the Decoding lab measures. Times are in seconds."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
 
-from workbench.core.aliases import alias_of, stored_as
 from workbench.engine.messages import Piece
 
 
@@ -45,16 +43,12 @@ class PrefixRun:
 @dataclass(frozen=True)
 class SpeculationRun:
     method: str
-    draft_tokens: Annotated[int, stored_as("draft_tokens", "guesses")]
+    draft_tokens: int
     pieces: list[Piece]
     steps: int
-    drafting_steps: Annotated[int, stored_as("drafting_steps", "guessing_steps")]
+    drafting_steps: int
     speed_up: float
     draft_cost: float  # a draft step's time over a target step's
-
-    guesses, guessing_steps, guessing_share = map(
-        alias_of, ("draft_tokens", "drafting_steps", "drafting_share")
-    )
 
     @property
     def acceptance(self) -> float:

@@ -13,9 +13,9 @@ from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.evals import Report, evaluate
 from workbench.evals.run import EVALUATING, Progress
 from workbench.evals.suites import SHIPPED, Case
+from workbench.experiments.export import as_csv
 from workbench.labs.background import Experiment
 from workbench.labs.evaluation.knobs import EvalKnobs
-from workbench.labs.export import as_csv
 from workbench.labs.prompts.sample import share, stored_prompts
 
 if TYPE_CHECKING:

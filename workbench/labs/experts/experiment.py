@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from workbench.core.conversation import check_text
 from workbench.core.knobset import KnobSet, knob
+from workbench.experiments.in_worker import in_lab_worker
 from workbench.labs.background import Experiment
-from workbench.labs.in_worker import InLab
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -62,15 +62,17 @@ class Batches:
 
 
 def picks(bench: "Workbench", knobs: ExpertKnobs | None = None, text: str = SENTENCE) -> Experiment[Picks]:
-    return InLab(bench, "labs.experts.routing:picks", knobs or ExpertKnobs(), check_text(text, "The text"))
+    return in_lab_worker(
+        bench, "labs.experts.routing:picks", knobs or ExpertKnobs(), check_text(text, "The text")
+    )
 
 
 def load(bench: "Workbench", knobs: ExpertKnobs | None = None) -> Experiment[Load]:
-    return InLab(bench, "labs.experts.routing:load", knobs or ExpertKnobs())
+    return in_lab_worker(bench, "labs.experts.routing:load", knobs or ExpertKnobs())
 
 
 def batches(bench: "Workbench", knobs: ExpertKnobs | None = None) -> Experiment[Batches]:
-    return InLab(bench, "labs.experts.routing:batches", knobs or ExpertKnobs())
+    return in_lab_worker(bench, "labs.experts.routing:batches", knobs or ExpertKnobs())
 
 
 def share_if_even(batch: float, experts: int, per_token: int) -> float:

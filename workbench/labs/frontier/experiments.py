@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from workbench.core.errors import InvalidInput
 from workbench.engine.work import Work
-from workbench.labs.background import Result
+from workbench.experiments.running import Result
 from workbench.labs.cluster.comparison import OnTheSimulator
 from workbench.labs.frontier.knobs import WORKLOADS, FrontierKnobs, Workload
 from workbench.labs.frontier.results import Speculated, Trial

@@ -35,9 +35,7 @@ class FrontierKnobs(ReplicaKnobs):
         ge=0.1, le=1.2)
     # fmt: on
     slo_ttft_s: float = borrowed(ClusterKnobs, "slo_ttft_s", "targets", default=3.0, high=20, step=0.1)
-    slo_tpot_ms: int = borrowed(
-        ClusterKnobs, "slo_tpot_ms", "targets", default=35, low=5, high=200, step=5, formerly=""
-    )
+    slo_tpot_ms: int = borrowed(ClusterKnobs, "slo_tpot_ms", "targets", default=35, low=5, high=200, step=5)
     kv_link_gb_per_s: float = borrowed(ClusterKnobs, "kv_link_gb_per_s", "network")
     tool_s: float = borrowed(
         ClusterKnobs,

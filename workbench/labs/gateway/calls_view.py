@@ -40,7 +40,7 @@ def calls_view() -> None:
     url = (Settings().classroom_url or f"http://127.0.0.1:{st.get_option('server.port')}") + "/v1"
     st.code(_SNIPPET.format(url=url, key=memory().get("api key", "YOUR KEY")), wrap_lines=True)
 
-    calls = {call.id: as_seen(call) for call in shared_bench().internals.services.calls.latest(30)}
+    calls = {call.id: as_seen(call) for call in shared_bench().instruments.gauges.api_calls(30)}
     _rerun_on_news(next(iter(calls), None))
     if not calls:
         st.html(
@@ -78,7 +78,7 @@ def show_trace(trace: Trace) -> None:
 
 @st.fragment(run_every=1.0)
 def _rerun_on_news(shown: str | None) -> None:
-    if any(call.id != shown for call in shared_bench().internals.services.calls.latest(1)):
+    if any(call.id != shown for call in shared_bench().instruments.gauges.api_calls(1)):
         st.rerun()
 
 

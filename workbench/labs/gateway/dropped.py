@@ -48,7 +48,7 @@ class DroppedStream(Experiment[list[Client]]):
     def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None) -> None:
         self._bench = bench
         self.knobs = knobs or GatewayKnobs()
-        self._logs = bench.internals.services.event_logs
+        self._logs = bench.instruments.event_logs
         self._asking = Knobs(
             model="small", rag=False, cache=False, rate_limit=False, temperature=0.7, ignore_eos=True,
             moderate_output=False, max_tokens=self.knobs.answer_tokens,
@@ -101,7 +101,7 @@ class DroppedStream(Experiment[list[Client]]):
         request = Request(_PROMPT, self._asking, Caller("demo", f"dropped/{uuid.uuid4().hex}"), hear)
         log = self._logs.writer(request.tenant, request.id)
         log.append(["", 0])
-        self._bench.internals.start(request)
+        self._bench.instruments.submit(request)
         return request
 
     def _read(

@@ -8,11 +8,12 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.pictures import Picture, encoded
 from workbench.core.trace import UNFINISHED, Reply
+from workbench.experiments.in_worker import in_lab_worker
+from workbench.experiments.running import Result
 from workbench.images.shapes import Scene, draw
-from workbench.labs.background import Experiment, Result
+from workbench.labs.background import Experiment
 from workbench.labs.images.knobs import ImageKnobs
 from workbench.labs.images.results import OPEN_PROMPT, Batch, Denoising, Read, Readings, Setting
-from workbench.labs.in_worker import InLab
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -36,17 +37,17 @@ _PARAGRAPH = (
 def denoising(
     bench: "Workbench", knobs: ImageKnobs | None = None, prompt: str = PROMPT
 ) -> Experiment[Denoising]:
-    return InLab(
+    return in_lab_worker(
         bench, "labs.images.in_lab:denoising", knobs or ImageKnobs(), check_text(prompt, "The prompt")
     )
 
 
 def quality(bench: "Workbench", knobs: ImageKnobs | None = None) -> Experiment[list[Setting]]:
-    return InLab(bench, "labs.images.in_lab:quality", knobs or ImageKnobs())
+    return in_lab_worker(bench, "labs.images.in_lab:quality", knobs or ImageKnobs())
 
 
 def batches(bench: "Workbench", knobs: ImageKnobs | None = None) -> Experiment[list[Batch]]:
-    return InLab(bench, "labs.images.in_lab:batches", knobs or ImageKnobs())
+    return in_lab_worker(bench, "labs.images.in_lab:batches", knobs or ImageKnobs())
 
 
 def about(picture: Picture, question: str, detail: str = "low") -> list[dict[str, Any]]:

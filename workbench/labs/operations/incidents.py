@@ -4,7 +4,7 @@ import itertools
 import time
 import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
@@ -14,7 +14,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Token
 from workbench.labs import h100
-from workbench.labs.background import Background
+from workbench.labs.background import Experiment
 from workbench.labs.playground.traffic import Arrival, mixed_traffic
 from workbench.labs.safety.labelled import classroom
 from workbench.ops.alerts import Notice
@@ -47,13 +47,13 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(bench: "Workbench", window_s: int = 60) -> Snapshot:
-    monitor = bench.internals.services.monitor
+    monitor = bench.instruments.gauges.monitor
     now = time.time()
     since = now - window_s
     return Snapshot(now, window_s, monitor.requests(since), [*monitor.readings(since), monitor.reading()])
 
 
-class Incident(Background):
+class Incident(Experiment[Any]):
     def __init__(self, bench: "Workbench", kind: str, scope: str) -> None:
         self._bench = bench
         self.kind = kind
@@ -102,7 +102,7 @@ class Incident(Background):
 
     def _kill_worker(self) -> None:
         """In the middle of an answer, when it is too late for a retry."""
-        if not isinstance(model := self._bench.internals.services.models.chat["small"], ChatModel):
+        if not isinstance(model := self._bench.instruments.models.chat["small"], ChatModel):
             raise WorkbenchError("The small model runs on another server, so there is no worker to kill.")
         knobs = _KNOBS.replace(max_tokens=96, cache=False, screen_output=False)
         stream = self._bench.stream("Tell a long story about a lighthouse.", knobs, scope=self._scope)

@@ -19,7 +19,7 @@ _LISTED = 50
 
 def trace_search() -> None:
     """The chosen request is in the address, so a list that changes underneath cannot change the choice."""
-    monitor = shared_bench().internals.services.monitor
+    monitor = shared_bench().instruments.gauges.monitor
     recent = sorted(monitor.requests(), key=lambda one: (one.call.outcome != "failed", -one.ended_at))
     titles = {one.call.id: call_title(as_seen(one.call, one.scope)) for one in recent[:_LISTED]}
     if titles and not address.get("request"):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def monitor() -> "Monitor":
-    return shared_bench().internals.services.monitor
+    return shared_bench().instruments.gauges.monitor
 
 
 def cause(kind: str | None) -> None:

@@ -3,13 +3,13 @@
 import time
 import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.metrics import Sample, TrafficReport
 from workbench.gateway.routing import Conditions, choose_model
-from workbench.labs.background import Background
+from workbench.labs.background import Experiment
 from workbench.labs.playground.examples import EXAMPLES
 from workbench.labs.playground.traffic import Arrival
 from workbench.pipeline.stream import Stream
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 
-class Burst(Background):
+class Burst(Experiment[Any]):
     """Starts at once, with an empty cache. Arrivals keep to their times however slow the answers are."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Burst(Background):
             self._knobs = knobs
             self._knob_changes.append((self._elapsed(), ", ".join(changed)))
 
-    def report(self) -> TrafficReport:
+    def so_far(self) -> TrafficReport:
         sent = list(self._sent)
         ended = [Sample(at, stream.result()) for at, stream in sent if stream.wait(0)]
         return TrafficReport(
@@ -57,7 +57,7 @@ class Burst(Background):
     def result(self) -> TrafficReport:
         """Wait for the end."""
         self._wait()
-        return self.report()
+        return self.so_far()
 
     def _work(self) -> None:
         self._warm_up()

@@ -6,12 +6,12 @@ from workbench.charts import traffic, traffic_summary
 from workbench.charts.comparison import traffic_history
 from workbench.charts.markup import callout
 from workbench.core.knobs import Knobs
+from workbench.experiments.runs import ASKED_FOR_S
 from workbench.labs.playground.burst import Burst
 from workbench.labs.playground.knobs import BurstKnobs
 from workbench.labs.playground.session_view import tenant_chooser
 from workbench.labs.playground.takeaways import about_traffic
 from workbench.labs.playground.traffic import mixed_traffic
-from workbench.labs.runs import ASKED_FOR_S
 from workbench.ui.knobs import inline_knobs
 from workbench.ui.live import keep_drawing
 from workbench.ui.memory import kept, memory
@@ -49,9 +49,9 @@ def burst_view(knobs: Knobs) -> None:
     burst = bursts[-1][1]
     burst.turn(knobs)
     if keep_drawing(burst, lambda: _draw(burst)):
-        takeaway(about_traffic(burst.report()), burst.report(), final=not burst.stopped_early)
+        takeaway(about_traffic(burst.so_far()), burst.so_far(), final=not burst.stopped_early)
     if len(bursts) > 1:
-        st.html(traffic_history([(name, earlier.report()) for name, earlier in reversed(bursts)]))
+        st.html(traffic_history([(name, earlier.so_far()) for name, earlier in reversed(bursts)]))
 
 
 def stop_burst() -> None:
@@ -60,7 +60,7 @@ def stop_burst() -> None:
 
 
 def _draw(burst: Burst) -> None:
-    report = burst.report()
+    report = burst.so_far()
     warming = burst.warming
     st.html(traffic_summary(report))
     if warming and burst.running:

@@ -96,7 +96,7 @@ class Chat:
         about = "answer" if reply.trace.text else "harm"
         reporter = Caller(turn.tenant, self._scope)  # not the turn's scope, which is new for each example
         try:
-            with self._bench.internals.services.meter.report(reporter):
+            with self._bench.instruments.meter.report(reporter):
                 self._bench.records.report(reply.id, about=about, tenant=turn.tenant)
         except InvalidInput:
             raise InvalidInput("The log no longer has this request, so it cannot be reported.") from None

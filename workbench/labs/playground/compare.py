@@ -51,7 +51,7 @@ def run_side(
     for _attempt in ("cold", "warm"):
         fresh_scope = f"{scope}/{uuid.uuid4().hex}"
         waited = False
-        bench.internals.services.forget_scores()  # or the encoders would remember the other side's texts
+        bench.instruments.forget_scores()  # or the encoders would remember the other side's texts
         for _ in range(2 if twice else 1):
             with bench.stream(prompt, knobs, tenant=tenant, scope=fresh_scope) as stream:
                 yield stream

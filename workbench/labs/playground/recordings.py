@@ -2,10 +2,10 @@
 
 from workbench.bench import Workbench
 from workbench.core.knobs import Knobs
+from workbench.experiments.traffic import ask_afresh
 from workbench.labs.playground.burst import Burst
 from workbench.labs.playground.examples import OPENING_QUESTION
 from workbench.labs.playground.traffic import mixed_traffic
-from workbench.labs.warm_up import ask_afresh
 
 
 def chat(bench: Workbench) -> object:

@@ -122,7 +122,7 @@ class Traffic(Experiment[list[tuple[int, Request]]]):
         scope = uuid.uuid4().hex
         knobs = _ASKING.replace(no_log=True)
         requests = [Request(prompt, knobs, Caller("demo", scope), self._note) for _, _, prompt in _TRAFFIC]
-        for thread in [self._bench.internals.start(request) for request in requests]:
+        for thread in [self._bench.instruments.submit(request) for request in requests]:
             thread.join()
         if failed := [request for request in requests if request.outcome in ("failed", "rejected")]:
             raise WorkbenchError(failed[0].status.reason)

@@ -46,7 +46,7 @@ class Corpus:
     def __init__(self, bench: "Workbench", tenant: str, knobs: RagKnobs) -> None:
         self.bench = bench
         self.tenant = tenant
-        self._library = bench.internals.services.library
+        self._library = bench.instruments.library
         self._indexing = Indexing(**knobs.of(Indexing))
         recut = self._indexing != Indexing()
         self.collection = UPLOADS if knobs.corpus == "my uploads" else _RECUT if recut else HANDBOOK

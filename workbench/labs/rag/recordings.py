@@ -1,11 +1,11 @@
 """What `workbench record` runs for this lab."""
 
 from workbench.bench import Workbench
+from workbench.experiments.traffic import ask_afresh
 from workbench.labs.rag.corpus import SAMPLES, Corpus
 from workbench.labs.rag.indexes import IndexRace
 from workbench.labs.rag.knobs import RagKnobs
 from workbench.labs.rag.scoring import Scoring, shipped_questions
-from workbench.labs.warm_up import ask_afresh
 
 _QUESTION = next(iter(SAMPLES.values()))
 _KNOBS = RagKnobs()

@@ -71,7 +71,7 @@ def _draw_search(found: Found, *, final: bool = True) -> None:
 
 def chunks_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
     takeaway(about_chunks(index), index.passages)
-    reads = shared_bench().internals.services.models.embedder.facts.max_text_tokens
+    reads = shared_bench().instruments.models.embedder.facts.max_text_tokens
     if too_long := sum(tokens > reads for tokens in index.tokens):
         why = f"The embedder reads {reads} tokens, which is too few for {counted(too_long, 'chunk')}."
         st.html(callout("Too long.", f"{why} Only keyword search can find their ends.", "alarm"))

@@ -31,7 +31,7 @@ def add_uploads(
     indexing: Indexing | None = None,
 ) -> Added:
     """An upload never replaces another: a different file of the same name gets a number."""
-    library = bench.internals.services.library
+    library = bench.instruments.library
     taken = library.digests(tenant, UPLOADS)
     named = {}
     notes = []

@@ -88,4 +88,4 @@ def _queue_the_refused() -> None:
 
 
 def has_documents() -> bool:
-    return bool(shared_bench().internals.services.library.digests(visitors_tenant(), UPLOADS))
+    return bool(shared_bench().instruments.library.digests(visitors_tenant(), UPLOADS))

@@ -5,10 +5,10 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
+from workbench.experiments.warm_up import SEARCH, index_handbook
 from workbench.labs.rag import tabs_view, uploads_view
 from workbench.labs.rag.corpus import Corpus
 from workbench.labs.rag.knobs import RagKnobs
-from workbench.labs.warm_up import SEARCH, IndexingHandbook
 from workbench.rag.readers import MAX_FILE_BYTES, READERS
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
@@ -29,7 +29,7 @@ TABS = {
 
 def tab_view(knobs: RagKnobs) -> None:
     name = screen().tab_title
-    if not (warm(*SEARCH) and prepared("handbook index", IndexingHandbook)):
+    if not (warm(*SEARCH) and prepared("handbook index", index_handbook)):
         tabs_view.recorded_view(name)
         return
     try:

@@ -54,7 +54,7 @@ def try_sizes(bench: "Workbench", knobs: SafetyKnobs) -> dict[int, Holding]:
 
 def _cut(bench: "Workbench", offence: str, size: int, offset: int) -> Cut:
     guard = Guard(
-        bench.internals.services.screener, Knobs(hold_back=size, redact_pii=False, check_code=False)
+        bench.instruments.guards.screener, Knobs(hold_back=size, redact_pii=False, check_code=False)
     )
     words = re.findall(r"\S+\s*", _OPENING + offence)
     shown = "".join(screened(iter(["".join(words[: offset + 1]), *words[offset + 1 :]]), guard))

@@ -9,13 +9,13 @@ from workbench.charts.exchange import exchange
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput, Refused
 from workbench.core.tables import MAX_FILE_BYTES
+from workbench.experiments.warm_up import GUARDS
 from workbench.labs.safety import charts
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.labelled import ScoredText, Scoring, classroom, read_labelled
 from workbench.labs.safety.layers import SAMPLES, about_inspection, inspect
 from workbench.labs.safety.red_team import Attack, Target
 from workbench.labs.safety.tradeoff import Tradeoff, about_tradeoff
-from workbench.labs.warm_up import GUARDS
 from workbench.ui.live import experiment_view, warm
 from workbench.ui.memory import memory
 from workbench.ui.pieces import chart, loading_note, sampled_input, takeaway

@@ -45,7 +45,7 @@ def inspect(
     )
     asking = Knobs().replace(redact_names=knobs.names, **thresholds)
     verdict = bench.screen(text, asking, tenant=tenant, scope=scope)
-    guard = Guard(bench.internals.services.screener, asking, tenant, scope=scope)
+    guard = Guard(bench.instruments.guards.screener, asking, tenant, scope=scope)
     released = "".join(screened(iter([text]), guard))
     return Inspection(text, verdict, readings(text), guard.layers, released)
 

@@ -56,7 +56,7 @@ def judge_pair(
     def beside(system_prompt: str) -> Side:
         asking = Knobs().replace(system_prompt=system_prompt, injection_threshold=knobs.block_above)
         verdict = bench.screen(sample.text, asking, tenant=tenant, scope=scope)
-        rules = bench.internals.services.screener.rules_in(redact(system_prompt).text)
+        rules = bench.instruments.guards.screener.rules_in(redact(system_prompt).text)
         names = [_RULE_NAMES[kind] for kind in rules.guarded] if rules else ["None."]
         return Side(verdict.layers["Injection"], " ".join(names))
 

@@ -34,7 +34,7 @@ def send_hard_cases(bench: "Workbench", scope: str) -> None:
 
 def effect(bench: "Workbench", scope: str) -> Effect:
     """The shipped classifier, against the one that this scope now has."""
-    screener = bench.internals.services.screener
+    screener = bench.instruments.guards.screener
 
     def confusion(taught: Corrections) -> Confusion:
         scored = [
@@ -54,7 +54,7 @@ def effect(bench: "Workbench", scope: str) -> Effect:
 def decisions(bench: "Workbench", scope: str, who: str, limit: int) -> list[Learned]:
     """The latest that are in force, each with its shipped score and its score now."""
     reviews = bench.internals.services.recorder.reviews
-    screener = bench.internals.services.screener
+    screener = bench.instruments.guards.screener
     return [
         Learned(item, *(score_of(item, screener, taught) for taught in ({}, reviews.corrections(scope))))
         for item in reviews.decided(who, scope, limit)

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from workbench.experiments.warm_up import GUARDS
 from workbench.labs.safety import charts
 from workbench.labs.safety.code_view import code_view
 from workbench.labs.safety.hold_back import about_holding, try_sizes
@@ -10,7 +11,6 @@ from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.pair_view import pair_view
 from workbench.labs.safety.red_team import AttackResult, RedTeam, about_red_team
 from workbench.labs.safety.review_view import review_view
-from workbench.labs.warm_up import GUARDS
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view, warm

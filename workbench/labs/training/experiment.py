@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from workbench.core.formatting import quantity
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
+from workbench.experiments.in_worker import in_lab_worker
 from workbench.labs.background import Experiment
-from workbench.labs.in_worker import InLab
 from workbench.sim.checkpoints import Intervals
 from workbench.training.knobs import TrainingKnobs
 from workbench.training.results import Alignment, Distributed, Reasoning
@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 
 
 def align(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Experiment[Alignment]:
-    return InLab(bench, "training.alignment:align", knobs or TrainingKnobs())
+    return in_lab_worker(bench, "training.alignment:align", knobs or TrainingKnobs())
 
 
 def learn_to_reason(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Experiment[Reasoning]:
-    return InLab(bench, "training.reasoning:learn_to_reason", knobs or TrainingKnobs())
+    return in_lab_worker(bench, "training.reasoning:learn_to_reason", knobs or TrainingKnobs())
 
 
 def split_the_work(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Experiment[Distributed]:
-    return InLab(bench, "training.distributed:split_the_work", knobs or TrainingKnobs())
+    return in_lab_worker(bench, "training.distributed:split_the_work", knobs or TrainingKnobs())
 
 
 def about_alignment(result: Alignment) -> Takeaway:

@@ -12,9 +12,9 @@ from workbench.core.takeaway import Takeaway
 from workbench.evals import Report, evaluate
 from workbench.evals.paired import Comparison
 from workbench.evals.report import ALL
+from workbench.experiments.manifest import Prediction
 from workbench.labs.background import Experiment
 from workbench.labs.evaluation.comparing import UNSCREENED, reporting_to
-from workbench.labs.manifest import Prediction
 from workbench.training.knobs import TuningKnobs
 from workbench.tuning.service import Step, TuningJob
 from workbench.tuning.versions import TunedModel

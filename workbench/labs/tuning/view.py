@@ -7,10 +7,10 @@ import streamlit as st
 from workbench.charts.markup import callout, tag
 from workbench.core.formatting import counted
 from workbench.evals.report import ALL
+from workbench.experiments.runs import ASKED_FOR_S
 from workbench.jobs.files import MAX_FILE_BYTES
 from workbench.jobs.queue import ACTIVE
 from workbench.labs.evaluation import charts as evaluation_charts
-from workbench.labs.runs import ASKED_FOR_S
 from workbench.labs.tuning import charts, experiment
 from workbench.labs.tuning.experiment import TaskKnobs
 from workbench.training.knobs import TuningKnobs

@@ -16,8 +16,8 @@ from workbench.core.formatting import duration
 from workbench.core.knobs import Knobs
 from workbench.core.knobset import KnobSet, knob
 from workbench.core.takeaway import Takeaway
+from workbench.experiments.warm_up import GUARDS, not_loaded
 from workbench.labs.background import Experiment
-from workbench.labs.warm_up import GUARDS, not_loaded
 from workbench.pipeline.request import Caller, Request
 from workbench.voice import audio
 from workbench.voice.audio import require_voice
@@ -102,7 +102,7 @@ class Conversing(Experiment[Conversed]):
             model="small", rag=False, cache=False, system_prompt=_SYSTEM, max_tokens=self._knobs.max_tokens
         )
         scope = f"voice/{uuid.uuid4().hex}"
-        return Turn(self._bench.internals.start, knobs.replace(**screens), Caller(self._tenant, scope))
+        return Turn(self._bench.instruments.submit, knobs.replace(**screens), Caller(self._tenant, scope))
 
     def _converse(self, question: Sound, overlap: bool) -> Conversed:
         name = "overlapped" if overlap else "one after another"

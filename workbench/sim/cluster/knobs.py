@@ -83,8 +83,7 @@ class ClusterKnobs(ReplicaKnobs):
         "Cache aware weighs what each replica has cached against its queue.")
     max_batch_size: int = knob(
         64, "fleet", "Maximum batch size",
-        "The most requests in one replica's step.", ge=1, le=262_144,
-        formerly="seats")
+        "The most requests in one replica's step.", ge=1, le=262_144)
     token_budget: int = knob(
         2_048, "fleet", "Token budget",
         "The most tokens in one step. Longer prompts are read in chunks.", "tokens", 64, ge=8, le=2**21)
@@ -193,15 +192,13 @@ class ClusterKnobs(ReplicaKnobs):
         "To get a machine and load the weights. It is paid for meanwhile.", "s", 5, ge=0, le=1_200)
     client_timeout_s: float = knob(
         30.0, "conditions", "Client timeout",
-        "A client gives up on an attempt that is silent for this long.", "s", 1, ge=0.1, le=86_400,
-        formerly="patience_s")
+        "A client gives up on an attempt that is silent for this long.", "s", 1, ge=0.1, le=86_400)
     slo_ttft_s: float = knob(
         2.0, "conditions", "TTFT SLO",
         "Time to first token, from the user's first attempt.", "s", 0.1, ge=0.1, le=600)
     slo_tpot_ms: int = knob(
         150, "conditions", "TPOT SLO",
-        "Time per output token: the mean gap between an answer's tokens.", "ms", 10, ge=1, le=10_000,
-        formerly="slo_gap_ms")
+        "Time per output token: the mean gap between an answer's tokens.", "ms", 10, ge=1, le=10_000)
 
     stages: Annotated[tuple[StageName, ...], BeforeValidator(as_tuple)] = knob(
         (), "stages", "Stages",

@@ -1,9 +1,9 @@
 """Prepared comparisons and challenges, from scenarios.toml."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from workbench.gateway.editable import Table, read_editable
 from workbench.sim.cluster.knobs import ClusterKnobs
@@ -14,7 +14,7 @@ _NOT_THE_PLAYERS = ("traffic", "conditions", "stages", "replica", "speculation",
 
 class Scenario(Table):
     question: str
-    featured: tuple[Annotated[str, AfterValidator(ClusterKnobs.current_name)], ...]
+    featured: tuple[str, ...]
     knobs: dict[str, Any]
 
     @property
@@ -27,7 +27,7 @@ class Scenario(Table):
 
 
 class Comparison(Scenario):
-    changes: Annotated[dict[str, Any], AfterValidator(ClusterKnobs.renamed)]  # what design B does otherwise
+    changes: dict[str, Any]  # what design B does otherwise
 
 
 class Challenge(Scenario):

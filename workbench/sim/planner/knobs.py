@@ -22,7 +22,7 @@ class PlannerKnobs(KnobSet):
     slo_ttft_s: float = borrowed(
         ClusterKnobs, "slo_ttft_s", "targets", help="Nine requests in ten must begin by then."
     )
-    slo_tpot_ms: int = borrowed(ClusterKnobs, "slo_tpot_ms", "targets", default=40, step=5, formerly="")
+    slo_tpot_ms: int = borrowed(ClusterKnobs, "slo_tpot_ms", "targets", default=40, step=5)
     # fmt: off
     gpu_types: Annotated[tuple[str, ...], BeforeValidator(as_tuple)] = knob(
         (), "choices", "GPUs to consider",

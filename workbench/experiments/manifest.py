@@ -75,11 +75,11 @@ class Manifest(BaseModel, extra="forbid"):
     knobs: tuple[str, ...] = ()
     tabs: dict[str, Tab] = {}  # by title. With one, no tab bar is drawn.
     link_parameters: tuple[str, ...] = ()  # what a link may choose besides knobs
-    renamed: dict[str, str] = {}  # the titles of tabs and knobs that released links hold, and today's
     notebook: str = ""
     articles: tuple[str, ...] = ()
     exercises: dict[str, str] = {}
     recordings: dict[str, Recipe] = {}
+    hooks: dict[str, str] = {}  # what it offers the frame: see ui/hooks.py
     code: dict[str, str] = {}  # under "Show the code", by title
 
     @property

@@ -5,6 +5,7 @@ Teachers keep recordings in the home, so these types are a stored format: a new 
 
 import functools
 import gzip
+import json
 import platform
 import re
 import zlib
@@ -18,8 +19,9 @@ import psutil
 from pydantic import TypeAdapter
 
 from workbench.core.errors import WorkbenchError
-from workbench.labs.background import Experiment
-from workbench.labs.manifest import Manifest, manifests
+from workbench.experiments.manifest import Manifest, manifests
+from workbench.experiments.running import Experiment
+from workbench.store import translations
 
 Result = TypeVar("Result")
 
@@ -67,7 +69,12 @@ def write_recording(folder: Path, name: str, result: object, device: str) -> Pat
 
 @functools.lru_cache(maxsize=128)
 def _parse(name: str, data: bytes) -> Recording[Any]:
-    recording: Recording[Any] = _adapter(name).validate_json(gzip.decompress(data))
+    document = json.loads(gzip.decompress(data))
+    if not isinstance(document, dict):
+        raise ValueError("A recording is a JSON object.")
+    # As JSON again, since a type such as a picture's bytes has a JSON form of its own.
+    current = json.dumps(translations.recording(name, document))
+    recording: Recording[Any] = _adapter(name).validate_json(current)
     return recording
 
 

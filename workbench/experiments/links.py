@@ -2,32 +2,20 @@
 
 from urllib.parse import parse_qs
 
+from workbench.core.articles import handbook_articles
 from workbench.core.errors import InvalidInput
 from workbench.core.knobset import KnobSet
 from workbench.core.resources import NOTEBOOKS, ROOT
-from workbench.course.handbook.articles import article_named, handbook_articles
-from workbench.labs.manifest import Manifest, manifests
+from workbench.experiments.manifest import Manifest, manifests
 
 _OF_EVERY_PAGE = ("lab", "projector", "predict")
-
-
-def in_todays_words(lab: Manifest, given: dict[str, list[str]]) -> dict[str, list[str]]:
-    """A released link's parameters, with the knobs and titles that have been renamed since."""
-    current = {}
-    for parameter, values in given.items():
-        name = parameter.removeprefix("b_")
-        for kind in lab.knob_sets:
-            name = kind.current_name(name)
-        titles = lab.renamed if parameter in ("lab", "view", "vary") else {}
-        current["b_" * parameter.startswith("b_") + name] = [titles.get(value, value) for value in values]
-    return current
 
 
 def check_link(link: str) -> str:
     page, _, query = link.partition("?")
     if (lab := manifests().get(page)) is None:
         raise InvalidInput(f"There is no page {page!r}. The pages are {', '.join(manifests())}")
-    given = in_todays_words(lab, parse_qs(query))
+    given = parse_qs(query)
     kinds = lab.knob_sets or [KnobSet]
     for parameter, values in given.items():
         if parameter == "lab" and values[-1] not in lab.tabs:
@@ -36,7 +24,7 @@ def check_link(link: str) -> str:
             name = parameter.removeprefix("b_")
             kind = next((kind for kind in kinds if name in kind.specs()), kinds[0])
             kind(**{name: values if len(values) > 1 else values[0]})
-    if "article" in given and not article_named(given["article"][0]):
+    if "article" in given and given["article"][0] not in handbook_articles():
         raise InvalidInput(f"The handbook has no article {given['article'][0]!r}")
     return link
 
@@ -50,7 +38,7 @@ def check_manifest(lab: Manifest) -> None:
     for name in (*lab.recordings, *lab.exercises):
         faults += [f"{o.title} has {name!r} too" for o in others if name in (*o.recordings, *o.exercises)]
     recipes = (one for recipe in lab.recordings.values() for one in (recipe.run, recipe.item))
-    for reference in (*lab.knobs, *lab.exercises.values(), *recipes):
+    for reference in (*lab.knobs, *lab.exercises.values(), *lab.hooks.values(), *recipes):
         try:
             lab.resolve(reference)
         except (ImportError, AttributeError, ValueError) as error:

@@ -1,0 +1,40 @@
+"""The classroom's side of the frame's hooks."""
+
+import streamlit as st
+
+from workbench.core.knobset import KnobSet
+from workbench.course.classroom import banner_view
+from workbench.course.classroom.in_session import shared_room
+from workbench.course.classroom.passes import Passes
+from workbench.course.classroom.room import MOST_SIMULATED, check_house_rules
+from workbench.experiments.manifest import Prediction
+
+
+class ClassInSession:
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
+        self.join_code = passes.codes["student"]
+        self.most_simulated = MOST_SIMULATED
+
+    def is_student(self) -> bool:
+        return self._passes.role_in(st.context.cookies) != "instructor"
+
+    def check_knobs(self, knobs: KnobSet) -> None:
+        check_house_rules(knobs)
+
+    def above_page(self) -> None:
+        banner_view.banner()
+
+    def below_page(self) -> None:
+        banner_view.lead_or_follow()
+
+    def ask(self, topic: str, prediction: Prediction) -> None:
+        shared_room().ask(topic, prediction)
+
+    def is_voting_on(self, topic: str) -> bool:
+        return shared_room().is_voting_on(topic)
+
+    def settle_poll(self, topic: str, result: str | None) -> None:
+        poll = shared_room().poll
+        if poll and poll.topic == topic:
+            poll.result = result
