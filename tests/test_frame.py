@@ -1,20 +1,16 @@
 """The lab frame, over every manifest. Pages run in this process, so there is no browser and no model."""
 
 import json
-import re
-from urllib.parse import parse_qs
 
 import pytest
-from streamlit.testing.v1 import AppTest
+from apptest import link_to, opened, pages_in_process, press, shown
 
-from workbench.core.resources import DATA, ROOT
-from workbench.course.classroom import auth
+from workbench.core.resources import DATA
 from workbench.course.rules.catalogue import RULES
 from workbench.course.search import search
 from workbench.experiments.export import as_csv, as_json
 from workbench.experiments.manifest import Prediction, manifests
 from workbench.sim.hardware import current_hardware
-from workbench.ui import session
 
 TABS = [(page, title) for page, lab in manifests().items() for title in lab.tabs]
 # These ask about the scenario, task or claim that is chosen, and so not from the manifest.
@@ -28,42 +24,10 @@ NEED_A_MODEL = {("playground", "Compare"), ("prompts", "Compare"), ("operations"
 
 @pytest.fixture(scope="module")
 def offline_student(tmp_path_factory):
-    """Pages run in this process, for a student, on a machine with no model and no network."""
-    with pytest.MonkeyPatch.context() as patch:
-        home = tmp_path_factory.mktemp("offline")
-        for name, value in {"WORKBENCH_HOME": home, "HF_HUB_CACHE": home, "HF_HUB_OFFLINE": 1}.items():
-            patch.setenv(name, str(value))
-        patch.setenv("WORKBENCH_CLASSROOM", "1")
-        patch.setattr("streamlit.page_link", lambda *a, **k: None)  # one page is run, with no menu
-        auth.classroom_passes.cache_clear()
+    """A student, on a machine with no model and no network."""
+    home = tmp_path_factory.mktemp("offline")
+    with pages_in_process(WORKBENCH_HOME=home, HF_HUB_CACHE=home, HF_HUB_OFFLINE=1, WORKBENCH_CLASSROOM=1):
         yield
-        session.shared_bench().close()
-        for remembered in (auth.classroom_passes, session._bench):
-            remembered.cache_clear()
-
-
-def link_to(page, title):
-    return f"{page}?{'view' if page == 'playground' else 'lab'}={title}"
-
-
-def opened(link):
-    page, _, query = link.partition("?")
-    app = AppTest.from_file(ROOT / "pages" / f"{page}.py", default_timeout=120)
-    for name, values in parse_qs(query).items():
-        app.query_params[name] = values
-    return app.run()
-
-
-def shown(app):
-    assert not app.exception
-    return re.sub(r"(?s)<(style|script)>.*?</\1>", "", "".join(one.proto.body for one in app.get("html")))
-
-
-def press(app, label):
-    buttons = [button for button in app.button if button.label == label]
-    assert buttons, f"There is no {label} button among {[button.label for button in app.button]}"
-    buttons[0].click().run()
-    return shown(app)
 
 
 PREDICTED = [link_to(p, t) for p, t in TABS if manifests()[p].tabs[t].predict and (p, t) not in NEED_A_MODEL]
