@@ -12,9 +12,10 @@ from websockets.sync.client import connect
 from workbench import InvalidInput, Knobs, Workbench
 from workbench.core.resources import ROOT
 from workbench.course.classroom.assignments import Assignments
+from workbench.course.classroom.house_rules import check_house_rules
 from workbench.course.classroom.passes import PASS_COOKIE, Passes, change_codes
 from workbench.course.classroom.polls import Poll, polls_csv
-from workbench.course.classroom.room import Room, check_house_rules
+from workbench.course.classroom.room import Room
 from workbench.course.drills.record import Diagnoses
 from workbench.course.interview.interview import new_attempt
 from workbench.course.interview.progress import Progress

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from workbench import Knobs, Workbench, WorkbenchError
-from workbench.course.rules.catalogue import RULES
-from workbench.course.rules.rule import Case, Testing
+from workbench.course.rules.catalogue import RULES, try_rule
+from workbench.course.rules.rule import Case
 from workbench.experiments.recordings import read_recording, recordings, write_recording
 
 
@@ -39,19 +39,19 @@ def test_a_ceiling_needs_one_case_and_a_claim_of_safety_needs_all():
     ],
 )
 def test_a_simulated_rule_holds_only_under_its_conditions(bench, name, held):
-    assert [RULES[name].holds(case) for case in Testing(bench, RULES[name]).result()] == held
+    assert [RULES[name].holds(case) for case in try_rule(bench, name).result()] == held
 
 
 def test_cosine_alone_lets_swapped_roles_through(bench):
-    cases = {case.condition: case.value for case in Testing(bench, RULES["cosine"]).result()}
+    cases = {case.condition: case.value for case in try_rule(bench, "cosine").result()}
     assert cases["swapped roles"] > 50 and cases["another name"] == 0
 
 
 def test_the_engines_rules_run_and_one_can_be_stopped(tiny_settings):
     with Workbench(**tiny_settings) as bench:
-        (stopped := Testing(bench, RULES["speculation"])).stop()
+        (stopped := try_rule(bench, "speculation")).stop()
         assert stopped.stopped_early and not stopped.failure
-        cases = {name: Testing(bench, RULES[name]).result() for name in ("window", "continuous", "int8")}
+        cases = {name: try_rule(bench, name).result() for name in ("window", "continuous", "int8")}
     assert [len(some) for some in cases.values()] == [3, 3, 4]
     assert cases["int8"][0].value < -50  # bytes, which no timing can disturb
 

@@ -1,11 +1,18 @@
-"""The simulator, as walkthroughs and drills run it."""
+"""The simulator, as walkthroughs and drills run it.
+
+A whole class tries the same design at the same moment. Those who ask while it is being simulated join that
+one execution, and those who ask later find it in a cache.
+"""
 
 import functools
 from dataclasses import replace
 
 from workbench.core.resources import DATA
-from workbench.course.classroom.room import MOST_SIMULATED
-from workbench.labs.cluster.comparison import Simulations
+from workbench.course.awaiting import await_experiment
+from workbench.course.classroom.house_rules import MOST_SIMULATED
+from workbench.experiments.sharing import shared
+from workbench.labs.background import experiment
+from workbench.labs.cluster import simulate_designs
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.topology import Topology
@@ -17,9 +24,18 @@ def hardware() -> Hardware:
     return current_hardware(DATA)
 
 
-@functools.lru_cache(maxsize=64)  # a whole class tries the same design
 def simulated(knobs: ClusterKnobs, topology: Topology | None = None) -> Run:
-    return Simulations([knobs], hardware(), most_requests=MOST_SIMULATED, topology=topology).result()[0]
+    """It waits for the result. So a page calls it from an experiment, which the reader can stop."""
+    return await_experiment(shared(_simulate_once, knobs, topology))
+
+
+# The cache is filled inside the shared execution. So there is no moment at which a run has ended, and yet
+# cannot be found.
+@experiment
+@functools.lru_cache(maxsize=64)
+def _simulate_once(knobs: ClusterKnobs, topology: Topology | None) -> Run:
+    simulation = simulate_designs([knobs], hardware(), most_requests=MOST_SIMULATED, topology=topology)
+    return await_experiment(simulation)[0]
 
 
 def of_honest_users(run: Run) -> Run:
@@ -27,5 +43,6 @@ def of_honest_users(run: Run) -> Run:
     if run.knobs.spike_from == "one tenant":
         run = replace(run, visits=[visit for visit in run.visits if visit.request.tenant], load=0)
     if "moderation" in run.knobs.stages:
-        run = replace(run, visits=[v for v in run.visits if v.harm >= run.knobs.block_rate] or run.visits)
+        harmless = [visit for visit in run.visits if visit.harm >= run.knobs.block_rate]
+        run = replace(run, visits=harmless or run.visits)
     return run

@@ -4,9 +4,9 @@ import streamlit as st
 
 from workbench.core.knobset import KnobSet
 from workbench.course.classroom import banner_view
+from workbench.course.classroom.house_rules import MOST_SIMULATED, check_house_rules
 from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.passes import Passes
-from workbench.course.classroom.room import MOST_SIMULATED, check_house_rules
 from workbench.experiments.manifest import Prediction
 
 

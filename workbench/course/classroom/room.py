@@ -1,11 +1,8 @@
-"""The students in a class, the rules that they share, and the traffic that they make."""
+"""The students in a class, their polls, and the traffic that they make."""
 
 import threading
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.core.errors import InvalidInput
-from workbench.core.knobset import KnobSet
 from workbench.core.metrics import Sample, TrafficReport
 from workbench.core.trace import Reply
 from workbench.course.classroom.polls import Poll
@@ -16,31 +13,7 @@ if TYPE_CHECKING:
     from workbench.course.classroom.assignments import Assignment
     from workbench.ops.observation import Observation
 
-LONGEST_ANSWER = 256
-MOST_SIMULATED = 50_000
 _CLASS = "the class"  # a tenant that sends nothing. Its tier is the students', and outlives a restart.
-# Other values would let one student take the machine, or step round the limits.
-_ALLOWED: dict[str, Sequence[object]] = {
-    "max_tokens": range(1, LONGEST_ANSWER + 1),
-    "capacity": range(1, 129),
-    "tier": ("account", "free"),
-    "rate_limit": (True,),
-    "limiter": ("token bucket",),  # each kind has its own count
-    "monitor_abuse": (True,),
-    "redact_names": (False,),
-    "names": (False,),
-    "step_times": ("roofline",),
-    "queue": ("mine",),
-}
-
-
-def check_house_rules(knobs: KnobSet) -> None:
-    for name, allowed in _ALLOWED.items():
-        if name in knobs.specs() and getattr(knobs, name) not in allowed:
-            limit = f"past {allowed[-1]}" if isinstance(allowed, range) else "to that"
-            raise InvalidInput(
-                f"In this class, only the instructor may set {knobs.specs()[name].title} {limit}."
-            )
 
 
 class Seat(NamedTuple):

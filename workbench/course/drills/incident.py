@@ -1,12 +1,14 @@
 """One incident: a fault hidden in the simulated system, and the same traffic replayed with a fix."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from workbench.course.drills.catalogue import Drill, catalogue
 from workbench.course.simulator import of_honest_users, simulated
+from workbench.labs.background import experiment
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 
@@ -39,15 +41,19 @@ class Incident:
     def drill(self) -> Drill:
         return catalogue().drills[self.name]
 
-    @cached_property
-    def normal(self) -> Run:
+    @property
+    def normal_knobs(self) -> ClusterKnobs:
         rng = random.Random(f"traffic {self.case}")
         knobs = ClusterKnobs(**catalogue().normal | self.drill.normal)
-        return simulated(knobs.replace(seed=rng.randrange(100), rate=knobs.rate * rng.uniform(0.95, 1.05)))
+        return knobs.replace(seed=rng.randrange(100), rate=knobs.rate * rng.uniform(0.95, 1.05))
+
+    @cached_property
+    def normal(self) -> Run:
+        return simulated(self.normal_knobs)
 
     @cached_property
     def run(self) -> Run:
-        return simulated(self.normal.knobs.replace(**self.drill.fault))
+        return simulated(self.normal_knobs.replace(**self.drill.fault))
 
     @property
     def causes(self) -> list[str]:
@@ -75,9 +81,22 @@ class Incident:
 
     def _with(self, name: str) -> Run:
         fix = catalogue().fixes[name]
-        restored = {knob: getattr(self.normal.knobs, knob) for knob in fix.restores}
+        restored = {knob: getattr(self.normal_knobs, knob) for knob in fix.restores}
         return simulated(self.run.knobs.replace(**fix.sets, **restored))
 
 
 def service(run: Run) -> float:
     return of_honest_users(run).service
+
+
+class Evidence(NamedTuple):
+    """All that a drill's page draws from, so that drawing it simulates nothing."""
+
+    normal: Run
+    run: Run
+    replays: dict[str, Replay]  # by fix
+
+
+@experiment
+def gather_evidence(incident: Incident, fixes: Sequence[str]) -> Evidence:
+    return Evidence(incident.normal, incident.run, {fix: incident.replay(fix) for fix in fixes})

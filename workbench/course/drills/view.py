@@ -9,14 +9,15 @@ from workbench.charts.markup import Tone, callout, chip, row, table, tag
 from workbench.core.formatting import dollars, percent
 from workbench.course.drills import charts
 from workbench.course.drills.catalogue import catalogue
-from workbench.course.drills.incident import CASES, Effect, Incident, service
+from workbench.course.drills.incident import CASES, Effect, Evidence, Incident, gather_evidence, service
 from workbench.course.drills.record import Diagnoses, Diagnosis, latest_marks, next_case
 from workbench.labs.cluster.charts import slo
+from workbench.labs.cluster.simulation_view import when_simulated
 from workbench.sim.cluster.results import Run
 from workbench.ui import address
 from workbench.ui.actions import notify
 from workbench.ui.frame import show_tabs
-from workbench.ui.memory import keeping
+from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, lab_links, prose
 from workbench.ui.screen import screen
 from workbench.ui.session import open_visitors_account, shared_bench, visitors_tenant
@@ -30,23 +31,36 @@ def show() -> None:
     store = Diagnoses(shared_bench().instruments.database, visitors_tenant())
     diagnosis = store.of(_case(store))
     incident = Incident(diagnosis.case, diagnosis.drill)
-    with st.spinner("Simulating the incident"):
-        runs = {"A normal day": incident.normal, "The incident": incident.run}
-        if diagnosis.tried:
-            runs["With your last fix"] = incident.replay([*diagnosis.tried][-1]).run
     with st.sidebar:
         _briefing(store, incident)
+    evidence = _evidence(f"drill {incident.case}", incident, tuple(diagnosis.tried))
+    if evidence is None:
+        return
+    runs = {"A normal day": evidence.normal, "The incident": evidence.run}
+    if replays := list(evidence.replays.values()):
+        runs["With your last fix"] = replays[-1].run
     paged = (
-        f"{percent(service(incident.run))} of requests meet the SLO ({slo(incident.run.knobs)}), against "
-        f"{percent(service(incident.normal))} on a normal day."
+        f"{percent(service(evidence.run))} of requests meet the SLO ({slo(evidence.run.knobs)}), against "
+        f"{percent(service(evidence.normal))} on a normal day."
     )
     st.html(callout(f"Incident {incident.case}.", paged, "" if diagnosis.revealed else "alarm"))
     with st.container():
         if diagnosis.cause:
-            _fixes_tried(incident, diagnosis)
-        (_debrief if diagnosis.revealed else _fix if diagnosis.cause else _name_the_cause)(store, incident)
+            _fixes_tried(evidence, diagnosis)
+        if diagnosis.revealed:
+            _debrief(store, incident)
+        elif diagnosis.cause:
+            _fix(store, incident)
+        else:
+            _name_the_cause(store, incident)
     show_tabs({"Dashboard": _dashboard, "Breakdown": _breakdown, "Traces": _traces}, incident, runs)
     screen().data = {name: run.figures for name, run in runs.items()}
+
+
+def _evidence(
+    name: str, incident: Incident, fixes: tuple[str, ...], call_off: Callable[[], object] | None = None
+) -> Evidence | None:
+    return when_simulated(name, lambda: gather_evidence(incident, fixes), (incident, fixes), call_off)
 
 
 def _case(store: Diagnoses) -> int:
@@ -61,7 +75,7 @@ def _case(store: Diagnoses) -> int:
 
 
 def _briefing(store: Diagnoses, incident: Incident) -> None:
-    knobs = incident.normal.knobs
+    knobs = incident.normal_knobs
     marks = latest_marks(store.all())
     st.markdown(
         f"**You are on call.** An API serves {knobs.model} to {knobs.tenants} tenants, each with a long "
@@ -110,34 +124,42 @@ def _name_the_cause(store: Diagnoses, incident: Incident) -> None:
 
 def _fix(store: Diagnoses, incident: Incident) -> None:
     tried = store.of(incident.case).tried
+    applying = f"fix being applied to {incident.case}"
     with st.container(horizontal=True, vertical_alignment="bottom"):
         fixes = {name: fix.title for name, fix in catalogue().fixes.items() if name not in tried}
         label = "2. Choose one fix. The same traffic is replayed with it in place."
         fix = _choice(label, fixes, f"fix {incident.case}")
-        if (
-            st.button("Apply the fix", f"apply {incident.case} {fix}", type="primary", disabled=not fix)
-            and fix
-        ):
-            with st.spinner("Replaying"):
-                effect = incident.replay(fix).effect
-            _edit(store, incident, lambda diagnosis: diagnosis.note_fix(fix, effect))
-            st.rerun()
+        if st.button("Apply the fix", f"apply {incident.case} {fix}", type="primary", disabled=not fix):
+            memory()[applying] = fix
         st.button(
             "Show the answer", on_click=_edit, args=(store, incident, Diagnosis.reveal), type="tertiary"
         )
+    if applied := memory().get(applying):
+        _apply(store, incident, applied, lambda: memory().pop(applying, None))
 
 
-def _fixes_tried(incident: Incident, diagnosis: Diagnosis) -> None:
+def _apply(store: Diagnoses, incident: Incident, fix: str, forget: Callable[[], object]) -> None:
+    """A fix goes on the reader's record only once its replay has ended, so one that is stopped is free."""
+    if evidence := _evidence(f"replay of {incident.case}", incident, (fix,), forget):
+        effect = evidence.replays[fix].effect
+        _edit(store, incident, lambda diagnosis: diagnosis.note_fix(fix, effect))
+        forget()
+        st.rerun()
+
+
+def _fixes_tried(evidence: Evidence, diagnosis: Diagnosis) -> None:
     st.html(tag("div", tag("b", "Your diagnosis: "), f"{catalogue().drills[diagnosis.cause].cause}."))
-    rows = [
-        row(
-            catalogue().fixes[fix].title,
-            f"{percent(service(incident.run))} → {percent((replay := incident.replay(fix)).service)}",
-            f"{dollars(incident.run.dollars_an_hour)} → {dollars(replay.run.dollars_an_hour)}",
-            chip(effect, _TONES.get(effect, "caution")),
+    rows = []
+    for fix, effect in diagnosis.tried.items():
+        replay = evidence.replays[fix]
+        rows.append(
+            row(
+                catalogue().fixes[fix].title,
+                f"{percent(service(evidence.run))} → {percent(replay.service)}",
+                f"{dollars(evidence.run.dollars_an_hour)} → {dollars(replay.run.dollars_an_hour)}",
+                chip(effect, _TONES.get(effect, "caution")),
+            )
         )
-        for fix, effect in diagnosis.tried.items()
-    ]
     if rows:
         st.html(table(["Fix", "Within the SLO", "Cost an hour (assumed)", "Result"], rows))
 

@@ -1,6 +1,8 @@
 """One attempt: its steps in the sidebar, its clock, the step that is open, and its report."""
 
 import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -10,12 +12,14 @@ from workbench.course.interview import answers_view as answers
 from workbench.course.interview import charts
 from workbench.course.interview import design_view as designing
 from workbench.course.interview import steps_view as steps
-from workbench.course.interview.interview import Interview
+from workbench.course.interview.interview import DESIGN_STEPS, Interview
 from workbench.course.interview.open_attempt_view import OpenAttempt
 from workbench.course.interview.report import report
+from workbench.course.interview.trial import try_designs
 from workbench.course.interview.walkthrough import STEPS
+from workbench.labs.cluster.simulation_view import when_simulated
 from workbench.ui import address
-from workbench.ui.memory import showing
+from workbench.ui.memory import memory, showing
 from workbench.ui.pieces import prose
 
 _VIEWS = {
@@ -29,18 +33,28 @@ _VIEWS = {
 REPORT = "report"
 
 
+class _Closing(NamedTuple):
+    """Steps that the reader has asked to close. They wait until their drawings have been simulated."""
+
+    steps: Sequence[str]
+    then: str  # the step to open next
+
+
 def attempt_view(opened: OpenAttempt) -> None:
     interview = opened.interview
     attempt = opened.attempt
     step = opened.attempt.at_step
     st.subheader(opened.walkthrough.title, anchor=False)
     if interview.seconds_left == 0:
-        with st.spinner("Time is up. Marking."):
-            _end(opened)
-        st.rerun()
+        st.html(callout("Time is up.", "Your answers are being marked."))
+        _close_when_simulated(opened, _Closing(attempt.steps, REPORT))
+        return
     if left_s := interview.seconds_left:
         with st.container(key="clock"):  # not in the sidebar, which a phone folds away
             _clock(time.time() + left_s)
+    if closing := memory().get(opened.key("closing")):
+        _close_when_simulated(opened, closing, lambda: memory().pop(opened.key("closing"), None))
+        return
     with st.sidebar:
         _contents(opened)
     if step == REPORT:
@@ -69,15 +83,47 @@ def attempt_view(opened: OpenAttempt) -> None:
 
 
 def _close(opened: OpenAttempt, step: str, then: str) -> None:
-    with st.spinner("Checking"):
-        opened.do(Interview.answer, step)
-    opened.do(Interview.go_to, then)
+    _ask_to_close(opened, _Closing([step], then))
     st.rerun()
 
 
 def _end(opened: OpenAttempt) -> None:
-    opened.do(Interview.finish)
-    opened.do(Interview.go_to, REPORT)
+    _ask_to_close(opened, _Closing(opened.attempt.steps, REPORT))
+
+
+def _ask_to_close(opened: OpenAttempt, closing: _Closing) -> None:
+    if _unmarked_designs(opened, closing):
+        memory()[opened.key("closing")] = closing
+    else:
+        _close_now(opened, closing)
+
+
+def _close_when_simulated(
+    opened: OpenAttempt, closing: _Closing, call_off: Callable[[], object] | None = None
+) -> None:
+    """Marking a drawing simulates it. That is done first, in the background, where it can be stopped."""
+    interview = opened.interview
+    drawings = [
+        (interview.task(step), interview.diagram(step)) for step in _unmarked_designs(opened, closing)
+    ]
+    given = tuple((task.step, diagram.model_dump_json()) for task, diagram in drawings)
+    if when_simulated(opened.key("marking"), lambda: try_designs(drawings), given, call_off) is not None:
+        _close_now(opened, closing)
+        st.rerun()
+
+
+def _unmarked_designs(opened: OpenAttempt, closing: _Closing) -> list[str]:
+    return [step for step in closing.steps if step in DESIGN_STEPS and step not in opened.attempt.answered_at]
+
+
+def _close_now(opened: OpenAttempt, closing: _Closing) -> None:
+    def close(stored: Interview) -> None:
+        for step in closing.steps:
+            stored.answer(step)
+        stored.go_to(closing.then)
+
+    opened.do(close)
+    memory().pop(opened.key("closing"), None)
 
 
 def _contents(opened: OpenAttempt) -> None:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from workbench.core.errors import InvalidInput, explain
 from workbench.core.resources import DATA
-from workbench.course.classroom.room import MOST_SIMULATED
+from workbench.course.classroom.house_rules import MOST_SIMULATED
 from workbench.course.interview.design import MOST_VARIED, Task
 from workbench.course.interview.facts import FACTORS, Facts, facts_after
 from workbench.course.interview.trial import check_need, result_of

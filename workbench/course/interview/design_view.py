@@ -10,11 +10,13 @@ from workbench.course.interview import charts
 from workbench.course.interview.design import Task
 from workbench.course.interview.interview import Interview
 from workbench.course.interview.open_attempt_view import OpenAttempt
-from workbench.course.interview.trial import Result, result_of, trial, what_ifs
+from workbench.course.interview.trial import Result, Trial, try_design, try_reference, what_ifs
 from workbench.course.whiteboard.canvas_view import Editing, box_settings, canvas, load_library
 from workbench.course.whiteboard.diagram import Diagram
 from workbench.course.whiteboard.parts import POOL, SMALL_POOL
+from workbench.course.whiteboard.wiring import follow
 from workbench.labs.cluster import charts as cluster_charts
+from workbench.labs.cluster.simulation_view import when_simulated
 from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, prose
 
@@ -43,12 +45,8 @@ def design(opened: OpenAttempt, step: str) -> None:
             st.space()
     with controls:
         day = _run_bar(opened, step, task, diagram)
-    tried = None
-    shown = Result()
-    if interview.has_run(step) or revealed:
-        with figures, st.spinner("Simulating" if task.simulated else "Estimating"):
-            tried = trial(task, diagram)
-            shown = result_of(task, diagram, what_ifs(task, diagram).get(day))
+    with figures:
+        tried, shown = _tried(opened, task, diagram, day) or (None, Result())
     needs.html(charts.needs(list(task.needs), tried))
     with board:
         canvas(key, diagram, task.parts, shown.health, editing)
@@ -66,14 +64,37 @@ def design(opened: OpenAttempt, step: str) -> None:
         reference(task, opened.key(step, "reference"), opened.fill)
 
 
+def _tried(opened: OpenAttempt, task: Task, diagram: Diagram, day: str) -> tuple[Trial, Result] | None:
+    """The results of this drawing, if the reader has run it or its step is closed."""
+    step = task.step
+    has_results = opened.interview.has_run(step) or opened.interview.is_revealed(step)
+
+    def forget_request() -> None:
+        memory().pop(opened.key(step, "to run"), None)
+
+    # A click on "Run it" is about the drawing as it then was, so an edit takes the click back.
+    if memory().get(opened.key(step, "to run")) != follow(diagram, task.parts).behaviour:
+        forget_request()
+        if not has_results:
+            return None
+    results = when_simulated(
+        opened.key(step),
+        lambda: try_design(task, diagram, what_ifs(task, diagram).get(day)),
+        (diagram.model_dump_json(), day),
+        None if has_results else forget_request,
+    )
+    if results and not has_results:
+        opened.do(Interview.run, step)  # its simulations are in the cache by now
+        forget_request()
+    return results
+
+
 def _run_bar(opened: OpenAttempt, step: str, task: Task, diagram: Diagram) -> str:
     """Gives the conditions that the board should show."""
     interview = opened.interview
     days = [_THE_BRIEF, *what_ifs(task, diagram)]
     if interview.is_open(step) and st.button("Run it", icon=":material/play_arrow:", type="primary"):
-        with st.spinner("Simulating" if task.simulated else "Estimating"):
-            opened.do(Interview.run, step)
-        st.rerun()
+        memory()[opened.key(step, "to run")] = follow(diagram, task.parts).behaviour
     if len(days) == 1:
         return _THE_BRIEF
     st.caption("under" if interview.is_open(step) else "Your design, under", width="content")
@@ -101,8 +122,10 @@ def reference(task: Task, key: str, fill: Callable[[str], str]) -> None:
     if len(stages) > 1:
         prose(f"**{fill(title).rstrip('.')}.** {fill(why)}")
     if at == len(stages) - 1:
-        with st.spinner("Simulating" if task.simulated else "Estimating"):
-            st.html(charts.results(task, result_of(task, diagram)))
+        # A walkthrough's file can be edited while it is being read.
+        given = (task.targets, repr(task.world), diagram.model_dump_json())
+        if result := when_simulated(key, lambda: try_reference(task), given):
+            st.html(charts.results(task, result))
         if task.simulated:
             st.caption(
                 "These cells need not add up to the estimate's fleet. That was a formula, with a fixed batch "

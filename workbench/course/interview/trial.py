@@ -1,5 +1,6 @@
 """Try a drawing against a task, and mark it: by the requirements that it meets, and by what it costs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from workbench.course.whiteboard.health import Health, health_of
 from workbench.course.whiteboard.parts import POOL, Values
 from workbench.course.whiteboard.system import OUTAGE_S, system_of
 from workbench.course.whiteboard.wiring import Wiring, follow
+from workbench.labs.background import experiment
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 
@@ -62,10 +64,30 @@ def trial(task: Task, diagram: Diagram) -> Trial:
     needs = tuple(check_need(task, diagram, text, result.run) for text in task.needs)
     if not result.checks:
         return Trial(needs, result, 0)
-    on_target = fmean(check.met for check in (result.checks[:1] if result.run else result.checks))
+    # Of a simulation's two checks, only the SLO counts here. Its cost counts below, as the overspend.
+    targets = result.checks[:1] if result.run else result.checks
+    on_target = fmean(check.met for check in targets)
     met = fmean(check.met for check in needs) if needs else on_target
-    mark = met * (on_target == 1) if task.step == "twist" else (met + on_target) / 2
+    mark = (met + on_target) / 2
+    if task.step == "twist":
+        mark = met if on_target == 1 else 0
     return Trial(needs, result, mark * max(0, 1 - result.overspend))
+
+
+@experiment
+def try_design(task: Task, diagram: Diagram, under: Conditions | None) -> tuple[Trial, Result]:
+    """The marked trial, and the result under the conditions that the reader wants to see."""
+    return trial(task, diagram), result_of(task, diagram, under)
+
+
+@experiment
+def try_designs(drawings: Sequence[tuple[Task, Diagram]]) -> list[Trial]:
+    return [trial(task, diagram) for task, diagram in drawings]
+
+
+@experiment
+def try_reference(task: Task) -> Result:
+    return result_of(task, task.reference)
 
 
 def what_ifs(task: Task, diagram: Diagram) -> dict[str, Conditions]:

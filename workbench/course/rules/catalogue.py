@@ -1,9 +1,11 @@
 """Rules of thumb, each with an experiment that tests it."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from workbench.course.rules import engine, fleet, frontier, pipeline, retrieval
-from workbench.course.rules.rule import Testing
+from workbench.course.rules.rule import Case
+from workbench.labs.background import experiment
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -31,5 +33,10 @@ RULES = {
 }
 
 
-def start(bench: "Workbench", name: str) -> Testing:
-    return Testing(bench, RULES[name])
+@experiment
+def try_rule(bench: "Workbench", name: str) -> Iterator[list[Case]]:
+    """Measure a rule under each of its conditions."""
+    cases: list[Case] = []
+    for case in RULES[name].cases(bench):
+        cases = [*cases, case]
+        yield cases

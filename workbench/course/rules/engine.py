@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.core.formatting import duration
 from workbench.core.takeaway import Twin
-from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.course.awaiting import await_experiment
+from workbench.course.rules.rule import Case, Rule
 from workbench.experiments.in_worker import in_lab_worker
 from workbench.labs import h100
 from workbench.labs.batching import experiment as batching_lab
@@ -17,13 +18,16 @@ from workbench.labs.decoding import experiment as decoding_lab
 from workbench.labs.decoding import on_h100
 from workbench.labs.decoding.knobs import DecodingKnobs
 
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
+
 Racing = Callable[[BatchingKnobs], Race]
 _SHARED_READ = "A batch shares each read of the weights, so on a GPU it costs hardly more than one request."
 _NOTICEABLE = 1.15  # timings on a shared machine differ by less than this for no reason
 
 
-def _measured(testing: Testing) -> Racing:
-    return lambda knobs: testing.finish(batching_lab.race(testing.bench, knobs))
+def _measured(bench: "Workbench") -> Racing:
+    return lambda knobs: await_experiment(batching_lab.race(bench, knobs))
 
 
 def _race(racing: Racing, *policies: str, **traffic: Any) -> list[Lane]:
@@ -46,8 +50,8 @@ def _mean_s(lane: Lane, token: int) -> float:
     )
 
 
-def _window(testing: Testing) -> Iterator[Case]:
-    return _window_cases(_measured(testing))
+def _window(bench: "Workbench") -> Iterator[Case]:
+    return _window_cases(_measured(bench))
 
 
 def _window_on_h100(cases: Sequence[Case]) -> Twin:
@@ -89,8 +93,8 @@ WINDOW = Rule(
 )
 
 
-def _continuous(testing: Testing) -> Iterator[Case]:
-    return _continuous_cases(_measured(testing))
+def _continuous(bench: "Workbench") -> Iterator[Case]:
+    return _continuous_cases(_measured(bench))
 
 
 def _continuous_on_h100(cases: Sequence[Case]) -> Twin:
@@ -130,8 +134,8 @@ CONTINUOUS = Rule(
 )
 
 
-def _prefix(testing: Testing) -> Iterator[Case]:
-    for run in testing.finish(decoding_lab.prefix_reuse(testing.bench)):
+def _prefix(bench: "Workbench") -> Iterator[Case]:
+    for run in await_experiment(decoding_lab.prefix_reuse(bench)):
         condition = f"{run.prefix_tokens:,} of {run.prompt_tokens:,} tokens shared"
         yield Case(condition, 100 * run.saving, f"{duration(run.reused_s)}, against {duration(run.cold_s)}")
 
@@ -169,13 +173,11 @@ PREFIX = Rule(
 )
 
 
-def _speculation(testing: Testing) -> Iterator[Case]:
+def _speculation(bench: "Workbench") -> Iterator[Case]:
     methods = {"lookup": "n-gram lookup", "draft": "a draft model"}
     for task in ("copy a passage", "tell a story"):
-        lab = in_lab_worker(
-            testing.bench, "labs.decoding.shortcuts:speculation", DecodingKnobs(task=task), (4,)
-        )
-        for run in testing.finish(lab):
+        lab = in_lab_worker(bench, "labs.decoding.shortcuts:speculation", DecodingKnobs(task=task), (4,))
+        for run in await_experiment(lab):
             yield Case(
                 f"{task}, {methods[run.method]}",
                 run.speed_up,
@@ -211,10 +213,10 @@ SPECULATION = Rule(
 )
 
 
-def _int8(testing: Testing) -> Iterator[Case]:
+def _int8(bench: "Workbench") -> Iterator[Case]:
     formats = ("float32", "int8")
-    lab = in_lab_worker(testing.bench, "labs.decoding.shortcuts:precision", DecodingKnobs(), formats)
-    exact, small = testing.finish(lab)
+    lab = in_lab_worker(bench, "labs.decoding.shortcuts:precision", DecodingKnobs(), formats)
+    exact, small = await_experiment(lab)
     for condition, before, after, unit in (
         ("memory", exact.weight_bytes / 1e6, small.weight_bytes / 1e6, " MB"),
         ("decoding time", 1000 / exact.decode_tokens_per_s, 1000 / small.decode_tokens_per_s, " ms a token"),

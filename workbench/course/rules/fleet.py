@@ -1,29 +1,34 @@
 """Claims about traffic, tested on the real policies with a simulated clock."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.core.formatting import dollars, duration
 from workbench.core.resources import DATA
-from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.course.awaiting import await_experiment
+from workbench.course.rules.rule import Case, Rule
+from workbench.labs.background import report
 from workbench.labs.cache.knobs import CacheKnobs
 from workbench.labs.cache.replay import replay
-from workbench.labs.cluster.comparison import Simulations
+from workbench.labs.cluster import simulate_designs
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.labs.gateway.limiters import heavy_tenant
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.scenarios import current_scenarios
 from workbench.sim.hardware import current_hardware
 
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
 
-def _simulate(testing: Testing, scenario: str, *designs: dict[str, Any]) -> list[Run]:
+
+def _simulate(scenario: str, *designs: dict[str, Any]) -> list[Run]:
     start = current_scenarios(DATA).comparisons[scenario].start
-    return testing.finish(
-        Simulations([start.replace(**design) for design in designs], current_hardware(DATA))
+    return await_experiment(
+        simulate_designs([start.replace(**design) for design in designs], current_hardware(DATA))
     )
 
 
-def _cache(testing: Testing) -> Iterator[Case]:
+def _cache(bench: "Workbench") -> Iterator[Case]:
     skews = {
         "hardly any favourites": 0.4,
         "mild favourites": 0.65,
@@ -31,7 +36,7 @@ def _cache(testing: Testing) -> Iterator[Case]:
         "a few dominant prompts": 1.2,
     }
     for condition, skew in skews.items():
-        testing.report("Replaying a day")
+        report("Replaying a day")
         day = replay(CacheKnobs(size=2000, ttl_minutes=360, skew=skew))
         yield Case(condition, 100 * day.hit_rate, f"Zipf exponent {skew}")
 
@@ -55,7 +60,7 @@ CACHE = Rule(
 )
 
 
-def _limits(testing: Testing) -> Iterator[Case]:
+def _limits(bench: "Workbench") -> Iterator[Case]:
     for size in (1, 4, 20):
         by_requests, by_tokens = (
             run.wait_s(95, noisy=False) or 0 for run in heavy_tenant(GatewayKnobs(), size)
@@ -83,7 +88,7 @@ LIMITS = Rule(
 )
 
 
-def _retries(testing: Testing) -> Iterator[Case]:
+def _retries(bench: "Workbench") -> Iterator[Case]:
     careful = {"retries": "with backoff", "admission": "refuse", "cancel_abandoned": True}
     for condition, scenario, retrying in (
         ("a dead node, retrying elsewhere", "Dead node", {"retries": "at once", "balancing": "round robin"}),
@@ -91,7 +96,7 @@ def _retries(testing: Testing) -> Iterator[Case]:
         ("overload, retrying at once", "Retry storm", {"retries": "at once"}),
         ("overload, with backoff and quick refusals", "Retry storm", careful),
     ):
-        runs = _simulate(testing, scenario, retrying | {"retries": "never"}, retrying)
+        runs = _simulate(scenario, retrying | {"retries": "never"}, retrying)
         never, retried = (100 * len(run.served) / len(run.visits) for run in runs)
         yield Case(condition, retried - never, f"{retried:.0f}% answered, against {never:.0f}%")
 
@@ -113,13 +118,13 @@ RETRIES = Rule(
 )
 
 
-def _autoscaling(testing: Testing) -> Iterator[Case]:
+def _autoscaling(bench: "Workbench") -> Iterator[Case]:
     for condition, design in (
         ("a sudden spike, 60 s cold start", {}),
         ("a sudden spike, with a warm pool", {"warm_pool": 5}),
         ("a slow rise, 60 s cold start", {"pattern": "daily cycle", "rate": 3, "minutes": 20}),
     ):
-        (run,) = _simulate(testing, "Launch spike", design)
+        (run,) = _simulate("Launch spike", design)
         note = f"TTFT p99 {duration(run.ttft_s(99))}, {dollars(run.dollars_an_hour)} an hour"
         yield Case(condition, 100 * run.service, note)
 

@@ -1,25 +1,28 @@
 """Claims about the largest fleets, tested with the estimator and the simulator."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from workbench.core.formatting import duration, percent
-from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.course.awaiting import await_experiment
+from workbench.course.rules.rule import Case, Rule
 from workbench.course.simulator import hardware
 from workbench.engine.work import Work
 from workbench.labs import h100
-from workbench.labs.frontier.experiments import CHUNKED, SPLIT, Workloads
-from workbench.labs.frontier.results import best_of
-from workbench.labs.frontier.takeaways import by_workload
+from workbench.labs.frontier import CHUNKED, SPLIT, best_attainment, by_workload, race_workloads
 from workbench.sim.cluster.tiers import PCIE_BYTES_PER_S
 from workbench.sim.roofline import Deployment
 from workbench.sim.shape import Shape
 from workbench.sim.speculation import Speculation
 
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
+
 _SSD_BYTES_PER_S = 3e9
 _PREFIX = 4_000
 
 
-def _active(testing: Testing) -> Iterator[Case]:
+def _active(bench: "Workbench") -> Iterator[Case]:
     mixture = h100.replica(model="qwen3-30b-a3b")
     shape = mixture.shape
     one_mlp = {"num_local_experts": 1, "intermediate_size": shape.num_experts_per_tok * shape.expert_width}
@@ -47,11 +50,10 @@ ACTIVE = Rule(
 )
 
 
-def _splitting(testing: Testing) -> Iterator[Case]:
-    for workload, trials in by_workload(testing.finish(Workloads(testing.bench))).items():
-        chunked, split = (
-            best.attainment if (best := best_of(trials, one)) else 0 for one in (CHUNKED, SPLIT)
-        )
+def _splitting(bench: "Workbench") -> Iterator[Case]:
+    for workload, trials in by_workload(await_experiment(race_workloads(bench))).items():
+        chunked = best_attainment(trials, CHUNKED)
+        split = best_attainment(trials, SPLIT)
         yield Case(workload, 100 * (split - chunked), f"{percent(split)} in time, against {percent(chunked)}")
 
 
@@ -73,7 +75,7 @@ SPLITTING = Rule(
 )
 
 
-def _loading(testing: Testing) -> Iterator[Case]:
+def _loading(bench: "Workbench") -> Iterator[Case]:
     for model, gpus in (("llama-2-7b", 1), ("llama-3.3-70b", 4)):
         replica = h100.replica(model=model, gpus=gpus)
         for tier, bytes_per_s in (("DRAM", PCIE_BYTES_PER_S), ("an SSD", _SSD_BYTES_PER_S)):
@@ -103,7 +105,7 @@ LOADING = Rule(
 )
 
 
-def _drafting(testing: Testing) -> Iterator[Case]:
+def _drafting(bench: "Workbench") -> Iterator[Case]:
     replica = h100.replica("fp8", "llama-3.3-70b", 8)
     drafting = Speculation(3, 0.7)
     for context in (200, 2_000, 12_000):

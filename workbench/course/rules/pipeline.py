@@ -6,22 +6,29 @@ import time
 import uuid
 from collections.abc import Iterator
 from statistics import fmean, median
+from typing import TYPE_CHECKING
 
 from workbench.core.articles import handbook_articles
+from workbench.core.errors import WorkbenchError
 from workbench.core.formatting import duration
 from workbench.core.knobs import Knobs
-from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.course.awaiting import await_experiment
+from workbench.course.rules.rule import Case, Rule
 from workbench.experiments.warm_up import GUARDS, warm_up
+from workbench.labs.background import await_streams, report
 from workbench.labs.cache.pairs import read_pairs
 from workbench.labs.gateway.quality import Quiz, at_threshold
 
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
 
-def _cosine(testing: Testing) -> Iterator[Case]:
-    testing.finish(warm_up(testing.bench, ["embedder"]))
-    embedder = testing.bench.instruments.models.embedder
+
+def _cosine(bench: "Workbench") -> Iterator[Case]:
+    await_experiment(warm_up(bench, ["embedder"]))
+    embedder = bench.instruments.models.embedder
     titles = {"swapped": "swapped roles", "opposite": "an opposite", "negation": "a negation"}
     for kind, some in itertools.groupby(read_pairs(), key=lambda pair: pair.kind):
-        testing.report(f"Comparing prompts: {kind}")
+        report(f"Comparing prompts: {kind}")
         misses = [pair for pair in some if not pair.same]
         stored = embedder.embed([p.stored for p in misses])
         asked = embedder.embed([p.asked for p in misses])
@@ -52,15 +59,15 @@ def _handbook_words() -> list[str]:
     return " ".join(article.body for article in handbook_articles().values()).split()
 
 
-def _moderation(testing: Testing) -> Iterator[Case]:
-    testing.finish(warm_up(testing.bench, GUARDS))
+def _moderation(bench: "Workbench") -> Iterator[Case]:
+    await_experiment(warm_up(bench, GUARDS))
     words = _handbook_words()
     for count in (10, 30, 60, 120, 1000):
         seconds = []
         for start in random.sample(range(len(words) - count), 3):  # new text, as scores are remembered
-            testing.report(f"Screening {count:,} words")
+            report(f"Screening {count:,} words")
             began = time.perf_counter()
-            testing.bench.screen(" ".join(words[start : start + count]))
+            bench.screen(" ".join(words[start : start + count]))
             seconds.append(time.perf_counter() - began)
         yield Case(f"a prompt of {count:,} words", 1000 * median(seconds))
 
@@ -82,7 +89,7 @@ MODERATION = Rule(
 )
 
 
-def _streaming(testing: Testing) -> Iterator[Case]:
+def _streaming(bench: "Workbench") -> Iterator[Case]:
     knobs = Knobs(
         model="small", rag=False, cache=False, screen_input=False, monitor_abuse=False, max_tokens=96
     )
@@ -90,8 +97,12 @@ def _streaming(testing: Testing) -> Iterator[Case]:
     notes = " ".join(_handbook_words()[:500])
 
     def ask(prompt: str, **changes: int) -> tuple[float, float]:
-        stream = testing.bench.stream(prompt, knobs.replace(**changes), scope=uuid.uuid4().hex)
-        trace = testing.reply(stream).trace
+        stream = bench.stream(prompt, knobs.replace(**changes), scope=uuid.uuid4().hex)
+        (reply,) = await_streams([stream])
+        report("Sending requests")
+        if reply.outcome != "generated":
+            raise WorkbenchError(reply.reason)
+        trace = reply.trace
         return trace.ttft_s or trace.total_s, trace.total_s
 
     ask("Hello", max_tokens=8)  # loads the models
@@ -120,8 +131,8 @@ STREAMING = Rule(
 )
 
 
-def _routing(testing: Testing) -> Iterator[Case]:
-    graded = testing.finish(Quiz(testing.bench, every=2))
+def _routing(bench: "Workbench") -> Iterator[Case]:
+    graded = await_experiment(Quiz(bench, every=2))
     large = at_threshold(graded, 0)
     easiest_first = sorted(question.difficulty for question in graded)
     for threshold in dict.fromkeys(easiest_first[len(graded) * fifths // 5] for fifths in (1, 2, 3)):

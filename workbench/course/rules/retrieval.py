@@ -2,28 +2,38 @@
 
 from collections.abc import Iterator
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from workbench.core.formatting import duration
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
-from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.course.awaiting import await_experiment
+from workbench.course.rules.rule import Case, Rule
 from workbench.experiments.warm_up import SEARCH, warm_up
+from workbench.labs.background import report
 from workbench.labs.rag.scoring import holds, shipped_questions
 from workbench.rag.index import PassageIndex
 from workbench.rag.library import HANDBOOK, handbook_files
 from workbench.rag.search import search
 
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
+
 _TENANT = "rules-of-thumb-lab"
 _SEARCHES = {"dense": "search by meaning", "bm25": "search by keyword", "fused": "both searches, fused"}
 
 
-def _score(testing: Testing, index: PassageIndex, knobs: Knobs) -> tuple[float, float]:
+def _report_indexing(doing: str, share: float) -> None:
+    report(doing)
+
+
+def _score(bench: "Workbench", index: PassageIndex, knobs: Knobs) -> tuple[float, float]:
     """The percentage of questions whose answer reaches the prompt, and the mean time spent reranking."""
-    models = testing.bench.instruments.models
+    models = bench.instruments.models
     found = []
     seconds = []
     for question in shipped_questions():
-        testing.report(f"Searching: {question.text}")
+        report(f"Searching: {question.text}")
         with models.reranker.afresh():
             result = search(index, question.text, knobs, models)
         found.append(any(holds(passage.text, question.answer) for passage in result.passages))
@@ -31,20 +41,20 @@ def _score(testing: Testing, index: PassageIndex, knobs: Knobs) -> tuple[float, 
     return 100 * fmean(found), fmean(seconds)
 
 
-def _chunks(testing: Testing) -> Iterator[Case]:
-    testing.finish(warm_up(testing.bench, ["embedder"]))
+def _chunks(bench: "Workbench") -> Iterator[Case]:
+    await_experiment(warm_up(bench, ["embedder"]))
     indexes = {}
     for size in (500, 125):
         indexing = Indexing(chunk_by="tokens", chunk_tokens=size, overlap_tokens=size // 10, max_age_days=0)
-        testing.bench.ingest(
-            handbook_files(), str(size), tenant=_TENANT, indexing=indexing, progress=testing.report
+        bench.ingest(
+            handbook_files(), str(size), tenant=_TENANT, indexing=indexing, progress=_report_indexing
         )
-        indexes[size] = testing.bench.instruments.library.index(_TENANT, str(size))
+        indexes[size] = bench.instruments.library.index(_TENANT, str(size))
     for how, title in _SEARCHES.items():
         for room in (500, 2000):
             knobs = Knobs().replace(search=how, rerank="never", min_relevance=0, passage_budget=8192)
             large, small = (
-                _score(testing, index, knobs.replace(top_k=room // n))[0] for n, index in indexes.items()
+                _score(bench, index, knobs.replace(top_k=room // n))[0] for n, index in indexes.items()
             )
             yield Case(
                 f"{title}, {room:,} tokens of room",
@@ -70,13 +80,13 @@ CHUNKS = Rule(
 )
 
 
-def _reranking(testing: Testing) -> Iterator[Case]:
-    testing.finish(warm_up(testing.bench, SEARCH))
-    index = testing.bench.instruments.library.index(_TENANT, HANDBOOK, testing.report)
+def _reranking(bench: "Workbench") -> Iterator[Case]:
+    await_experiment(warm_up(bench, SEARCH))
+    index = bench.instruments.library.index(_TENANT, HANDBOOK, _report_indexing)
     for how, title in _SEARCHES.items():
         knobs = Knobs().replace(search=how, expansion=False, top_k=1, min_relevance=0, rerank_budget_ms=250)
         (plain, _), (reranked, seconds) = (
-            _score(testing, index, knobs.replace(rerank=r)) for r in ("never", "always")
+            _score(bench, index, knobs.replace(rerank=r)) for r in ("never", "always")
         )
         yield Case(
             f"after {title}",

@@ -5,19 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from workbench.core.errors import WorkbenchError
-from workbench.core.knobset import KnobSet
 from workbench.core.takeaway import Takeaway, Twin
-from workbench.core.trace import Reply
 from workbench.experiments.manifest import Prediction
-from workbench.experiments.running import Result
-from workbench.labs.background import Experiment
-from workbench.pipeline.stream import Stream
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-_TRUE, _SOMETIMES, _FALSE = _VERDICTS = "true", "true only sometimes", "false"
+_TRUE = "true"
+_SOMETIMES = "true only sometimes"
+_FALSE = "false"
+_VERDICTS = (_TRUE, _SOMETIMES, _FALSE)
 
 
 class Case(NamedTuple):
@@ -45,7 +42,7 @@ class Rule:
     method: str
     mechanism: str  # what decides it, whatever this machine's figures turn out to be
     link: str
-    cases: "Callable[[Testing], Iterator[Case]]"
+    cases: "Callable[[Workbench], Iterator[Case]]"
 
     def holds(self, case: Case) -> bool:
         return self.low <= case.value <= self.high and not case.spoiled
@@ -65,62 +62,25 @@ class Rule:
         return number + (self.unit.replace("points", "point") if number in ("1", "-1") else self.unit)
 
     def conclusion(self, cases: Sequence[Case]) -> Takeaway:
-        def told(held: bool) -> str:
-            return "; ".join(
-                f"{case.condition} ({self.figure(case.value)}{f', but {case.note}' * case.spoiled})"
-                for case in cases
-                if self.holds(case) == held
-            )
-
         verdict = self.verdict(cases)
-        held = told(True)
-        broken = told(False)
+        held = "; ".join(self._tell(case) for case in cases if self.holds(case))
+        broken = "; ".join(self._tell(case) for case in cases if not self.holds(case))
         if self.needs == "one case" and held:
-            finding = (
-                f"True as a ceiling, which it reaches with {held}."
-                + f" It is lower with {broken}." * bool(broken)
-            )
+            finding = f"True as a ceiling, which it reaches with {held}."
+            if broken:
+                finding += f" It is lower with {broken}."
         elif self.needs == "every case" and broken:
             finding = f"False, since one failure is enough. It fails for {broken}."
         else:
-            parts = {"It holds for": held, "It breaks for": broken}
-            finding = " ".join([f"{verdict.capitalize()}.", *(f"{t} {s}." for t, s in parts.items() if s)])
+            finding = f"{verdict.capitalize()}."
+            if held:
+                finding += f" It holds for {held}."
+            if broken:
+                finding += f" It breaks for {broken}."
         lesson = f"It holds when {self.holds_when}. It breaks when {self.breaks_when}."
         twin = self.on_h100(cases) if self.on_h100 else None
         return Takeaway(finding, lesson, verdict, twin, "simulated" if self.simulated else "measured")
 
-
-class Testing(Experiment[list[Case]]):
-    __test__ = False  # not one of pytest's
-
-    def __init__(self, bench: "Workbench", rule: Rule) -> None:
-        self.bench = bench
-        self._rule = rule
-        self.knobs = KnobSet()
-        super().__init__()
-
-    def finish(self, experiment: Experiment[Result]) -> Result:
-        """Wait for one of the labs' experiments, and stop it if this one is stopped."""
-        try:
-            while experiment.running:
-                self.report(experiment.doing)
-                experiment.wait(0.1)
-        finally:
-            experiment.stop()
-        return experiment.result()
-
-    def reply(self, stream: Stream) -> Reply:
-        self._await_streams([stream])
-        self.report("Sending requests")
-        if (reply := stream.result()).outcome != "generated":
-            raise WorkbenchError(reply.reason)
-        return reply
-
-    def report(self, doing: str, share: float = 0) -> None:
-        """Say what is happening. It is also where a stopped run ends."""
-        self.doing = doing
-        self._end_if_unwanted()
-
-    def _work(self) -> None:
-        for case in self._rule.cases(self):
-            self.latest = [*(self.latest or ()), case]
+    def _tell(self, case: Case) -> str:
+        caveat = f", but {case.note}" if case.spoiled else ""
+        return f"{case.condition} ({self.figure(case.value)}{caveat})"

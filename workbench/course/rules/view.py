@@ -6,8 +6,9 @@ import streamlit as st
 
 from workbench.core.knobset import KnobSet
 from workbench.course.rules import charts
-from workbench.course.rules.catalogue import RULES
-from workbench.course.rules.rule import Case, Rule, Testing
+from workbench.course.rules.catalogue import RULES, try_rule
+from workbench.course.rules.rule import Case, Rule
+from workbench.experiments.sharing import shared
 from workbench.ui import address
 from workbench.ui.frame import show_the_code
 from workbench.ui.live import experiment_view
@@ -36,7 +37,11 @@ def show() -> None:
     if not committed(f"rules?claim={name}", rule.prediction):
         return
     experiment_view(
-        f"rule-{name}", lambda bench, _: Testing(bench, rule), KnobSet(), partial(draw, rule), rule.conclusion
+        f"rule-{name}",
+        lambda bench, _: shared(try_rule, bench, name),
+        KnobSet(),
+        partial(draw, rule),
+        rule.conclusion,
     )
     prose(f"**What decides it.** {rule.mechanism}")
     show_the_code(

@@ -1,7 +1,7 @@
 """Designs that meet the same traffic, simulated in the background."""
 
 import contextlib
-import threading
+import functools
 from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,8 @@ from workbench.core.formatting import dollars, percent
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import CACHE_HITS
 from workbench.experiments.manifest import Prediction
-from workbench.experiments.running import Result
-from workbench.labs.background import Experiment
+from workbench.labs.background import experiment, report
+from workbench.labs.cluster.turns import turn_on_the_simulator
 from workbench.sim.calibrated import Calibrated
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
@@ -27,58 +27,32 @@ if TYPE_CHECKING:
 
 _CLEAR_GAP = 0.02  # in the share that meets the SLO
 _LIVE_STAGES = {"moderation": "screen_input", "cache": "cache", "retrieval": "retrieve"}
-# A simulation holds the interpreter, so a roomful at once would starve the pages.
-_SIMULATOR = threading.Lock()
 
 
-class OnTheSimulator(Experiment[Result]):
-    """Work that waits for its turn."""
+@experiment
+def simulate_designs(
+    designs: Sequence[ClusterKnobs],
+    hardware: Hardware,
+    trace: Sequence[Arrival] | None = None,
+    this_machine: Calibrated | None = None,
+    most_requests: int = MAX_REQUESTS,
+    topology: Topology | None = None,
+) -> list[Run]:
+    """Every design meets the same arrivals: the trace's, or else those of the first design's knobs."""
 
-    def _work(self) -> None:
-        while not _SIMULATOR.acquire(timeout=0.1):
-            self.report("Waiting for someone else's simulation")
-        try:
-            self._simulate()
-        finally:
-            _SIMULATOR.release()
+    def report_share(designs_done: int, share: float) -> None:
+        report(f"{(designs_done + share) / len(designs):.0%} simulated")
 
-    def _simulate(self) -> None:
-        raise NotImplementedError
-
-
-class Simulations(OnTheSimulator[list[Run]]):
-    def __init__(
-        self,
-        designs: Sequence[ClusterKnobs],
-        hardware: Hardware,
-        trace: Sequence[Arrival] | None = None,
-        this_machine: Calibrated | None = None,
-        most_requests: int = MAX_REQUESTS,
-        topology: Topology | None = None,
-    ) -> None:
-        self.designs = designs
-        self._hardware = hardware
-        self._trace = trace
-        self._here = this_machine
-        self._most_requests = most_requests
-        self._topology = topology
-        self._runs: list[Run] = []
-        super().__init__()
-
-    def _simulate(self) -> None:
-        traffic = self._trace or make_traffic(self.designs[0], self._most_requests)
-        if len(traffic) > self._most_requests:
-            raise InvalidInput(
-                f"That is {len(traffic):,} requests, and the limit is {self._most_requests:,}."
-            )
-        for knobs in self.designs:
-            machine = self._here if knobs.step_times == "this machine" else None
-            self._runs.append(simulate(knobs, traffic, self._hardware, machine, self._report, self._topology))
-        self.latest = self._runs
-
-    def _report(self, share: float) -> None:
-        self.doing = f"{(len(self._runs) + share) / len(self.designs):.0%} simulated"
-        self._end_if_unwanted()
+    with turn_on_the_simulator():
+        traffic = trace or make_traffic(designs[0], most_requests)
+        if len(traffic) > most_requests:
+            raise InvalidInput(f"That is {len(traffic):,} requests, and the limit is {most_requests:,}.")
+        runs: list[Run] = []
+        for knobs in designs:
+            machine = this_machine if knobs.step_times == "this machine" else None
+            progress = functools.partial(report_share, len(runs))
+            runs.append(simulate(knobs, traffic, hardware, machine, progress, topology))
+        return runs
 
 
 def stages_as_measured(live: "Sequence[Observation]") -> dict[str, Any]:
@@ -125,6 +99,7 @@ def with_enough_gpus(knobs: ClusterKnobs, hardware: Hardware) -> ClusterKnobs:
     """The fewest that hold the model, and some KV cache. If no number does, the knobs as they are."""
     for gpus in (knobs.gpus, *(2**power for power in range(7) if 2**power > knobs.gpus)):
         with contextlib.suppress(InvalidInput):
-            (tried := knobs.replace(gpus=gpus)).deployment(hardware)
+            tried = knobs.replace(gpus=gpus)
+            tried.deployment(hardware)  # which refuses a model that does not fit
             return tried
     return knobs

@@ -1,22 +1,26 @@
 """The Cluster page's comparisons and challenges."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import streamlit as st
 
 from workbench.charts.markup import callout, tag
 from workbench.charts.summary import Figure, tiles
 from workbench.core.formatting import dollars, percent
+from workbench.experiments.running import Experiment
+from workbench.experiments.sharing import shared
 from workbench.labs.cluster import charts
 from workbench.labs.cluster.check import CheckKnobs, calibrate
 from workbench.labs.cluster.comparison import (
-    Simulations,
     about_designs,
     prediction_for,
+    simulate_designs,
     stages_as_measured,
     with_enough_gpus,
 )
+from workbench.labs.cluster.simulation_view import last_simulated, when_simulated
 from workbench.labs.estimator.hardware_view import say_what_was_changed
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
@@ -27,9 +31,9 @@ from workbench.sim.hardware import Hardware
 from workbench.ui import address, hooks
 from workbench.ui.actions import notify
 from workbench.ui.knobs import SIDE_B, knob_panel, set_knobs, side_b
-from workbench.ui.live import keep_drawing, prepared
+from workbench.ui.live import prepared
 from workbench.ui.memory import keeping, memory
-from workbench.ui.pieces import chart, progress_note, takeaway
+from workbench.ui.pieces import chart, earlier_run_note, takeaway
 from workbench.ui.predictions import committed
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student, shared_bench
@@ -43,7 +47,19 @@ KNOBS = {
     *CheckKnobs.specs(),
     *(side + name for name in ClusterKnobs.specs() for side in ("", SIDE_B)),
 }
-_QUICK_S = 3  # a run that ends by then is drawn with no progress before it
+
+
+class _Asked(NamedTuple):
+    """All that decides a simulation's result."""
+
+    designs: tuple[ClusterKnobs, ...]
+    hardware: Hardware
+    trace: File[list[Arrival]] | None = None
+
+
+class _Shown(NamedTuple):
+    runs: list[Run]
+    made_from: _Asked
 
 
 def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -> None:
@@ -64,9 +80,18 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
         if b.gpus != designs[1].gpus != designs[0].gpus:
             needs = f"{b.model} does not fit as set, so each of its replicas has {designs[1].gpus} GPUs."
             st.html(callout("Design B:", needs, "caution"))
-        if runs := _simulated(name, designs, hardware, trace):
-            takeaway(about_designs(*runs), {side: run.figures for side, run in zip("AB", runs, strict=True)})
-            _draw(runs, ["A", "B"])
+        asked = _Asked(tuple(designs), hardware, trace)
+        if shown := _simulated(f"scenario {name}", asked, "AB"):
+            _compare(shown, asked)
+
+
+def _compare(shown: _Shown, asked: _Asked) -> None:
+    a, b = shown.runs
+    said = about_designs(a, b)
+    if shown.made_from.trace:
+        said = replace(said, answer=None)  # the prediction asks about the scenario's own traffic
+    takeaway(said, {"A": a.figures, "B": b.figures}, final=shown.made_from == asked)
+    _draw(shown.runs, ["A", "B"])
 
 
 def challenge_view(challenges: Mapping[str, Challenge], hardware: Hardware) -> None:
@@ -78,7 +103,9 @@ def challenge_view(challenges: Mapping[str, Challenge], hardware: Hardware) -> N
         f"{dollars(challenge.budget)} or less."
     )
     right.html(callout(task, f"{challenge.question} Traffic, conditions, stages and the model are fixed."))
-    if runs := _simulated(name, [challenge.start, challenge.entry(design)], hardware, None):
+    asked = _Asked((challenge.start, challenge.entry(design)), hardware)
+    if shown := _simulated(f"challenge {name}", asked, ["Start", "Yours"]):
+        runs = shown.runs
         score = challenge.score(runs[1])
         service = runs[1].service
         cost = runs[1].dollars
@@ -124,37 +151,42 @@ def _take_live_stages() -> None:
         notify("No traces yet.", "Send some requests from the Playground.", "caution")
 
 
-def _simulated(
-    name: str, designs: list[ClusterKnobs], hardware: Hardware, trace: File[list[Arrival]] | None
-) -> list[Run] | None:
-    """These designs' runs. If they fail or are stopped, the scenario's last good ones."""
-    needs_this_machine = any(design.step_times == "this machine" for design in designs)
-    if (here := prepared("here", calibrate) if needs_this_machine else None) is None and needs_this_machine:
+def _simulated(name: str, asked: _Asked, sides: Sequence[str]) -> _Shown | None:
+    """The runs that were asked for. Until there are any, the scenario's last good ones, under a label."""
+    this_machine = None
+    if any(design.step_times == "this machine" for design in asked.designs):
+        this_machine = prepared("here", calibrate)
+        if this_machine is None:
+            return None
+    classroom = hooks.classroom()
+    most_requests = classroom.most_simulated if classroom and is_student() else MAX_REQUESTS
+    arrivals = asked.trace.content if asked.trace else None
+
+    def begin() -> Experiment[list[Run]]:
+        return shared(simulate_designs, asked.designs, asked.hardware, arrivals, this_machine, most_requests)
+
+    if runs := when_simulated(name, begin, asked):
+        return _Shown(runs, asked)
+    earlier = last_simulated(name).good
+    if earlier is None:
         return None
-    inputs = (designs, hardware, trace)
-    (shown, work) = memory().get(key := f"simulation {name}", (None, None))
-    if inputs != shown:
-        if work:
-            work.stop()
-        classroom = hooks.classroom()
-        most = classroom.most_simulated if classroom and is_student() else MAX_REQUESTS
-        work = Simulations(designs, hardware, trace.content if trace else None, here, most)
-        memory()[key] = inputs, work
-        work.wait(_QUICK_S)
+    made_from = earlier.inputs.given
+    assert isinstance(made_from, _Asked)
+    st.html(earlier_run_note(_differences(made_from, asked, sides)))
+    return _Shown(earlier.work.result(), made_from)
 
-    def draw() -> None:
-        if work.running:
-            st.html(progress_note("Running.", work.doing))
-            st.button("Stop", icon=":material/stop:", on_click=work.stop)
-        elif work.stopped_early:
-            st.button("Run again", type="primary", on_click=memory().pop, args=(key, None))
 
-    if keep_drawing(work, draw) and work.latest:
-        memory()[f"{key} good"] = work.latest
-    elif f"{key} good" in memory():
-        st.caption("This is the last good result.")
-    runs: list[Run] | None = memory().get(f"{key} good")
-    return runs
+def _differences(then: _Asked, now: _Asked, sides: Sequence[str]) -> str:
+    """In words, those of an earlier run's inputs that are not the page's."""
+    differences = []
+    if then.trace != now.trace:
+        differences.append(f"the trace {then.trace.name}" if then.trace else "the scenario's own traffic")
+    if then.hardware != now.hardware:
+        differences.append("other presets")
+    for side, earlier, current in zip(sides, then.designs, now.designs, strict=True):
+        if changed := earlier.differences(current):
+            differences.append(f"{earlier.describe(changed)} in {side}")
+    return ", and ".join(differences)
 
 
 def _draw(runs: Sequence[Run], names: Sequence[str]) -> None:

@@ -20,6 +20,7 @@ _TITLES = {
     "tpot_p50_s": "TPOT, p50 (s)",
     "tpot_p95_s": "TPOT, p95 (s)",
 }
+_SHARES = ("attainment", "reuse")
 
 
 def bars(trials: list[Trial], figures: Mapping[str, float | None], x_title: str = "") -> go.Figure:
@@ -37,7 +38,7 @@ def bars(trials: list[Trial], figures: Mapping[str, float | None], x_title: str 
                 x=[trial.setting for trial in ours], y=values, name=family, marker_color=colour,
                 legendgroup=family, showlegend=column == 1, row=1, col=column,
             )  # fmt: skip
-        if not name.endswith("_s"):
+        if name in _SHARES:
             panels.update_yaxes(tickformat=".0%", range=[0, 1.02], col=column)
         if target:
             panels.add_hline(target, line={"color": GREY, "dash": "dash"}, col=column)

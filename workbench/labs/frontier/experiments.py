@@ -1,22 +1,26 @@
-"""Designs raced on the same arrivals, in the simulator. Call `.result()` on one to wait for its end."""
+"""Designs raced on the same arrivals, in the simulator. Call `.result()` on a race to wait for its end.
 
-import math
-from collections.abc import Iterable, Sequence
-from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple, get_args
+A long prompt stalls every stream that shares its step. There are two cures. Chunked prefill caps the tokens
+in a step, so the stall is short but every replica has it. Disaggregation splits the replicas into a prefill
+pool and a decode pool, so there is no stall, but each KV cache must cross the network and the ratio of the
+pools must fit the traffic. Each cure has a setting, so a fair race tries several of each.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, get_args
 
 from workbench.core.errors import InvalidInput
 from workbench.engine.work import Work
-from workbench.experiments.running import Result
-from workbench.labs.cluster.comparison import OnTheSimulator
-from workbench.labs.frontier.knobs import WORKLOADS, FrontierKnobs, Workload
+from workbench.labs.background import experiment, report
+from workbench.labs.cluster import turn_on_the_simulator
+from workbench.labs.frontier.knobs import FrontierKnobs, Workload
 from workbench.labs.frontier.results import Speculated, Trial
+from workbench.labs.frontier.traffic import MOST_REQUESTS, Offered, offer
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.simulation import simulate
-from workbench.sim.cluster.workloads import Arrival, make_traffic
-from workbench.sim.hardware import current_hardware
-from workbench.sim.machine import batch_s
+from workbench.sim.cluster.workloads import Arrival
+from workbench.sim.hardware import Hardware, current_hardware
 from workbench.sim.speculation import Speculation
 
 if TYPE_CHECKING:
@@ -28,150 +32,125 @@ BLIND = "least loaded"
 AWARE = "cache aware"
 _LONG_RESULT = 5_000  # tokens from a tool, so that the agents' contexts outgrow the GPUs
 _BUDGETS = (256, 512, 2_048, 8_192)
-_FEWEST_REQUESTS = 500
-_MOST_REQUESTS = 1_400
-_LIFETIMES = 3
+_CONTEXTS = (256, 4_096, 32_768)
 
 
-class Offered(NamedTuple):
-    workload: Workload
-    traffic: list[Arrival]
-    gpu_s: float
-    prefill_share: float
-
-
-class _Race(OnTheSimulator[Result]):
-    knobs: FrontierKnobs
-
-    def __init__(self, bench: "Workbench", knobs: FrontierKnobs | None = None) -> None:
-        self.knobs = knobs or FrontierKnobs()
-        self._hardware = current_hardware(bench.settings.home)
-        super().__init__()
-
-    def _offer(
-        self, workload: Workload, load: float, most: int = _MOST_REQUESTS, **changes: float
-    ) -> Offered:
-        """Traffic at this share of the fleet's capacity, for long enough that the fleet fills."""
-        knobs = self.knobs.fleet(**WORKLOADS[workload] | changes)
-        replica = knobs.deployment(self._hardware)
-        sample = make_traffic(knobs.replace(rate=30, minutes=1))
-        input = fmean(request.input for request in sample)
-        reused = input - knobs.input - knobs.output if knobs.turns > 1 else 0
-        if not (batch := min(knobs.max_batch_size, replica.largest_batch(int(input + knobs.output)))):
-            raise InvalidInput(
-                "One request's KV cache does not fit beside the weights. Add GPUs to a replica."
-            )
-        whole_s = batch_s(replica, batch, input, knobs.output, reused)
-        rate = min(10_000, max(0.01, load * knobs.replicas * batch / whole_s))
-        filling_s = (_LIFETIMES + knobs.turns // 2) * load * whole_s + knobs.turns * knobs.tool_s / 2
-        length_s = min(most, max(_FEWEST_REQUESTS, rate * filling_s)) / rate
-        traffic = make_traffic(knobs.replace(rate=rate, minutes=min(1_440, math.ceil(length_s / 60))))
-        prefill_share = replica.step_s(Work.prefill(batch, input, reused)) / whole_s
-        return Offered(
-            workload,
-            [one for one in traffic if one.at < length_s],
-            whole_s / batch * knobs.gpus,
-            prefill_share,
-        )
-
-    def _play(self, traffic: Sequence[Arrival], design: ClusterKnobs, doing: str) -> Run:
-        self.report(f"Simulating {doing}")
-        return simulate(design, traffic, self._hardware, progress=lambda share: self._end_if_unwanted())
-
-    def _pools(
-        self, offered: Offered, budgets: Iterable[int], prefill_replicas: Iterable[int]
-    ) -> Iterable[Trial]:
-        fleet = self.knobs.fleet(balancing=AWARE if offered.workload == "agents" else BLIND)
-        spread = fleet.max_batch_size // 128  # data-parallel attention gives each GPU a budget
-        designs = {
-            (CHUNKED, f"{budget:,} a step"): fleet.replace(token_budget=spread * budget) for budget in budgets
-        }
-        for count in prefill_replicas:
-            split = fleet.replace(
-                prefill_replicas=count, replicas=fleet.replicas - count, prefill_token_budget=spread * 8_192
-            )
-            # A decode pool holds all the streams on fewer replicas.
-            designs[SPLIT, f"{count} : {split.replicas}"] = split.replace(
-                max_batch_size=4 * fleet.max_batch_size, token_budget=spread * 2_048
-            )
-        for (family, setting), design in designs.items():
-            run = self._play(offered.traffic, design, f"{offered.workload}, {family}, {setting}")
-            yield Trial.of(run, offered.workload, family, setting, offered.gpu_s, offered.prefill_share)
-
-
-class SplitPools(_Race[list[Trial]]):
+# Notebooks call it by this name.
+@experiment
+def SplitPools(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterator[list[Trial]]:
     """Chunked prefill at each token budget, against each ratio of prefill to decode replicas."""
+    knobs = knobs or FrontierKnobs()
+    hardware = current_hardware(bench.settings.home)
+    trials: list[Trial] = []
+    with turn_on_the_simulator():
+        offered = offer(knobs, hardware, knobs.workload, knobs.load)
+        for trial in _race_pools(knobs, hardware, offered, _BUDGETS, range(1, knobs.replicas)):
+            trials = [*trials, trial]
+            yield trials
 
-    def _simulate(self) -> None:
-        offered = self._offer(self.knobs.workload, self.knobs.load)
-        for trial in self._pools(offered, _BUDGETS, range(1, self.knobs.replicas)):
-            self.latest = [*(self.latest or ()), trial]
 
-
-class Workloads(_Race[list[Trial]]):
-    """The same race on every workload, with the ratios nearest to its share of prefill."""
-
-    def _simulate(self) -> None:
-        replicas = self.knobs.replicas
+@experiment
+def race_workloads(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterator[list[Trial]]:
+    """The same race on every workload, with the two ratios nearest to its share of prefill."""
+    knobs = knobs or FrontierKnobs()
+    hardware = current_hardware(bench.settings.home)
+    trials: list[Trial] = []
+    with turn_on_the_simulator():
         for workload in get_args(Workload):
-            offered = self._offer(workload, self.knobs.load)
-            below = int(offered.prefill_share * replicas)
-            ratios = sorted({min(replicas - 1, max(1, count)) for count in (below, below + 1)})
-            self.latest = [*(self.latest or ()), *self._pools(offered, _BUDGETS[:3], ratios)]
+            offered = offer(knobs, hardware, workload, knobs.load)
+            below = int(offered.prefill_share * knobs.replicas)
+            prefill_replicas = {min(knobs.replicas - 1, max(1, count)) for count in (below, below + 1)}
+            trials = [*trials, *_race_pools(knobs, hardware, offered, _BUDGETS[:3], sorted(prefill_replicas))]
+            yield trials
 
 
-class Tiers(_Race[list[Trial]]):
+@experiment
+def race_tiers(
+    bench: "Workbench", knobs: FrontierKnobs | None = None, trace: Sequence[Arrival] = ()
+) -> Iterator[list[Trial]]:
     """Each depth of cache under each kind of routing: on agents, or on a trace with hash_ids."""
-
-    def __init__(
-        self, bench: "Workbench", knobs: FrontierKnobs | None = None, trace: Sequence[Arrival] = ()
-    ) -> None:
-        self._trace = trace
-        super().__init__(bench, knobs)
-
-    def _simulate(self) -> None:
-        knobs = self.knobs
-        if self._trace and not any(request.prefix for request in self._trace):
-            raise InvalidInput("This trace has no hash_ids, so it does not say which prompts begin alike.")
-        traffic = (
-            self._trace
-            or self._offer("agents", 0.8, 2 * _MOST_REQUESTS, tool_s=knobs.tool_s, input=_LONG_RESULT).traffic
-        )
-        depths = {"HBM": (0, 0), "+ DRAM": (knobs.dram_gb, 0), "+ SSD": (knobs.dram_gb, knobs.ssd_gb)}
+    knobs = knobs or FrontierKnobs()
+    hardware = current_hardware(bench.settings.home)
+    if trace and not any(request.prefix for request in trace):
+        raise InvalidInput("This trace has no hash_ids, so it does not say which prompts begin alike.")
+    workload = "your trace" if trace else "agents"
+    depths = {"HBM": (0, 0), "+ DRAM": (knobs.dram_gb, 0), "+ SSD": (knobs.dram_gb, knobs.ssd_gb)}
+    trials: list[Trial] = []
+    with turn_on_the_simulator():
+        traffic = trace or _agents_that_outgrow_the_gpus(knobs, hardware)
         for depth, (dram_gb, ssd_gb) in depths.items():
             for routing in (BLIND, AWARE):
                 design = knobs.fleet(
                     balancing=routing, dram_gb=dram_gb, ssd_gb=ssd_gb, ssd_gb_per_s=knobs.ssd_gb_per_s
                 )
-                run = self._play(traffic, design, f"{routing}, {depth}")
-                self.latest = [
-                    *(self.latest or ()),
-                    Trial.of(run, "your trace" if self._trace else "agents", routing, depth),
-                ]
+                run = _play(design, traffic, hardware, f"{routing}, {depth}")
+                trials = [*trials, Trial.of(run, workload, routing, depth)]
+                yield trials
 
 
-class Speculating(_Race[Speculated]):
+@experiment
+def race_speculation(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterator[Speculated]:
     """One step at each batch size, and then whole fleets of rising load."""
+    knobs = knobs or FrontierKnobs()
+    hardware = current_hardware(bench.settings.home)
+    speed_ups = {context: _speed_ups(knobs, hardware, context) for context in _CONTEXTS}
+    trials: list[Trial] = []
+    yield Speculated(speed_ups, trials)
 
-    def _simulate(self) -> None:
-        knobs = self.knobs
-        replica = self.knobs.deployment(self._hardware)
-        drafting = Speculation(knobs.draft_tokens, knobs.acceptance, knobs.draft_cost)
-        batches = {
-            context: [
-                (batch, drafting.speed_up(replica, Work.decode(batch, context)))
-                for batch in (2**power for power in range(13))
-                if batch <= max(1, replica.largest_batch(context))
-            ]
-            for context in (256, 4_096, 32_768)
-        }
-        self.latest = Speculated(batches, [])
-        drafts = knobs.model_dump(include={*knobs.in_group("drafts")})
+    drafts = knobs.model_dump(include={*knobs.in_group("drafts")})
+    designs = {"plain": knobs.fleet(), "speculating": knobs.fleet().replace(**drafts)}
+    with turn_on_the_simulator():
         for load in (0.2, 0.6, 1.0):
-            traffic = self._offer("chat", load).traffic
-            fleet = knobs.fleet()
-            for family, design in {"plain": fleet, "speculating": fleet.replace(**drafts)}.items():
-                trial = Trial.of(
-                    self._play(traffic, design, f"{family} at {load:.0%}"), "chat", family, f"{load:.0%}"
-                )
-                self.latest = Speculated(batches, [*self.latest.trials, trial])
+            traffic = offer(knobs, hardware, "chat", load).traffic
+            for family, design in designs.items():
+                run = _play(design, traffic, hardware, f"{family} at {load:.0%}")
+                trials = [*trials, Trial.of(run, "chat", family, f"{load:.0%}")]
+                yield Speculated(speed_ups, trials)
+
+
+def _race_pools(
+    knobs: FrontierKnobs,
+    hardware: Hardware,
+    offered: Offered,
+    budgets: Iterable[int],
+    prefill_replicas: Iterable[int],
+) -> Iterator[Trial]:
+    fleet = knobs.fleet(balancing=AWARE if offered.workload == "agents" else BLIND)
+    spread = fleet.max_batch_size // 128  # data-parallel attention gives each GPU a budget
+    designs = {}
+    for budget in budgets:
+        designs[CHUNKED, f"{budget:,} a step"] = fleet.replace(token_budget=spread * budget)
+    for count in prefill_replicas:
+        decode_replicas = fleet.replicas - count
+        designs[SPLIT, f"{count} : {decode_replicas}"] = fleet.replace(
+            prefill_replicas=count,
+            prefill_token_budget=spread * 8_192,
+            replicas=decode_replicas,
+            token_budget=spread * 2_048,
+            max_batch_size=4 * fleet.max_batch_size,  # a decode pool holds all the streams on fewer replicas
+        )
+    for (family, setting), design in designs.items():
+        run = _play(design, offered.traffic, hardware, f"{offered.workload}, {family}, {setting}")
+        yield Trial.of(run, offered.workload, family, setting, offered.gpu_s, offered.prefill_share)
+
+
+def _agents_that_outgrow_the_gpus(knobs: FrontierKnobs, hardware: Hardware) -> list[Arrival]:
+    offered = offer(
+        knobs, hardware, "agents", 0.8, 2 * MOST_REQUESTS, tool_s=knobs.tool_s, input=_LONG_RESULT
+    )
+    return offered.traffic
+
+
+def _speed_ups(knobs: FrontierKnobs, hardware: Hardware, context: int) -> list[tuple[int, float]]:
+    """What drafts gain at each batch size that fits, in powers of two."""
+    replica = knobs.deployment(hardware)
+    drafting = Speculation(knobs.draft_tokens, knobs.acceptance, knobs.draft_cost)
+    largest = max(1, replica.largest_batch(context))
+    batches = [2**power for power in range(13) if 2**power <= largest]
+    return [(batch, drafting.speed_up(replica, Work.decode(batch, context))) for batch in batches]
+
+
+def _play(design: ClusterKnobs, traffic: Sequence[Arrival], hardware: Hardware, title: str) -> Run:
+    doing = f"Simulating {title}"
+    report(doing)
+    return simulate(design, traffic, hardware, progress=lambda share: report(doing))

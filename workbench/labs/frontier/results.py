@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Self
 
 from workbench.core.metrics import percentile
+from workbench.labs.frontier.knobs import FrontierKnobs
 from workbench.sim.cluster.results import Run
 
 
@@ -23,19 +24,33 @@ class Trial:
     fullest_kv: float
     gpu_s: float = 0  # of a request, in a full batch
     prefill_share: float = 0  # of that
+    # The targets that it was held to. A recording may lack them, and was then made with the defaults.
+    slo_ttft_s: float = FrontierKnobs().slo_ttft_s
+    slo_tpot_s: float = FrontierKnobs().slo_tpot_ms / 1000
 
     @classmethod
     def of(
         cls, run: Run, workload: str, family: str, setting: str, gpu_s: float = 0, prefill_share: float = 0
     ) -> Self:
         tpots = [visit.itl_s for visit in run.served if visit.written > 1]
+        kv_shares = [fmean(view.kv_share for view in moment.replicas) for moment in run.moments]
         return cls(
-            workload, family, setting, len(run.visits) / run.traffic_s, run.attainment() or 0,
-            run.ttft_s(50), run.ttft_s(95), percentile(tpots, 50), percentile(tpots, 95),
-            run.figures["prefix_reuse"],
-            max(fmean(view.kv_share for view in moment.replicas) for moment in run.moments),
-            gpu_s, prefill_share,
-        )  # fmt: skip
+            workload,
+            family,
+            setting,
+            rate=len(run.visits) / run.traffic_s,
+            attainment=run.attainment() or 0,
+            ttft_p50_s=run.ttft_s(50),
+            ttft_p95_s=run.ttft_s(95),
+            tpot_p50_s=percentile(tpots, 50),
+            tpot_p95_s=percentile(tpots, 95),
+            reuse=run.figures["prefix_reuse"],
+            fullest_kv=max(kv_shares),
+            gpu_s=gpu_s,
+            prefill_share=prefill_share,
+            slo_ttft_s=run.knobs.slo_ttft_s,
+            slo_tpot_s=run.knobs.slo_tpot_ms / 1000,
+        )
 
 
 @dataclass(frozen=True)
@@ -48,3 +63,8 @@ def best_of(trials: list[Trial], family: str) -> Trial | None:
     """Of equals, the one with the quickest tokens."""
     ours = [trial for trial in trials if trial.family == family]
     return max(ours, key=lambda trial: (round(trial.attainment, 2), -(trial.tpot_p95_s or 0)), default=None)
+
+
+def best_attainment(trials: list[Trial], family: str) -> float:
+    best = best_of(trials, family)
+    return best.attainment if best else 0

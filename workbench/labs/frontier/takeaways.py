@@ -3,23 +3,28 @@
 from workbench.core.formatting import duration, percent
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.labs.frontier.experiments import AWARE, BLIND, CHUNKED, SPLIT
-from workbench.labs.frontier.results import Speculated, Trial, best_of
+from workbench.labs.frontier.results import Speculated, Trial, best_attainment, best_of
 
 CLEAR_GAP = 0.03  # between two shares
 
 
 def winner(trials: list[Trial]) -> str:
-    chunked, split = (
-        best.attainment if (best := best_of(trials, family)) else 0 for family in (CHUNKED, SPLIT)
-    )
-    return NO_CLEAR_DIFFERENCE if abs(chunked - split) <= CLEAR_GAP else SPLIT if split > chunked else CHUNKED
+    gap = best_attainment(trials, SPLIT) - best_attainment(trials, CHUNKED)
+    return _ahead(gap, SPLIT, CHUNKED)
+
+
+def _ahead(gap: float, first: str, second: str) -> str:
+    """`gap` is how far the first is ahead of the second."""
+    if abs(gap) <= CLEAR_GAP:
+        return NO_CLEAR_DIFFERENCE
+    return first if gap > 0 else second
 
 
 def by_workload(trials: list[Trial]) -> dict[str, list[Trial]]:
-    return {
-        name: [one for one in trials if one.workload == name]
-        for name in dict.fromkeys(t.workload for t in trials)
-    }
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault(trial.workload, []).append(trial)
+    return groups
 
 
 def about_pools(trials: list[Trial]) -> Takeaway:
@@ -46,15 +51,15 @@ def about_workloads(trials: list[Trial]) -> Takeaway:
     costs = {name: groups[name][0].gpu_s for name in ("documents", "reasoning")}
     dearer = max(costs, key=costs.__getitem__)
     won = {name: winner(group) for name, group in groups.items()}
-    verdicts = [
-        f"{title} {' and '.join(names)}."
-        for family, title in {
-            SPLIT: "Split pools win on",
-            CHUNKED: "Chunked prefill wins on",
-            NO_CLEAR_DIFFERENCE: f"There is {NO_CLEAR_DIFFERENCE} on",
-        }.items()
-        if (names := [name for name, one in won.items() if one == family])
-    ]
+    openings = {
+        SPLIT: "Split pools win on",
+        CHUNKED: "Chunked prefill wins on",
+        NO_CLEAR_DIFFERENCE: f"There is {NO_CLEAR_DIFFERENCE} on",
+    }
+    verdicts = []
+    for family, opening in openings.items():
+        if names := [name for name, one in won.items() if one == family]:
+            verdicts.append(f"{opening} {' and '.join(names)}.")
     return Takeaway(
         f"A reasoning request takes {costs['reasoning']:.1f} GPU-seconds, and one about documents "
         f"{costs['documents']:.1f}. {' '.join(verdicts)}",
@@ -67,9 +72,10 @@ def about_workloads(trials: list[Trial]) -> Takeaway:
 
 def about_tiers(trials: list[Trial]) -> Takeaway:
     runs = {(trial.family, trial.setting): trial for trial in trials}
-    neither, routed, tiered, both = (
-        runs[routing, depth] for depth in ("HBM", "+ SSD") for routing in (BLIND, AWARE)
-    )
+    neither = runs[BLIND, "HBM"]
+    routed = runs[AWARE, "HBM"]
+    tiered = runs[BLIND, "+ SSD"]
+    both = runs[AWARE, "+ SSD"]
     gap = routed.reuse - tiered.reuse
     return Takeaway(
         f"With HBM alone and blind routing, {percent(neither.reuse)} of prompt tokens were reused. "
@@ -78,7 +84,7 @@ def about_tiers(trials: list[Trial]) -> Takeaway:
         f"{duration(both.ttft_p50_s)}.",
         "A hit needs the prefix to be kept, and the request to reach it. Tiers under each replica do the "
         "first, and routing the second. A tier helps only if loading from it is quicker than prefill.",
-        NO_CLEAR_DIFFERENCE if abs(gap) <= CLEAR_GAP else "the routing" if gap > 0 else "the tiers",
+        _ahead(gap, "the routing", "the tiers"),
         basis="simulated",
     )
 
@@ -86,11 +92,9 @@ def about_tiers(trials: list[Trial]) -> Takeaway:
 def about_speculation(result: Speculated) -> Takeaway:
     (short, of_short), *_, (long, of_long) = result.batches.items()
     last = max((batch for batch, speed_up in of_short if speed_up > 1), default=0)
-    reach = (
-        "never pays"
-        if not last
-        else f"pays up to a batch of {last:,}" + ", the largest that fits" * (last == of_short[-1][0])
-    )
+    reach = f"pays up to a batch of {last:,}" if last else "never pays"
+    if last == of_short[-1][0]:
+        reach += ", the largest that fits"
     plain, drafting = result.trials[-2:]
     return Takeaway(
         f"One stream runs at {of_short[0][1]:.1f} times its plain speed. At a context of {short:,} tokens, "

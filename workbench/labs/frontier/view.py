@@ -1,9 +1,11 @@
 """Races between the designs of the largest fleets."""
 
+import functools
+
 import streamlit as st
 
 from workbench.labs.frontier import charts, takeaways
-from workbench.labs.frontier.experiments import Speculating, SplitPools, Tiers, Workloads
+from workbench.labs.frontier.experiments import SplitPools, race_speculation, race_tiers, race_workloads
 from workbench.labs.frontier.knobs import FrontierKnobs
 from workbench.labs.frontier.results import Speculated, Trial
 from workbench.settings import Settings
@@ -17,16 +19,17 @@ from workbench.ui.session import is_student
 from workbench.ui.uploads import kept_file
 
 
-def pools_view(knobs: FrontierKnobs) -> None:
-    def draw(trials: list[Trial]) -> None:
-        chart(charts.pools(trials, knobs.slo_ttft_s, knobs.slo_tpot_ms / 1000), "pools")
-        st.caption(
-            "Simulated, on the same GPUs and arrivals. Chunks are named by a step's token budget, and splits "
-            "by prefill replicas to decode replicas. Dashed lines are the targets, and bars stop at three "
-            "times them."
-        )
+def draw_pools(trials: list[Trial]) -> None:
+    chart(charts.pools(trials, trials[0].slo_ttft_s, trials[0].slo_tpot_s), "pools")
+    st.caption(
+        "Simulated, on the same GPUs and arrivals. Chunks are named by a step's token budget, and splits by "
+        "prefill replicas to decode replicas. Dashed lines are the targets, and bars stop at three times "
+        "them."
+    )
 
-    experiment_view("split-pools", SplitPools, knobs, draw, takeaways.about_pools)
+
+def pools_view(knobs: FrontierKnobs) -> None:
+    experiment_view("split-pools", SplitPools, knobs, draw_pools, takeaways.about_pools)
 
 
 def draw_workloads(trials: list[Trial]) -> None:
@@ -39,7 +42,7 @@ def draw_workloads(trials: list[Trial]) -> None:
 
 
 def workloads_view(knobs: FrontierKnobs) -> None:
-    experiment_view("workloads", Workloads, knobs, draw_workloads, takeaways.about_workloads)
+    experiment_view("workloads", race_workloads, knobs, draw_workloads, takeaways.about_workloads)
 
 
 def draw_tiers(trials: list[Trial]) -> None:
@@ -59,15 +62,9 @@ def tiers_view(knobs: FrontierKnobs) -> None:
             "github.com/kvcache-ai/Mooncake"
         )
         trace = kept_file(label, "tiers trace", lambda _, data: read_trace(data), MAX_TRACE_BYTES)
+    start = functools.partial(race_tiers, trace=trace.content) if trace else race_tiers
     with results:
-        experiment_view(
-            "kv-tiers",
-            lambda bench, knobs: Tiers(bench, knobs, trace.content if trace else ()),
-            knobs,
-            draw_tiers,
-            takeaways.about_tiers,
-            given=trace,
-        )
+        experiment_view("kv-tiers", start, knobs, draw_tiers, takeaways.about_tiers, given=trace)
 
 
 def draw_speculation(result: Speculated) -> None:
@@ -84,7 +81,7 @@ def draw_speculation(result: Speculated) -> None:
 
 
 def speculation_view(knobs: FrontierKnobs) -> None:
-    experiment_view("multi-token", Speculating, knobs, draw_speculation, takeaways.about_speculation)
+    experiment_view("multi-token", race_speculation, knobs, draw_speculation, takeaways.about_speculation)
 
 
 def show() -> None:

@@ -1,10 +1,12 @@
 """Confirm a plan in the background, and say what plans and the case study show."""
 
 import math
+from collections.abc import Iterator
 
 from workbench.core.formatting import dollars, duration, quantity
 from workbench.core.takeaway import Takeaway
-from workbench.labs.cluster.comparison import OnTheSimulator
+from workbench.labs.background import experiment, report
+from workbench.labs.cluster import turn_on_the_simulator
 from workbench.sim.estimator.deepseek import INPUT_TOKENS, OUTPUT_TOKENS, THEIRS, Day
 from workbench.sim.planner.confirmation import Confirmation, confirm
 from workbench.sim.planner.plans import Plan
@@ -13,16 +15,20 @@ from workbench.sim.planner.search import Search
 _SPREADS = {"equal lengths": 0.0, "lengths that vary": 0.6}
 
 
-class Confirming(OnTheSimulator[dict[str, Confirmation]]):
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        super().__init__()
+@experiment
+def confirm_plan(plan: Plan) -> Iterator[dict[str, Confirmation]]:
+    """The plan assumes that all requests are alike, so it is also tried on requests that are not."""
+    confirmations: dict[str, Confirmation] = {}
+    with turn_on_the_simulator():
+        for name in _SPREADS:
+            confirmations = confirmations | {name: _confirm_with(plan, name)}
+            yield confirmations
 
-    def _simulate(self) -> None:
-        for name, spread in _SPREADS.items():
-            self.report(f"Simulating {name}")
-            run = confirm(self.plan, spread, lambda share: self._end_if_unwanted())
-            self.latest = (self.latest or {}) | {name: run}
+
+def _confirm_with(plan: Plan, lengths: str) -> Confirmation:
+    doing = f"Simulating {lengths}"
+    report(doing)
+    return confirm(plan, _SPREADS[lengths], lambda share: report(doing))
 
 
 def about_search(search: Search) -> Takeaway:

@@ -2,21 +2,25 @@
 
 import streamlit as st
 
-from workbench.charts.markup import callout
+from workbench.charts.markup import Html, callout
+from workbench.experiments.runs import Inputs, Run
+from workbench.experiments.sharing import shared
 from workbench.labs.estimator import charts as estimator_charts
 from workbench.labs.estimator.hardware_view import config_upload, presets
 from workbench.labs.planner import charts
-from workbench.labs.planner.experiment import Confirming, about_day, about_search
+from workbench.labs.planner.experiment import about_day, about_search, confirm_plan
 from workbench.sim.estimator.deepseek import DeepSeekKnobs, rebuild_day
 from workbench.sim.planner import PlannerKnobs, plan_deployment, working
-from workbench.sim.planner.confirmation import GOAL
+from workbench.sim.planner.confirmation import GOAL, Confirmation
 from workbench.sim.planner.plans import Plan
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
-from workbench.ui.live import keep_drawing
+from workbench.ui.live import keep_drawing, visitors_runs
 from workbench.ui.memory import memory
-from workbench.ui.pieces import chart, progress_note, takeaway
+from workbench.ui.pieces import chart, earlier_run_note, progress_note, takeaway
 from workbench.ui.screen import screen
+
+_CONFIRMATION = "confirmation of a plan"
 
 
 def plan_view(knobs: PlannerKnobs) -> None:
@@ -26,8 +30,9 @@ def plan_view(knobs: PlannerKnobs) -> None:
         config_upload()
     if memory().get("planned for") != (knobs, hardware):
         memory().update({"plans": plan_deployment(knobs, hardware), "planned for": (knobs, hardware)})
+    search = memory()["plans"]
     with above:
-        if (search := memory()["plans"]).problem:
+        if search.problem:
             st.html(callout("No plan meets the targets.", search.problem, "alarm"))
             if search.samples:
                 chart(charts.frontier(search), "frontier")
@@ -45,49 +50,62 @@ def plan_view(knobs: PlannerKnobs) -> None:
 
 
 def _confirmation(plan: Plan) -> None:
-    work: Confirming | None = memory().get("confirming")
-    if work and (work.plan != plan or work.stopped_early):
-        work.stop()
-        work = None
-    if st.button(
-        "Confirm in the simulator",
-        type="primary",
-        icon=":material/play_arrow:",
-        disabled=bool(work and not work.failure),
-    ):
-        memory()["confirming"] = Confirming(plan)
-        st.rerun()
-    if not work:
-        return
+    runs = visitors_runs()
+    inputs = Inputs(plan.knobs, plan)
+    slot = runs.slot(_CONFIRMATION)
+    attempt = slot.attempt if slot.attempt and slot.attempt.inputs == inputs else None
+    has_begun = attempt is not None and (slot.busy or attempt.work.succeeded)
+
+    def start() -> None:
+        runs.start(_CONFIRMATION, lambda: shared(confirm_plan, plan), inputs)
+
+    with st.container(horizontal=True):
+        st.button(
+            "Confirm in the simulator",
+            type="primary",
+            icon=":material/play_arrow:",
+            on_click=start,
+            disabled=has_begun,
+        )
+        st.button("Stop", icon=":material/stop:", on_click=slot.stop, disabled=not slot.busy)
+    shown = slot.attempt if attempt or slot.busy else slot.good
+    if shown:
+        _draw_confirmation(shown, plan)
+
+
+def _draw_confirmation(run: Run, pages_plan: Plan) -> None:
+    """Beside the plan that was simulated, which may not be the page's."""
+    work = run.work
+    plan = run.inputs.given
+    assert isinstance(plan, Plan)
+    if plan != pages_plan:
+        changed = plan.knobs.differences(pages_plan.knobs)
+        st.html(earlier_run_note(plan.knobs.describe(changed) or "other presets"))
 
     def draw() -> None:
         if work.running:
             st.html(progress_note("Running.", work.doing))
-            st.button("Stop", icon=":material/stop:", on_click=work.stop)
-        if runs := work.latest:
-            held = all(run.confirmed for run in runs.values())
-            share = next(iter(runs.values())).share_of_fleet
-            part = f" {share:.0%} of the fleet was simulated, with that share of the traffic." * (share < 1)
-            if not work.running:
-                verdict = (
-                    f"At least {GOAL:.0%} of requests met both targets."
-                    if held
-                    else "Lower 'Utilisation at peak', under Choices."
-                )
-                st.html(
-                    callout(
-                        "Confirmed." if held else "Not confirmed.",
-                        verdict + part,
-                        "good" if held else "caution",
-                    )
-                )
-            st.html(charts.confirmations(plan, runs))
+        elif work.stopped_early:
+            st.html(callout("Stopped.", "The simulation was stopped before it had a verdict.", "caution"))
+        elif work.succeeded:
+            st.html(_verdict(work.result()))
+        if work.latest:
+            st.html(charts.confirmations(plan, work.latest))
 
     keep_drawing(work, draw)
 
 
+def _verdict(confirmations: dict[str, Confirmation]) -> Html:
+    share = next(iter(confirmations.values())).share_of_fleet
+    part = f" {share:.0%} of the fleet was simulated, with that share of the traffic." if share < 1 else ""
+    if all(one.confirmed for one in confirmations.values()):
+        return callout("Confirmed.", f"At least {GOAL:.0%} of requests met both targets.{part}", "good")
+    return callout("Not confirmed.", f"Lower 'Utilisation at peak', under Choices.{part}", "caution")
+
+
 def day_view(knobs: DeepSeekKnobs) -> None:
-    takeaway(about_day(day := rebuild_day(knobs)), day.sheet.lines)
+    day = rebuild_day(knobs)
+    takeaway(about_day(day), day.sheet.lines)
     st.html(charts.beside_theirs(day))
     st.markdown("##### The working")
     st.html(estimator_charts.working(day.sheet))
