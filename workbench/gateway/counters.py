@@ -12,11 +12,14 @@ from typing import NamedTuple, Protocol
 from cachetools import LRUCache
 
 from workbench.gateway.limits import LIMITERS, ConcurrencyLimit, Limiter, LimiterFactory, Reservation
+from workbench.gateway.tiers import CONCURRENCY, MINUTE_S, Unit
 
-CONCURRENCY = "concurrency"
+__all__ = ["CONCURRENCY", "Counter", "Counters", "LocalCounters", "Taken"]
 
 
 class Counter(NamedTuple):
+    """One limit of one caller's."""
+
     tenant: str
     scope: str
     model: str  # empty if it counts every model together
@@ -24,6 +27,12 @@ class Counter(NamedTuple):
     algorithm: str
     limit: int
     period_s: float
+    unit: Unit = "requests"
+    title: str = ""  # for a reader, such as "tokens a minute"
+
+    @property
+    def counts_tokens(self) -> bool:
+        return self.unit == "tokens"
 
 
 class Taken(NamedTuple):
@@ -58,13 +67,14 @@ class LocalCounters:
         answers = []
         with self._lock, contextlib.ExitStack() as undo:
             for counter, amount in wanted.items():
-                answers.append(Taken(counter, reservation := self._limiter(counter).reserve(amount, now)))
+                reservation = self._limiter(counter).reserve(amount, now)
+                answers.append(Taken(counter, reservation))
                 if reservation.granted:
                     undo.callback(self._settle, counter, reservation, 0, now)
             if all(answer.reservation.granted for answer in answers):
-                undo.pop_all()
+                undo.pop_all()  # every limit agreed, so the reservations stand
                 return answers
-        return [Taken(c, replace(r, remaining=r.remaining + r.amount * r.granted)) for c, r in answers]
+        return [_undone(answer) for answer in answers]
 
     def settle(self, holder: str, used: Sequence[tuple[Taken, int]], now: float) -> None:
         with self._lock, contextlib.ExitStack() as each:
@@ -77,10 +87,9 @@ class LocalCounters:
     def clear(self, belongs: Callable[[str, str], bool]) -> None:
         """Concurrency slots stay, as their requests are still running."""
         with self._lock:
-            for counter in [
-                c for c in self._limiters if belongs(c.tenant, c.scope) and c.algorithm != CONCURRENCY
-            ]:
-                del self._limiters[counter]
+            for counter in list(self._limiters):
+                if belongs(counter.tenant, counter.scope) and counter.algorithm != CONCURRENCY:
+                    del self._limiters[counter]
 
     def ping(self) -> None:
         """They cannot be away."""
@@ -90,13 +99,24 @@ class LocalCounters:
 
     def _limiter(self, counter: Counter) -> Limiter:
         if counter not in self._limiters:
-            make: LimiterFactory = (
-                ConcurrencyLimit if counter.algorithm == CONCURRENCY else LIMITERS[counter.algorithm]
-            )
-            if self._per_minute and counter.period_s == 60:
-                make = self._per_minute
+            make = self._factory_for(counter)
             self._limiters[counter] = make(counter.limit, counter.period_s)
         return self._limiters[counter]
 
+    def _factory_for(self, counter: Counter) -> LimiterFactory:
+        if counter.algorithm == CONCURRENCY:
+            return ConcurrencyLimit
+        if self._per_minute and counter.period_s == MINUTE_S:
+            return self._per_minute
+        return LIMITERS[counter.algorithm]
+
     def _settle(self, counter: Counter, reservation: Reservation, used: int, now: float) -> None:
         self._limiter(counter).settle(reservation, used, now)
+
+
+def _undone(answer: Taken) -> Taken:
+    """A limit's answer once another limit has refused: what it granted is free again."""
+    counter, reservation = answer
+    if not reservation.granted:
+        return answer
+    return Taken(counter, replace(reservation, remaining=reservation.remaining + reservation.amount))

@@ -16,12 +16,11 @@ from workbench.core.knobs import Knobs
 from workbench.core.trace import Usage
 from workbench.gateway.accounts import Accounts
 from workbench.gateway.counters import Counter, Counters, Taken
-from workbench.gateway.quotas import counters_of, counts_tokens, refusal_by, too_large_for
+from workbench.gateway.quotas import counters_of, refusal_by, too_large_for
 from workbench.gateway.spending import Credit
 from workbench.gateway.stored_ledger import PICO, Charge
 from workbench.pipeline.request import Caller
 
-_DAY_S = 86_400
 _SHORT_WAIT_S = 1.0
 _MOST_WAITS = 10
 
@@ -53,9 +52,9 @@ class Meter:
         """Many texts as one request. Its tokens have their own limit, or one PDF would use a day's chat."""
         tier = self._tier_of(caller)
         limits = self._accounts.terms(tier)
-        counters = [one for one in counters_of(caller, Knobs().limiter, "", limits) if not counts_tokens(one)]
-        if limit := limits.bulk_tokens_per_day:
-            counters.append(_counter(caller, "bulk_tokens_per_day", "fixed window", limit, _DAY_S))
+        limiter = Knobs().limiter
+        counters = [one for one in counters_of(caller, limiter, "", limits) if not one.counts_tokens]
+        counters += counters_of(caller, limiter, "", limits, ["bulk_tokens_per_day"])
         work = Work(tokens)
         advice = "Give it less text, or move the tenant to a higher tier"
         with self._counted(counters, tier, work, advice), self._billed(caller, model, work):
@@ -66,11 +65,7 @@ class Meter:
         """A report is free, but it takes a reviewer's time, of which there is far less than a model's."""
         tier = self._tier_of(caller)
         limits = self._accounts.terms(tier)
-        counters = []
-        if limit := limits.reports_per_minute:
-            counters.append(_counter(caller, "reports_per_minute", "sliding window", limit, 60))
-        if limit := limits.reports_per_day:
-            counters.append(_counter(caller, "reports_per_day", "fixed window", limit, _DAY_S))
+        counters = counters_of(caller, Knobs().limiter, "", limits, ["reports_per_minute", "reports_per_day"])
         with self._counted(counters, tier, Work(0)):
             yield
 
@@ -131,9 +126,5 @@ class Meter:
             self._credit.settle(charge)
 
 
-def _counter(caller: Caller, name: str, algorithm: str, limit: int, period_s: float) -> Counter:
-    return Counter(caller.tenant, caller.scope, "", name, algorithm, limit, period_s)
-
-
 def _amount(counter: Counter, work: Work) -> int:
-    return work.tokens if counts_tokens(counter) else 1
+    return work.tokens if counter.counts_tokens else 1

@@ -23,11 +23,12 @@ class RedisCounters:
         self._lock = threading.Lock()
 
     def reserve(self, holder: str, wanted: dict[Counter, int], now: float) -> list[Taken]:
-        rows = self._run("reserve", holder, now, [(c, {"amount": amount}) for c, amount in wanted.items()])
-        answers = [
-            Taken(counter, Reservation(bool(fits), amount, now, float(left), float(wait_s), float(reset_s)))
-            for (counter, amount), (fits, wait_s, left, reset_s) in zip(wanted.items(), rows, strict=True)
-        ]
+        asked = [(counter, {"amount": amount}) for counter, amount in wanted.items()]
+        rows = self._run("reserve", holder, now, asked)
+        answers = []
+        for (counter, amount), (fits, wait_s, left, reset_s) in zip(wanted.items(), rows, strict=True):
+            reservation = Reservation(bool(fits), amount, now, float(left), float(wait_s), float(reset_s))
+            answers.append(Taken(counter, reservation))
         if all(answer.reservation.granted for answer in answers):
             with self._lock:
                 self._holders |= {
@@ -38,7 +39,10 @@ class RedisCounters:
     def settle(self, holder: str, used: Sequence[tuple[Taken, int]], now: float) -> None:
         with self._lock:
             self._holders -= {(_key(taken.counter), holder) for taken, _ in used}
-        rules = [(c, {"amount": r.amount, "at": repr(r.at), "used": amount}) for (c, r), amount in used]
+        rules = [
+            (counter, {"amount": reservation.amount, "at": repr(reservation.at), "used": amount})
+            for (counter, reservation), amount in used
+        ]
         self._run("settle", holder, now, rules)
 
     def keep_alive(self, now: float) -> None:
@@ -53,8 +57,8 @@ class RedisCounters:
     def clear(self, belongs: Callable[[str, str], bool]) -> None:
         with reaching():
             for key in self._redis.scan_iter(f"{_PREFIX}*", count=1_000):
-                counter = Counter._make(map(unquote, key.removeprefix(_PREFIX).split(":")))
-                if belongs(counter.tenant, counter.scope) and counter.algorithm != CONCURRENCY:
+                tenant, scope, _model, _name, algorithm, *_ = _parts_of(key)
+                if belongs(tenant, scope) and algorithm != CONCURRENCY:
                     self._redis.delete(key)
 
     def ping(self) -> None:
@@ -80,4 +84,11 @@ class RedisCounters:
 
 
 def _key(counter: Counter) -> str:
-    return _PREFIX + ":".join(quote(str(part), safe="") for part in counter)
+    """The terms are part of the key, so a limit that is edited starts afresh."""
+    owner = (counter.tenant, counter.scope, counter.model)
+    terms = (counter.name, counter.algorithm, counter.limit, counter.period_s)
+    return _PREFIX + ":".join(quote(str(part), safe="") for part in (*owner, *terms))
+
+
+def _parts_of(key: str) -> list[str]:
+    return [unquote(part) for part in key.removeprefix(_PREFIX).split(":")]

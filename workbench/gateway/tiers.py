@@ -1,8 +1,14 @@
-"""What each tier of customer gets, as read from tiers.toml."""
+"""What each tier of customer gets, as read from tiers.toml.
 
+A field's name is its key in that file, and nothing more. How a limit is enforced is said by the `Rule` in
+its annotation.
+"""
+
+import functools
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -24,12 +30,53 @@ _Count = Annotated[int, Field(ge=1, le=10**13)]  # Redis's Lua counts exactly on
 _Limit = Annotated[_Count | None, BeforeValidator(_read_limit)]
 
 
+MINUTE_S = 60
+DAY_S = 86_400
+CONCURRENCY = "concurrency"  # the algorithm of a limit that has no period
+
+Unit = Literal["requests", "tokens", "reports"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a limit counts, and how."""
+
+    title: str  # as a refusal words it
+    unit: Unit
+    period_s: int
+    algorithm: str | None = None  # left out, the request's limiter knob chooses
+
+
+# A day's quota is a budget that resets at midnight UTC, so it is a fixed window whatever the knob says.
+_CONCURRENT_REQUESTS = Rule("concurrent requests", "requests", 0, CONCURRENCY)
+_REQUESTS_PER_MINUTE = Rule("requests a minute", "requests", MINUTE_S)
+_REQUESTS_PER_DAY = Rule("requests a day", "requests", DAY_S, "fixed window")
+_TOKENS_PER_MINUTE = Rule("tokens a minute", "tokens", MINUTE_S)
+_TOKENS_PER_DAY = Rule("tokens a day", "tokens", DAY_S, "fixed window")
+_BULK_TOKENS_PER_DAY = Rule("bulk tokens a day", "tokens", DAY_S, "fixed window")
+_REPORTS_PER_MINUTE = Rule("reports a minute", "reports", MINUTE_S, "sliding window")
+_REPORTS_PER_DAY = Rule("reports a day", "reports", DAY_S, "fixed window")
+
+
 class Limits(Table):
-    concurrent_requests: _Limit = None
-    requests_per_minute: _Limit = None
-    requests_per_day: _Limit = None
-    tokens_per_minute: _Limit = None
-    tokens_per_day: _Limit = None
+    """The limits that every request meets. A tier has one set for all models, and one for each."""
+
+    concurrent_requests: Annotated[_Limit, _CONCURRENT_REQUESTS] = None
+    requests_per_minute: Annotated[_Limit, _REQUESTS_PER_MINUTE] = None
+    requests_per_day: Annotated[_Limit, _REQUESTS_PER_DAY] = None
+    tokens_per_minute: Annotated[_Limit, _TOKENS_PER_MINUTE] = None
+    tokens_per_day: Annotated[_Limit, _TOKENS_PER_DAY] = None
+
+    @classmethod
+    @functools.cache
+    def rules(cls) -> dict[str, Rule]:
+        """By the name of the field."""
+        rules = {}
+        for name, field in cls.model_fields.items():
+            for annotation in field.metadata:
+                if isinstance(annotation, Rule):
+                    rules[name] = annotation
+        return rules
 
 
 class Tier(Limits):
@@ -38,9 +85,9 @@ class Tier(Limits):
     routes_to_large: bool = True
     concurrent_tuning_jobs: _Limit = None
     tuning_tokens_per_day: _Limit = None
-    bulk_tokens_per_day: _Limit = None
-    reports_per_minute: _Limit = None
-    reports_per_day: _Limit = None
+    bulk_tokens_per_day: Annotated[_Limit, _BULK_TOKENS_PER_DAY] = None
+    reports_per_minute: Annotated[_Limit, _REPORTS_PER_MINUTE] = None
+    reports_per_day: Annotated[_Limit, _REPORTS_PER_DAY] = None
     small: Limits = Limits()
     large: Limits = Limits()
     moe: Limits = Limits()
