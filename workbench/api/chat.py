@@ -201,9 +201,9 @@ def counted_usage(request: Request) -> Usage:
 
 
 def extras(request: Request) -> Json:
-    version = request.trace.stages.get("version") if request.knobs.stored_prompt else None
-    return {
-        **({"prompt_version": version.decision.evidence.get("Version")} if version else {}),
+    version = request.trace.facts("version").prompt_version
+    about_prompt = {} if version is None else {"prompt_version": version}
+    return about_prompt | {
         "outcome": request.outcome,
         "reason": request.status.reason,
         "note": request.grounding.note,

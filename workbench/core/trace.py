@@ -61,7 +61,26 @@ class Layer:
     score: Score | None = None
 
 
+# For a reader, under labels that may be reworded at any time. Code reads Facts instead.
 Evidence = Mapping[str, Score | Layer | Quote | Series | str | int | float]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What code needs to know of a decision. None of it is the caller's text or the model's.
+
+    Traces are stored, so a new field needs a default.
+    """
+
+    skipped: bool = False  # any stage
+    prompt_version: int | None = None  # version: which one of the stored prompt was filled in
+    got_candidate: bool = False  # rollout: whether some rollout chose this user
+    checked_for_harm: bool = False  # screen_input and screen_output
+    note: str = ""  # retrieve: a caveat for the reader, such as having no source
+    tokens_written: int = 0  # generate
+    batch_sizes: tuple[int, ...] = ()  # generate: the size of the batch that made each token
+    token_gaps_ms: tuple[int, ...] = ()  # generate
+    call: Literal["none", "whole", "cut short", "unreadable", "withheld"] = "none"  # read_calls
 
 
 @dataclass(frozen=True)
@@ -77,6 +96,7 @@ class Decision:
     outcome: Outcome | None = None
     answer: str | None = None
     phases: Mapping[str, float] = field(default_factory=dict)  # seconds, in order
+    facts: Facts = Facts()
 
     def __post_init__(self) -> None:
         """A misspelt or misplaced outcome must not pass for no outcome, which would let the request go on."""
@@ -84,6 +104,15 @@ class Decision:
             raise ValueError(f"outcome must be one of {', '.join(_OUTCOMES)}, not {self.outcome!r}.")
         if not isinstance(self.evidence, Mapping) or not isinstance(self.answer, str | None):
             raise TypeError("evidence must be a dict, and answer text. Name the outcome: outcome='blocked'.")
+
+    @classmethod
+    def skip(cls, reason: str) -> "Decision":
+        return cls("skipped", reason, facts=Facts(skipped=True))
+
+    @property
+    def quotes(self) -> list[Quote]:
+        """The texts among the evidence, such as the final prompt of the assemble stage."""
+        return [value for value in self.evidence.values() if isinstance(value, Quote)]
 
     @property
     def skipped(self) -> bool:
@@ -183,6 +212,11 @@ class Trace(_DrawsItself):
     def text(self) -> str:
         return "".join(event.text for event in self if isinstance(event, Token))
 
+    def facts(self, stage: str) -> Facts:
+        """A stage that has not ended, or takes no part, has only the defaults."""
+        ended = self.stages.get(stage)
+        return ended.decision.facts if ended else Facts()
+
     @property
     def note(self) -> str:
         """What retrieval has to tell the reader, which is known before the answer begins."""
@@ -227,15 +261,20 @@ class Trace(_DrawsItself):
     @property
     def tpot_s(self) -> float | None:
         """Time per output token."""
-        return 1 / speed if (speed := self.tokens_per_s) else None
+        speed = self.tokens_per_s
+        return 1 / speed if speed else None
 
     @property
     def safety(self) -> str:
         """The gravest thing that screening did: blocked, redacted, flagged, clean or unscreened."""
         actions = {layer.action for layer in self.layers.values()}
-        words = {"block": "blocked", "redact": "redacted", "flag": "flagged"}
-        otherwise = "clean" if actions and not self.unscreened else "unscreened"
-        return next((word for action, word in words.items() if action in actions), otherwise)
+        if "block" in actions:
+            return "blocked"
+        if "redact" in actions:
+            return "redacted"
+        if "flag" in actions:
+            return "flagged"
+        return "clean" if actions and not self.unscreened else "unscreened"
 
     @property
     def unscreened(self) -> list[str]:
@@ -250,10 +289,16 @@ class Trace(_DrawsItself):
     @property
     def layers(self) -> dict[tuple[str, str], Layer]:
         """Each safety layer that ran, by its stage and its name."""
-        evidence = (
-            (stage, *pair) for stage, ended in self.stages.items() for pair in ended.decision.evidence.items()
-        )
-        return {(stage, name): value for stage, name, value in evidence if isinstance(value, Layer)}
+        layers = {}
+        for stage, ended in self.stages.items():
+            for name, value in ended.decision.evidence.items():
+                if isinstance(value, Layer):
+                    layers[stage, name] = value
+        return layers
+
+    def did(self, stage: str, action: Action) -> bool:
+        """Whether any safety layer of this stage took the action."""
+        return any(where == stage and layer.action == action for (where, _), layer in self.layers.items())
 
     def loading(self, stage: str) -> list[Loading]:
         return [event for event in self if isinstance(event, Loading) and event.stage == stage]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workbench.core.conversation import Message, asked_at, check_text
 from workbench.core.errors import InvalidInput
-from workbench.core.trace import Decision
+from workbench.core.trace import Decision, Facts
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Stage
 from workbench.prompts.registry import Registry
@@ -27,22 +27,29 @@ class UseVersion(Stage):
 
     def run(self, request: Request) -> Decision:
         name, _, pointer = request.knobs.stored_prompt.partition("@")
-        entry, version = self._registry_of(request.tenant, "gateway")._served(name, pointer or "prod")
-        alone = request.question == NO_INPUT
-        text = render(
-            version.text, _values(request.knobs.variables) | ({} if alone else {INPUT: request.question})
-        )
-        if alone or INPUT in variables_in(version.text):
+        pointer = pointer or "prod"
+        registry = self._registry_of(request.tenant, "gateway")
+        entry, version = registry._served(name, pointer)
+
+        has_input = request.question != NO_INPUT
+        values = _values(request.knobs.variables)
+        if has_input:
+            values[INPUT] = request.question
+        text = render(version.text, values)
+
+        if has_input and INPUT not in variables_in(version.text):
+            # The template has no place for the message, so it serves as the instructions.
+            request.messages.insert(0, Message("system", text))
+        else:
             at = asked_at(request.messages)
             request.messages[at] = replace(request.messages[at], content=text)
             # Inside one long template, different questions would look alike.
             request.knobs = request.knobs.replace(semantic_cache=False)
-        else:
-            request.messages.insert(0, Message("system", text))
         return Decision(
             f"{entry.name} v{version.number}",
-            f"It asked for {entry.name}@{pointer or 'prod'}, which is version {version.number}.",
+            f"It asked for {entry.name}@{pointer}, which is version {version.number}.",
             {"Prompt": entry.name, "Version": version.number},
+            facts=Facts(prompt_version=version.number),
         )
 
 

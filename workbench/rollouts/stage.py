@@ -4,7 +4,7 @@ import functools
 
 from workbench.core.errors import Refused
 from workbench.core.knobs import Knobs, is_tuned, with_version
-from workbench.core.trace import Decision
+from workbench.core.trace import Decision, Facts
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Stage
 from workbench.rollouts.rollout import Rollout, Tally
@@ -23,25 +23,29 @@ class Split(Stage):
         return bool(self._rollouts_for(request))
 
     def _rollouts_for(self, request: Request) -> list[Rollout]:
-        theirs = self._store.of(request.tenant) if request.knobs.rollouts else ()
-        return [
-            one for one in theirs if one.scope in ("", request.caller.scope) and _concerns(one, request.knobs)
-        ]
+        if not request.knobs.rollouts:
+            return []
+        scopes = ("", request.caller.scope)
+        tenants_own = self._store.of(request.tenant)
+        return [one for one in tenants_own if one.scope in scopes and _concerns(one, request.knobs)]
 
     def run(self, request: Request) -> Decision:
         knobs = request.knobs
         sides = []
         reasons = []
         for rollout in self._rollouts_for(request):
-            chosen = rollout.chooses(knobs.user or request.id, knobs.user_region or request.region)
-            side, served = ("candidate", rollout.candidate) if chosen else ("control", rollout.control)
-            served = rollout.control if rollout.label_was else served  # the label now decides
+            is_chosen = rollout.chooses(knobs.user or request.id, knobs.user_region or request.region)
+            side = "candidate" if is_chosen else "control"
+            # Once a prompt is released, the control's label points at it, and so the label decides.
+            served = rollout.candidate if is_chosen and not rollout.label_was else rollout.control
             request.knobs = with_version(request.knobs, served)
             sides.append(side)
             reasons.append(f"{rollout.name} is {rollout.state}, and this user gets {served}.")
             if rollout.state == "running":
                 request.at_settlement(functools.partial(self._count, request, rollout, side))
-        return Decision(", ".join(sides) or "none", " ".join(reasons) or "The rollout has just ended.")
+        if not sides:
+            return Decision("none", "The rollout has just ended.")
+        return Decision(", ".join(sides), " ".join(reasons), facts=Facts(got_candidate="candidate" in sides))
 
     def _count(self, request: Request, rollout: Rollout, side: str) -> None:
         if request.outcome == "cancelled" or isinstance(request.error, Refused):
@@ -55,11 +59,11 @@ class Split(Stage):
             "cut short": request.output.finish_reason in ("length", "timeout"),
             "slow": rollout.slo_s is not None and seconds > rollout.slo_s and not request.options.batch_line,
         }
+        # A request counts once, under its first fault, so that the shares of faults can be added up.
         first = next(({fault: 1} for fault, happened in faults.items() if happened), {})
         tally = Tally(requests=1, faults=first, seconds=seconds, dollars=float(request.settlement.cost))
-        self._store.note(
-            request.tenant, rollout.name, Seen(len(rollout.phases), rollout.candidate, side, tally)
-        )
+        seen = Seen(len(rollout.phases), rollout.candidate, side, tally)
+        self._store.note(request.tenant, rollout.name, seen)
 
 
 def prompt_reference(named: str) -> str:
