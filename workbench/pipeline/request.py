@@ -1,19 +1,19 @@
 """A request: what its caller sent, and a record for each stage that adds to it.
 
-The records are frozen, and a stage may replace only those that it names in `writes`. So whoever wonders
-where a value came from has one place to look.
+One Request object travels through all the stages. Most of its fields are frozen records (see records.py),
+and a stage may replace only those that it names in `writes`. So whoever wonders where a value came from
+has one place to look: the list of owners in `Request`.
 """
 
+import copy
 import threading
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from workbench.core.conversation import (
-    Claim,
     Message,
     Passage,
     Prompt,
@@ -22,39 +22,57 @@ from workbench.core.conversation import (
     asked_at,
     check_text,
     count_images,
-    images_in,
 )
 from workbench.core.knobs import Knobs
 from workbench.core.pictures import Inspection
-from workbench.core.tools import Tool
-from workbench.core.trace import (
-    ENDS_REQUEST,
-    Action,
-    Event,
-    Outcome,
-    Reply,
-    Score,
-    Token,
-    Trace,
-    Usage,
-    Wording,
-)
+from workbench.core.trace import ENDS_REQUEST, Event, Outcome, Reply, Token, Trace, Usage
 from workbench.core.trace_context import TraceContext
-from workbench.engine.messages import AdapterWeights, Piece, TokenLogprob
+from workbench.pipeline.records import (
+    Account,
+    Admission,
+    Cached,
+    Context,
+    Finding,
+    Grounding,
+    Output,
+    PartialHit,
+    RateLimitStatus,
+    Routing,
+    Settlement,
+    Status,
+    Tooling,
+)
+
+# Of the pipeline, a stage may import only this module and stage.py. So its records are offered here.
+__all__ = [
+    "MOST_DRAWN",
+    "Account",
+    "Admission",
+    "Cached",
+    "Caller",
+    "Canvas",
+    "Context",
+    "Finding",
+    "Grounding",
+    "Lifecycle",
+    "Options",
+    "Output",
+    "PartialHit",
+    "RateLimitStatus",
+    "Request",
+    "Routing",
+    "Settlement",
+    "Status",
+    "Task",
+    "Tooling",
+]
 
 Task = Literal["chat", "embedding", "moderation", "transcription", "speech", "image"]
 
+MOST_DRAWN = 10  # images in one request
 
-MOST_DRAWN = 10
-
-
-class Account(NamedTuple):
-    tier: str
-    region: str
-    no_log: bool
-
-    def tier_under(self, knobs: Knobs) -> str:
-        return self.tier if knobs.tier == "account" else knobs.tier
+# The choices of a request have one entry in the log, and a hidden value has one name in all of them.
+_SHARED_BY_CHOICES = ("findings", "redacted", "placeholders")
 
 
 class Caller(NamedTuple):
@@ -94,128 +112,10 @@ class Options(NamedTuple):
     placeholders: Mapping[str, str] = {}  # likewise
 
 
-class RateLimitStatus(NamedTuple):
-    limit: int
-    remaining: int
-    reset_s: float
-
-
-@dataclass(frozen=True)
-class Admission:
-    account: Account | None = None
-    tier: str = ""
-    priority: int = 0
-    requests_per_minute: int | None = None
-    tightest: dict[str, RateLimitStatus] = field(default_factory=dict)  # on requests, and on tokens
-    ahead: int = 0  # the requests that were in flight when it arrived
-    dropped_turns: int = 0  # too old to have any chance of fitting the window
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A safety layer's result, with the text that a reviewer would need. That never enters the trace."""
-
-    action: Action
-    reason: str
-    kind: str
-    score: Score | None = None
-    text: str = ""
-    category: str = ""
-    tags: tuple[str, ...] = ()
-    error: Exception | None = None  # if a guard's failure is all that ended the request
-    document: str = ""  # the source of the text, if that is a passage
-
-    @property
-    def needs_review(self) -> bool:
-        """Redacting personal data is routine, and a request that a failed guard stopped is an outage."""
-        routine = {"personal data": "redact", "guard failure": "block"}
-        return self.action not in ("allow", routine.get(self.kind))
-
-
-@dataclass(frozen=True)
-class Routing:
-    model: str = ""
-    adapter: AdapterWeights | None = None
-    max_tokens: int | None = None  # if overload has lowered the knob's
-    cached_only: bool = False
-    degraded: tuple[str, ...] = ()  # each way in which the request gets less than it should
-
-    def lowered(self, why: str, **changes: Any) -> "Routing":
-        return replace(self, degraded=(*self.degraded, why), **changes)
-
-
-class PartialHit(NamedTuple):
-    """A stored answer that was cut short, for the model to go on from if it has read the same prompt."""
-
-    read: str
-    tokens: tuple[int, ...]
-    pieces: tuple[str, ...]
-
-
-class Cached(NamedTuple):
-    saved: Usage = Usage()  # what the stored answer first took
-    partial: PartialHit | None = None
-
-
-class Grounding(NamedTuple):
-    note: str = ""  # a caveat, such as having no source
-    support: tuple[Claim, ...] = ()
-    wording: Wording = ""
-
-    def noting(self, note: str) -> "Grounding":
-        """A fallback assembles the prompt again, so a note may come twice."""
-        return self if note in self.note else self._replace(note=f"{self.note} {note}".strip())
-
-
-class Tooling(NamedTuple):
-    offered: tuple[Tool, ...] = ()
-    penalty: float = 0.0  # on beginning a call
-    calls: tuple[ToolCall, ...] = ()
-
-
-class Context(NamedTuple):
-    """What the model reads, and what the hidden calls that helped to write it used."""
-
-    messages: Sequence[Message] = ()
-    tokens: Sequence[int] = ()
-    summary_usage: Usage = Usage()
-    reasoning_usage: Usage = Usage()
-    quotes: tuple[str, ...] = ()  # if there are any, the answer must be one of them
-    template_end: str = ""  # what the chat template puts just before the answer
-    embeddings: Mapping[str, Any] = {}  # of its images, by key
-    rests_on_hidden_values: bool = False  # in its passages, so its answer may suit nobody else
-
-    def embeddings_in(self, messages: Sequence[Message]) -> list[Any]:
-        return [self.embeddings[image.key] for image in images_in(messages)] if self.embeddings else []
-
-
-class Output(NamedTuple):
-    pieces: Sequence[Piece] = ()  # the answer token by token, before any screening
-    logprobs: Sequence[TokenLogprob] = ()  # grows as the answer streams
-    so_far: Sequence[Piece] = ()  # and so does this
-    results: Sequence[Any] = ()  # of the other tasks: vectors, verdicts, sounds or images
-    finish_reason: str | None = None
-    usage: Usage = Usage()
-    refused: bool = False  # the text is another server's refusal
-
-    def plus(self, results: Sequence[Any], tokens: int) -> "Output":
-        """Work is recorded as it is done, so that a request which is stopped pays for that much."""
-        return Output(results=[*self.results, *results], usage=self.usage + Usage(tokens))
-
-
-class Settlement(NamedTuple):
-    usage: Usage = Usage()
-    cost: Decimal = Decimal(0)
-
-
-class Status(NamedTuple):
-    outcome: Outcome = "generated"
-    reason: str = ""
-    error: Exception | None = None
-
-
 @dataclass
 class Lifecycle:
+    """What the pipeline itself keeps track of, from a request's arrival to its reply."""
+
     events: list[Event] = field(default_factory=list)
     stop: threading.Event = field(default_factory=threading.Event)  # for whatever reason, work should end
     why_cancelled: str = ""
@@ -294,12 +194,17 @@ class Request:
         return self.admission.tier
 
     @property
+    def account(self) -> Account | None:
+        return self.admission.account or self.caller.account
+
+    @property
     def region(self) -> str:
-        return account.region if (account := self.admission.account or self.caller.account) else ""
+        account = self.account
+        return account.region if account else ""
 
     @property
     def no_log(self) -> bool:
-        account = self.admission.account or self.caller.account
+        account = self.account
         return self.knobs.no_log or bool(account and account.no_log)
 
     @property
@@ -308,7 +213,9 @@ class Request:
 
     @property
     def model_id(self) -> str | None:
-        return self.routing.adapter.id if self.routing.adapter else self.model or None
+        if self.routing.adapter:
+            return self.routing.adapter.id
+        return self.model or None
 
     @property
     def max_tokens(self) -> int:
@@ -350,11 +257,17 @@ class Request:
     @property
     def error(self) -> Exception | None:
         """What ended it, for a front that must pick a status."""
-        return self.status.error or next(filter(None, (finding.error for finding in self.findings)), None)
+        if self.status.error:
+            return self.status.error
+        return next((finding.error for finding in self.findings if finding.error), None)
 
     @property
     def flags(self) -> tuple[str, ...]:
-        tags = (tag for f in self.findings if f.needs_review for tag in f.tags or (f.kind,))
+        """What sends it to review, each once, in the order in which it was found."""
+        tags: list[str] = []
+        for finding in self.findings:
+            if finding.needs_review:
+                tags.extend(finding.tags or [finding.kind])
         return tuple(dict.fromkeys(tags))
 
     @property
@@ -390,20 +303,41 @@ class Request:
             choice.lifecycle.timed_out |= timed_out
             choice.stop.set()
 
-    def fork(self) -> None:
-        """Make the other choices. They share all that is known so far, and go their own way from here."""
-        for choice in range(1, self.options.choices):
+    def fork(self, known_answer: Sequence[str] | None = None) -> None:
+        """Make the other choices. Each starts from all that is known so far, and goes its own way from here.
 
-            def pass_on(event: Event, choice: int = choice) -> None:
-                if isinstance(event, Token):
-                    self.listener(replace(event, choice=choice))
-
-            seed = None if self.knobs.seed is None else (self.knobs.seed + choice) % 2**63
-            own = replace(self.lifecycle, events=[], stop=threading.Event(), other_choices=[])
-            other = replace(self, knobs=self.knobs.replace(seed=seed), listener=pass_on, lifecycle=own)
-            self.lifecycle.other_choices.append(other)
-        if self.lifecycle.why_cancelled:
+        If a stage has answered already, every choice gets that answer.
+        """
+        for number in range(1, self.options.choices):
+            self.lifecycle.other_choices.append(self._as_choice(number))
+        if known_answer is not None:
+            for choice in self.choices:
+                choice.answer = iter(known_answer)
+        if self.lifecycle.why_cancelled:  # the caller left while the choices were being made
             self.cancel(self.lifecycle.why_cancelled, timed_out=self.lifecycle.timed_out)
+
+    def _as_choice(self, number: int) -> "Request":
+        # Every attribute is copied, and not only the declared fields, so that stages' own notes come too.
+        other = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, list | dict | set) and name not in _SHARED_BY_CHOICES:
+                setattr(other, name, copy.copy(value))
+
+        # Its trace begins with the decisions so far. The actions for settlement stay one list.
+        other.lifecycle = replace(
+            self.lifecycle, events=list(self.lifecycle.events), stop=threading.Event(), other_choices=[]
+        )
+
+        # With one seed, every choice would be the same.
+        seed = None if self.knobs.seed is None else (self.knobs.seed + number) % 2**63
+        other.knobs = self.knobs.replace(seed=seed)
+
+        def pass_on_text(event: Event) -> None:
+            if isinstance(event, Token):
+                self.listener(replace(event, choice=number))
+
+        other.listener = pass_on_text
+        return other
 
     def restricted_to(self, writes: Collection[str]) -> "Request":
         """The same request, as a stage is handed it."""
@@ -414,12 +348,15 @@ class Request:
 
 
 class _Restricted(Request):
+    """A view that shares the request's own __dict__, so a permitted write goes straight through."""
+
     __slots__ = ("_writes",)
     _writes: Collection[str]
 
     def __setattr__(self, name: str, value: object) -> None:
         """A stage may leave a note for a later one, under a name of its own."""
-        if name not in self._writes and (name in self.__dataclass_fields__ or hasattr(Request, name)):
+        is_built_in = name in self.__dataclass_fields__ or hasattr(Request, name)
+        if is_built_in and name not in self._writes:
             raise AttributeError(
                 f"this stage may set only {', '.join(self._writes)}, and not request.{name}. To end a "
                 "request, return a Decision with an outcome."

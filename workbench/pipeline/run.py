@@ -1,4 +1,14 @@
-"""Take a request through its stages, and settle it exactly once, whatever any of them does."""
+"""Take a request through its stages, and settle it exactly once, whatever any of them does.
+
+Up to the model, the stages run one after another. From there on the answer is a stream, so each stage wraps
+the generator of the one before, and nothing runs until the last generator is read:
+
+    generate -> read_calls -> screen_output -> check_json -> check_support -> the caller
+
+That is how a guard can hold a sentence back while the model is already writing the next. Settlement is
+outside the chain. It returns the credit and the rate limits that were reserved, so it must follow every
+exit: an answer, a refusal, a crash, or a caller who has gone.
+"""
 
 import time
 from collections.abc import Sequence
@@ -32,36 +42,51 @@ class Pipeline:
 
     def run(self, request: Request) -> None:
         *order, settle = self._orders[request.options.task]
+
+        # Answer
         try:
             stages = [stage for stage in order if stage.takes_part(request)]
-            request.emit(Arrived(0.0, request.id, tuple(stage.name for stage in (*stages, settle))))
+            names = tuple(stage.name for stage in (*stages, settle))
+            request.emit(Arrived(0.0, request.id, names))
             _answer_each_choice(stages, request)
         except BaseException as error:
             StageRun(_BetweenStages(), request, Verdicts()).end(error)
+
+        # Settle. A caller who has gone must not cut this short.
         caller_has_gone.set(lambda: False)
         StageRun(settle, request, Verdicts()).begin(even_if_stopped=True)
 
+        # Report
         request.options = request.options._replace(sound=None)  # no recording outlives its request
-        reply = request.lifecycle.reply = _reply_to(request)
+        reply = _reply_to(request)
+        request.lifecycle.reply = reply
         for observe in self._observers:
             observe(request, time.time())
         request.listener(Done(request.elapsed(), reply))
 
 
 def _answer_each_choice(stages: Sequence[Stage], request: Request) -> None:
-    """Several choices share the stages as far as the model, and one bill."""
-    parting = next((at for at, stage in enumerate(stages) if stage.name == "generate"), len(stages))
+    """Several choices (the API's `n`) share the stages as far as the model, and one bill."""
+    names = [stage.name for stage in stages]
+    parting = names.index("generate") if "generate" in names else len(stages)
+    shared_stages = stages[:parting]
+    own_stages = stages[parting:]
+
     first = _Choice(request)
-    first.pass_through(stages[:parting])
+    first.pass_through(shared_stages)
     if request.options.choices > 1:
         first.verdicts.apply(wait=True)
+        # An iterator can be read only once, and every choice needs all of it.
+        known_answer = None if request.answer is None else list(request.answer)
         if not request.ended:
-            request.fork()
-    others = [Thread(target=_Choice(other).answer, args=(stages[parting:],)) for other in request.choices[1:]]
+            request.fork(known_answer)
+
+    # Each has a thread, so that they reach the engine together and are decoded in one batch.
+    others = [Thread(target=_Choice(other).answer, args=(own_stages,)) for other in request.choices[1:]]
     for thread in others:
         thread.start()
     try:
-        first.answer(stages[parting:])
+        first.answer(own_stages)
     finally:
         for thread in others:
             thread.join()
@@ -82,14 +107,17 @@ class _Choice:
             if request.answer is None:
                 self.verdicts.apply(wait=False)
             if reason := _reason_to_skip(stage, request):
-                request.emit(StageEnded(request.elapsed(), stage.name, 0.0, Decision("skipped", reason)))
+                request.emit(StageEnded(request.elapsed(), stage.name, 0.0, Decision.skip(reason)))
             else:
-                self._runs.append(run := StageRun(stage, request, self.verdicts))
+                run = StageRun(stage, request, self.verdicts)
+                self._runs.append(run)
                 run.begin()
 
     def answer(self, stages: Sequence[Stage]) -> None:
         self.pass_through(stages)
-        if not self._release() and not (self._request.ended or self._request.trace.text):
+        was_replaced = not self._release()
+        if was_replaced and not (self._request.ended or self._request.trace.text):
+            # A late verdict brought an answer of its own, which must be screened like any other.
             done = [run.stage for run in self._runs if run.has_had_its_say]
             self.pass_through([stage for stage in stages if stage.reads_answer and stage not in done])
             self._release()
@@ -109,8 +137,10 @@ class _Choice:
 
 
 def _reason_to_skip(stage: Stage, request: Request) -> str | None:
+    if request.outcome == "failed":
+        return "The request failed."
     if request.ended:
-        return f"The request was {request.outcome}." if request.outcome != "failed" else "The request failed."
+        return f"The request was {request.outcome}."
     if request.answer is not None and not stage.reads_answer:
         return "The answer is already known."
     if stage.switch and not getattr(request.knobs, stage.switch):
@@ -122,9 +152,12 @@ def _reply_to(request: Request) -> Reply:
     trace = request.trace
     reason = request.status.reason
     was_answered = bool(trace.text or request.tool_calls or request.images) and request.outcome != "blocked"
+    text = trace.text
+    if request.ended and not text:
+        text = reason
     return Reply(
         id=request.id,
-        text=trace.text or (reason if request.ended else ""),
+        text=text,
         outcome=request.outcome,
         reason=reason,
         note=request.grounding.note if was_answered or not request.ended else "",

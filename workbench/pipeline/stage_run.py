@@ -1,4 +1,14 @@
-"""Run one stage on one request: time it, turn its error into a decision, and apply that."""
+"""Run one stage on one request: time it, turn its error into a decision, and apply that.
+
+What a stage returns says how it runs:
+
+    a Decision    it is done
+    a generator   it works on the answer as that streams, and returns its decision at the end
+    a Future      it works alongside the later stages, and its decision is a verdict that comes late
+
+A verdict takes a slow check off the time to first token. The model may start without it, but no text is
+released until it is in, so a block is as safe as if the check had come first.
+"""
 
 import logging
 import reprlib
@@ -7,6 +17,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from workbench.core.errors import InvalidInput, OutOfCredit, Overloaded, RateLimited, Refused, WorkbenchError
 from workbench.core.trace import ENDS_REQUEST, Decision, StageBegan, StageEnded, Token
@@ -18,9 +29,14 @@ _REFUSALS: dict[type, str] = {
     OutOfCredit: "out of credit",
     Overloaded: "overloaded",
 }
-# a request that is over waits this long for a verdict, to record it
-_GRACE_S = 2.0
+_GRACE_S = 2.0  # a request that is over waits this long for a verdict, to record it
 _POLL_S = 0.05
+
+
+class _Verdict(NamedTuple):
+    decision: Decision
+    error: Exception | None
+    at: float
 
 
 class Verdicts:
@@ -48,7 +64,8 @@ class StageRun:
     def begin(self, *, even_if_stopped: bool = False) -> None:
         request = self._request
         request.emit(StageBegan(self._began_at, self.stage.name))
-        request.answer = request.answer and self._timed(request.answer)
+        if request.answer:
+            request.answer = self._timed(request.answer)
         try:
             if request.stop.is_set() and request.answer is None and not even_if_stopped:
                 raise Cancelled
@@ -72,28 +89,35 @@ class StageRun:
 
     def close(self) -> None:
         """A stage may leave an answer half read. The model must then stop, and still report what it used."""
-        if (answer := self._half_read) is not None:
+        answer = self._half_read
+        if answer is not None:
             self._request.stop.set()
-            deque(answer, maxlen=0)
+            deque(answer, maxlen=0)  # reads it to the end, and keeps nothing
         if not self._has_ended:
-            self._apply(Decision("skipped", "No later stage read its answer."), None, self._began_at)
+            self._apply(Decision.skip("No later stage read its answer."), None, self._began_at)
 
     def apply_verdict(self) -> None:
         """On the request's own thread. The wait has no limit, for as long as somebody wants the answer."""
         request = self._request
         grace_s = _GRACE_S
         while grace_s > 0 and not self.decided.wait(_POLL_S):
-            grace_s -= _POLL_S if request.ended or request.lifecycle.why_cancelled else 0
+            if request.ended or request.lifecycle.why_cancelled:
+                grace_s -= _POLL_S
         if not self.decided.is_set():
-            self._verdict = *self._decide(Cancelled()), request.elapsed()
+            self._verdict = self._verdict_on(Cancelled())
         self._apply(*self._verdict)
+
+    def _verdict_on(self, result: object) -> _Verdict:
+        decision, error = self._decide(result)
+        return _Verdict(decision, error, self._request.elapsed())
 
     def _run_alongside(self, future: Future[Decision]) -> None:
         def on_done(_: object) -> None:
-            result = RuntimeError("its future was cancelled.") if future.cancelled() else future.exception()
-            self._verdict = *self._decide(result or future.result()), self._request.elapsed()
+            """On the future's thread, so it only notes the verdict. The request's own thread applies it."""
+            error = RuntimeError("its future was cancelled.") if future.cancelled() else future.exception()
+            self._verdict = self._verdict_on(error or future.result())
             self.decided.set()
-            if self._verdict[0].outcome in ENDS_REQUEST:
+            if self._verdict.decision.outcome in ENDS_REQUEST:
                 self._request.stop.set()  # the model stops at once
 
         self.has_had_its_say = True
@@ -135,7 +159,8 @@ class StageRun:
                 self.has_had_its_say = True
         if request.ended:
             request.stop.set()
-        request.emit(StageEnded(at, self.stage.name, at - self._began_at - self._waited_s, decision))
+        own_s = at - self._began_at - self._waited_s
+        request.emit(StageEnded(at, self.stage.name, own_s, decision))
 
     def _decide(self, result: object) -> tuple[Decision, Exception | None]:
         if isinstance(result, Decision):
