@@ -1,10 +1,16 @@
-"""Strict against leased credit: several gateways spend one tenant's balance, on a real database."""
+"""Strict against leased credit: several gateways spend one tenant's balance, on a real database.
+
+Each mode meets three kinds of traffic. With every gateway flat out, it shows its speed. With all gateways
+but one gone quiet, it shows how much credit can be stranded in their slices. With a gateway that dies, it
+shows how many requests are served and never billed.
+"""
 
 import math
 import tempfile
 import threading
 import time
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -16,7 +22,7 @@ from workbench.core.takeaway import Takeaway, clearly_differ
 from workbench.gateway.accounts import Accounts
 from workbench.gateway.spending import Credit, LeasedCredit, StrictCredit
 from workbench.gateway.stored_ledger import PICO, Charge, StoredLedger, in_dollars
-from workbench.labs.background import Experiment
+from workbench.labs.background import experiment, report
 from workbench.labs.credits.knobs import CreditKnobs
 from workbench.store.database import Database
 
@@ -52,9 +58,11 @@ class _Gateways:
 
     def serve(self, gateway: Credit, most: float = math.inf) -> None:
         """Until the gateway refuses, or has served so many."""
-        while (most := most - 1) >= 0:
+        while most > 0:
+            most -= 1
+            id = uuid.uuid4().hex
             try:
-                gateway.hold(id := uuid.uuid4().hex, self._tenant, _PRICE, time.time())
+                gateway.hold(id, self._tenant, _PRICE, time.time())
             except OutOfCredit:
                 self.served_at_first_refusal = min(self.served_at_first_refusal, self.served)
                 return
@@ -73,6 +81,7 @@ def run_lane(mode: str, knobs: CreditKnobs, database_url: str | None = None) -> 
             stack.enter_context(closing(Database(home, database_url))) for _ in range(knobs.gateways)
         ]
 
+        # The best for a lease: every gateway spends as fast as it can, until the credit is gone.
         flat_out = _Gateways(mode, knobs, databases, home)
         began = time.perf_counter()
         with ThreadPoolExecutor(knobs.gateways) as threads:
@@ -91,30 +100,28 @@ def run_lane(mode: str, knobs: CreditKnobs, database_url: str | None = None) -> 
         crashed = _Gateways(mode, knobs, databases, home)
         crashed.serve(crashed.gateways[0], knobs.slice + 1)
 
-        fields = (flat_out, skewed)
-        overspent = max(0, *(field.served - knobs.budget for field in fields))
+        overspent = max(0, flat_out.served - knobs.budget, skewed.served - knobs.budget)
         stranded = knobs.budget - int(skewed.served_at_first_refusal)
         return Lane(mode, speed, overspent, stranded, crashed.served - crashed.billed())
 
 
-class CreditRace(Experiment[list[Lane]]):
-    """Runs on a scratch SQLite database, so that it leaves nothing in the home."""
-
-    def __init__(self, knobs: CreditKnobs | None = None) -> None:
-        self.knobs: CreditKnobs = knobs or CreditKnobs()
-        super().__init__()
-
-    def _work(self) -> None:
-        for mode in ("strict", "leased"):
-            if self._wanted():
-                self.doing = f"Spending in {mode} mode"
-                self.latest = [*(self.latest or ()), run_lane(mode, self.knobs)]
+@experiment
+def race_the_gateways(_bench: object, knobs: CreditKnobs | None = None) -> Iterator[list[Lane]]:
+    """It runs on a scratch SQLite database, so that it leaves nothing in the home."""
+    knobs = knobs or CreditKnobs()
+    lanes: list[Lane] = []
+    for mode in ("strict", "leased"):
+        report(f"Spending in {mode} mode")
+        lanes.append(run_lane(mode, knobs))
+        yield list(lanes)
 
 
 def about_race(lanes: list[Lane]) -> Takeaway:
     strict, leased = lanes
-    speeds = leased.requests_per_s, strict.requests_per_s
-    speed = f"{speeds[0] / speeds[1]:.1f} times" if clearly_differ(*speeds) else "about"
+    if clearly_differ(leased.requests_per_s, strict.requests_per_s):
+        speed = f"{leased.requests_per_s / strict.requests_per_s:.1f} times"
+    else:
+        speed = "about"
     faults = {
         "more is served than was paid for": leased.overspent,
         "a tenant is refused with credit left": leased.stranded,
@@ -126,7 +133,3 @@ def about_race(lanes: list[Lane]) -> Takeaway:
         "worst error.",
         next((fault for fault, count in faults.items() if count), "nothing"),
     )
-
-
-def start(_bench: object, knobs: CreditKnobs | None = None) -> CreditRace:
-    return CreditRace(knobs)

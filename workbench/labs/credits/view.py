@@ -5,7 +5,7 @@ import streamlit as st
 from workbench.labs.credits import charts, practice
 from workbench.labs.credits.knobs import CreditKnobs
 from workbench.labs.credits.ledger_view import ledger_view
-from workbench.labs.credits.race import Lane, about_race, start
+from workbench.labs.credits.race import Lane, about_race, race_the_gateways
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view
@@ -23,7 +23,7 @@ def draw_race(lanes: list[Lane]) -> None:
 
 
 def race_view(knobs: CreditKnobs) -> None:
-    experiment_view("credit-race", start, knobs, draw_race, about_race)
+    experiment_view("credit-race", race_the_gateways, knobs, draw_race, about_race)
 
 
 def practice_view(_: CreditKnobs) -> None:
