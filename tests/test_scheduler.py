@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from workbench.core.errors import InvalidInput, Overloaded
 from workbench.engine import policies
-from workbench.engine.blocks import BLOCK_SIZE, BlockAllocator, name_blocks
+from workbench.engine.blocks import BLOCK_SIZE, BlockAllocator, hash_full_blocks
 from workbench.engine.job import Job
 from workbench.engine.policies import ChunkedPrefill, NoBatching
 from workbench.engine.scheduler import Scheduler
@@ -51,7 +51,7 @@ class Pretend:
         job = Job(
             0, len(tokens), answer, self.steps / 10, tenant, priority=len(prompt) % 3, lookahead=lookahead
         )
-        name_blocks(job.block_names, tokens, tenant)
+        hash_full_blocks(job.block_names, tokens, tenant)
         self.scheduler.add(job)
         self.tokens[job] = tokens
         self.cancel_at[job] = cancel_after and self.steps + cancel_after
@@ -88,7 +88,7 @@ class Pretend:
             self.slots[slot(position)] = (
                 (job.tenant, tokens[: position + 1]) if position < len(tokens) else None
             )
-        name_blocks(job.block_names, tokens, job.tenant)
+        hash_full_blocks(job.block_names, tokens, job.tenant)
         self.scheduler.advance(piece, written)
         if not job.padding:
             assert job.generated <= job.max_tokens

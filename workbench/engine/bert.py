@@ -43,9 +43,8 @@ class QuantisedBert:
 
     def __init__(self, model: Any, compiler: Compiler) -> None:
         def linear(*parts: Any) -> _Step:
-            weight, bias = (
-                torch.cat([getattr(part, name).data for part in parts]) for name in ("weight", "bias")
-            )
+            weight = torch.cat([part.weight.data for part in parts])
+            bias = torch.cat([part.bias.data for part in parts])
             return integer_linear(compiler, weight, 8, bias).multiply
 
         self._model = model.float()
@@ -74,7 +73,7 @@ class QuantisedBert:
         model = self._model
         real = attention_mask.bool()
         padded = model.embeddings(input_ids=input_ids, token_type_ids=token_type_ids)
-        x = padded[real]
+        x = padded[real]  # (tokens of all the texts, width)
         lengths = real.sum(dim=1).tolist()
         keeps_all = model.config.output_hidden_states
         states = [padded]
@@ -92,9 +91,8 @@ class QuantisedBert:
 
     def _attend(self, qkv: torch.Tensor) -> torch.Tensor:
         tokens = qkv.shape[0]
-        queries, keys, values = qkv.view(1, tokens, 3, self._model.config.num_attention_heads, -1).permute(
-            2, 0, 3, 1, 4
-        )
-        return (
-            functional.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).reshape(tokens, -1)
-        )
+        heads = self._model.config.num_attention_heads
+        # Each is (1, heads, tokens, head size). In an encoder every token sees every other, with no mask.
+        queries, keys, values = qkv.view(1, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(queries, keys, values)
+        return mixed.transpose(1, 2).reshape(tokens, -1)

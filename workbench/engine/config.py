@@ -12,9 +12,15 @@ VISION_FAMILY = ("idefics3", "smolvlm")  # a Llama, behind a vision encoder
 MAX_CONTEXT = 16_384
 _ROPE_TYPES = ("default", "linear", "dynamic", "llama3", "yarn")
 _NEEDED = (
-    *("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "vocab_size"),
-    *("max_position_embeddings", "rms_norm_eps"),
+    "num_hidden_layers",
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "vocab_size",
+    "max_position_embeddings",
+    "rms_norm_eps",
 )
+_GRANITE_FAMILY = ("granite", "granitemoe")
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class ModelConfig:
 
     @property
     def kv_values_per_token(self) -> int:
+        """A key and a value, for each KV head of each layer."""
         return 2 * self.layers * self.kv_heads * self.head_size
 
     def divides_into(self, group: int) -> bool:
@@ -68,16 +75,12 @@ def read_config(folder: Path) -> ModelConfig:
     _require("architecture", config.get("model_type"), LLAMA_FAMILY)
     _require("activation", config.get("hidden_act", "silu"), ("silu",))
     _require("RoPE type", rope_type, _ROPE_TYPES)
-    _require(
-        "weight format", (config.get("quantization_config") or {}).get("quant_method", "float"), ("float",)
-    )
+    quantisation = config.get("quantization_config") or {}
+    _require("weight format", quantisation.get("quant_method", "float"), ("float",))
 
     if missing := [key for key in _NEEDED if not config.get(key)]:
         raise ModelUnavailable(f"This model's config.json lacks {', '.join(missing)}.")
 
-    generation = folder / "generation_config.json"
-    ends: Any = (read_json(generation) if generation.exists() else {}).get("eos_token_id")
-    ends = config.get("eos_token_id") if ends is None else ends
     # Within its sliding window, a model that has one attends like any other.
     window = config.get("sliding_window") if config.get("use_sliding_window", True) else None
     heads = config["num_attention_heads"]
@@ -94,17 +97,26 @@ def read_config(folder: Path) -> ModelConfig:
         norm_eps=config["rms_norm_eps"],
         rope_theta=rope.get("rope_theta") or config.get("rope_theta", 10_000.0),
         rope_type=rope_type,
-        end_tokens=frozenset(ends if isinstance(ends, list) else [ends]),
+        end_tokens=_end_tokens(folder, config),
         image_token=image_token,
-        **(_granites(config, head_size) if config["model_type"].startswith("granite") else {}),
+        **(_granites(config, head_size) if config["model_type"] in _GRANITE_FAMILY else {}),
     )
+
+
+def _end_tokens(folder: Path, config: dict[str, Any]) -> frozenset[int]:
+    """A chat model often has several, and only its generation_config.json lists them all."""
+    generation = folder / "generation_config.json"
+    ends: Any = read_json(generation).get("eos_token_id") if generation.exists() else None
+    if ends is None:
+        ends = config.get("eos_token_id")
+    return frozenset(ends if isinstance(ends, list) else [ends])
 
 
 def _granites(config: dict[str, Any], head_size: int) -> dict[str, Any]:
     is_mixture = config["model_type"] == "granitemoe"
     return {
-        "experts": config.get("num_local_experts", 8) * is_mixture,
-        "experts_per_token": config.get("num_experts_per_tok", 2) * is_mixture,
+        "experts": config.get("num_local_experts", 8) if is_mixture else 0,
+        "experts_per_token": config.get("num_experts_per_tok", 2) if is_mixture else 0,
         "embedding_scale": config.get("embedding_multiplier", 1.0),
         "attention_scale": config.get("attention_multiplier", 1.0) * head_size**0.5,
         "residual_scale": config.get("residual_multiplier", 1.0),

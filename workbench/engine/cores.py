@@ -18,8 +18,7 @@ from workbench.engine.kernels.native import torchs_openmp
 from workbench.settings import Settings
 
 _MOST_THREADS = 8  # more only wait for memory
-# Windows counts CPU time in ticks of 16 ms
-_WINDOW_S = 0.05
+_WINDOW_S = 0.05  # Windows counts CPU time in ticks of 16 ms
 _REST_S = 0.3
 _FIRST_LOOK_S = 0.004
 _MOST_LOST = 0.35  # of a core
@@ -27,7 +26,8 @@ _MOST_LOST = 0.35  # of a core
 
 def limit_threads(settings: Settings) -> int:
     """Leave a core free."""
-    torch.set_num_threads(threads := settings.threads or max(1, min(_MOST_THREADS, _cores() - 1)))
+    threads = settings.threads or max(1, min(_MOST_THREADS, _cores() - 1))
+    torch.set_num_threads(threads)
     return threads
 
 
@@ -45,7 +45,7 @@ class SpareCore:
         self._set_threads = getattr(torchs_openmp(), "omp_set_num_threads", torch.set_num_threads)
         torch.get_num_threads()  # or torch would set a new thread's count over ours, on its first use
         self._most = settings.threads or min(_MOST_THREADS, _cores())
-        self._since: tuple[float, float] | None = None
+        self._since: tuple[float, float] | None = None  # both clocks, while the core is borrowed
         self._rest_until = -math.inf
         self._has_moved = True
 
@@ -58,17 +58,22 @@ class SpareCore:
                 self._since = (now, used)
                 self._has_moved = not hasattr(os, "sched_setaffinity")
                 self._set_threads(self._most)
-        elif not self._has_moved and now - self._since[0] >= _FIRST_LOOK_S:
-            if (used - self._since[1]) / (now - self._since[0]) < self._most - _MOST_LOST:
+            return
+
+        began, used_before = self._since
+        elapsed = now - began
+        is_losing_a_core = used - used_before < (self._most - _MOST_LOST) * elapsed
+        if not self._has_moved and elapsed >= _FIRST_LOOK_S:
+            if is_losing_a_core:
                 _move_to_another_core()
             self._since = (self._clock(), self._cpu_clock())
             self._has_moved = True
-        elif (elapsed := now - self._since[0]) >= _WINDOW_S:
-            if (used - self._since[1]) / elapsed < self._most - _MOST_LOST:
+        elif elapsed >= _WINDOW_S:
+            if is_losing_a_core:
                 self._rest_until = now + _REST_S
                 self.give_back()
             else:
-                self._since = now, used
+                self._since = (now, used)
 
     def give_back(self) -> None:
         """Also when the work is done, as a pause would look like a lost core."""

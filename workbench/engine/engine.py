@@ -1,4 +1,18 @@
-"""The engine: each step schedules a batch, runs the model on it once, and hands out the new tokens."""
+"""The engine: each step schedules a batch, runs the model on it once, and hands out the new tokens.
+
+A model only ever predicts the next token. An answer is a loop that appends that token and asks again. An
+engine runs one such loop for all its requests together, and they join and leave between any two steps:
+
+    schedule     choose which positions of which sequences to read       slices
+    speculate    guess a few tokens ahead, for those that asked           drafts
+    pack         lay all their tokens end to end                          (tokens,)
+    forward      run the model, which fills the KV cache as it goes       (choices, vocabulary)
+    sample       pick a token from each row of logits                     (choices,)
+    append       turn tokens into text, and end the answers that are done
+
+Nothing here blocks or owns a thread. The worker calls `add` and `cancel` between steps, and `step` for as
+long as the engine is `busy`.
+"""
 
 import math
 import random
@@ -14,26 +28,31 @@ from llguidance import LLTokenizer
 
 from workbench.core.errors import InvalidInput
 from workbench.engine.adapters import Adapter
-from workbench.engine.blocks import BlockAllocator, name_blocks
+from workbench.engine.batch import PackedBatch
+from workbench.engine.blocks import BlockAllocator
 from workbench.engine.grammar import JsonGrammar, constrain
 from workbench.engine.job import Job, Slice
 from workbench.engine.loops import LoopGuard
 from workbench.engine.messages import AdapterWeights, EngineFacts, Finished, FinishReason, Piece, Submit
 from workbench.engine.model import Llama
 from workbench.engine.policies import BatchingPolicy
-from workbench.engine.sampler import DraftToken, SampleRow, guided, logprobs_of, penalised, sample
+from workbench.engine.sampler import DraftToken, guided, logprobs_of, penalised, sample
 from workbench.engine.scheduler import Scheduler
 from workbench.engine.sequence import TokenSequence
 from workbench.engine.speculation import DraftModelProposer, propose_from_ngrams
 from workbench.engine.text import TextStream
 from workbench.engine.work import Work
 
+Drafts = dict[Job, list[DraftToken]]
+
+_MOST_ADAPTERS = 8
+
 
 @dataclass
 class Step:
     """What each job did in a step, and what came out, by job id."""
 
-    work: dict[int, str] = field(default_factory=dict)
+    work: dict[int, str] = field(default_factory=dict)  # prefill, decode or padding
     outputs: list[tuple[int, Piece | Finished]] = field(default_factory=list)
     size: Work | None = None
 
@@ -53,7 +72,7 @@ class Engine:
         self._cache = model.new_cache(self.scheduler.blocks.block_count)
         self._sequences: dict[int, TokenSequence] = {}
         self.draft: DraftModelProposer | None = None
-        self.adapters: LRUCache[str, Adapter] = LRUCache(8)
+        self.adapters: LRUCache[str, Adapter] = LRUCache(_MOST_ADAPTERS)
 
     @property
     def busy(self) -> bool:
@@ -68,15 +87,6 @@ class Engine:
             str(kernels.device), model.precision, kernels.name, torch.get_num_threads(), context
         )
 
-    @cached_property
-    def _vocabulary(self) -> LLTokenizer:
-        """Every token as bytes. It takes a moment to build, and few requests need it."""
-        config = self._model.config
-        try:
-            return LLTokenizer(self._model.tokenizer.to_str(), config.vocabulary, sorted(config.end_tokens))
-        except (ValueError, TypeError) as error:
-            raise InvalidInput(f"This model's tokenizer allows neither JSON nor logprobs: {error}") from None
-
     def draft_with(self, model: Llama) -> None:
         same_size = model.config.vocabulary == self._model.config.vocabulary
         if not same_size or model.tokenizer.get_vocab() != self._model.tokenizer.get_vocab():
@@ -85,6 +95,162 @@ class Engine:
 
     def add(self, job_id: int, request: Submit, arrived_at: float | None = None) -> None:
         """Refuse here whatever could fail in a step, where it would take the whole batch with it."""
+        self._check(request)
+        if arrived_at is None:
+            arrived_at = self._clock()
+        sequence = self._new_sequence(job_id, request, arrived_at)
+        sequence.hash_new_blocks()
+        self.scheduler.add(sequence.job)
+        self._sequences[job_id] = sequence
+
+    def cancel(self, job_id: int) -> Finished | None:
+        if job_id not in self._sequences:
+            return None
+        return self._finish(job_id, "cancelled")
+
+    def step(self) -> Step:
+        now = self._clock()
+        step = Step()
+
+        # schedule
+        for job in self.scheduler.queue.overdue(now):
+            step.outputs.append((job.id, self._finish(job.id, "expired")))
+        slices = self.scheduler.schedule(now)
+        if not slices:
+            return step
+
+        # speculate
+        drafts = self._propose_drafts(slices)
+        if drafts:
+            slices = [_fitted_to_drafts(piece, drafts) for piece in slices]
+        step.work = {piece.job.id: piece.phase for piece in slices}
+        step.size = Work.of(slices)
+
+        # pack, forward and sample
+        batch = self._pack(slices, drafts)
+        logits = self._model.forward(
+            batch.tokens, slices, self._cache, batch.logit_rows, batch.adapter_rows, batch.image_rows
+        )
+        chosen = self._sample(logits, batch)
+
+        # append
+        ended: dict[int, FinishReason] = {}
+        for piece in slices:
+            job = piece.job
+            if job not in chosen:  # padding, or a prompt that is only partly read
+                self.scheduler.advance(piece, written=0)
+                continue
+            written, reason = self._append(job, chosen[job], drafts.get(job, []), batch_size=len(slices))
+            self.scheduler.advance(piece, len(written))
+            for output in written:
+                step.outputs.append((job.id, output))
+            if reason:
+                ended[job.id] = reason
+        for job_id, reason in ended.items():
+            step.outputs.append((job_id, self._finish(job_id, reason)))
+        return step
+
+    # The parts of a step
+
+    def _propose_drafts(self, slices: list[Slice]) -> Drafts:
+        """Fill the places that the scheduler kept past the end of a sequence."""
+        drafts: Drafts = {}
+        for_draft_model: dict[TokenSequence, int] = {}
+        for job, _, end in slices:
+            places = end - job.length
+            if places <= 0:
+                continue
+            sequence = self._sequences[job.id]
+            if sequence.request.speculation == "draft":
+                for_draft_model[sequence] = places
+            else:
+                drafts[job] = propose_from_ngrams(sequence.tokens, places)
+        if self.draft and for_draft_model:
+            for sequence, proposed in self.draft.propose(for_draft_model).items():
+                drafts[sequence.job] = proposed
+        return drafts
+
+    def _pack(self, slices: list[Slice], drafts: Drafts) -> PackedBatch:
+        batch = PackedBatch(self._model.config.end_tokens)
+        for piece in slices:
+            job = piece.job
+            if job.padding:
+                batch.add_padding()
+            else:
+                batch.add(self._sequences[job.id], piece, drafts.get(job, []))
+        return batch
+
+    def _sample(self, logits: torch.Tensor, batch: PackedBatch) -> dict[Job, list[int]]:
+        """For each job that writes, the model's choice after its last token and after each draft."""
+        # A sequence with a grammar has no drafts, and so just one row.
+        grammars = {
+            rows.start: sequence.grammar for sequence, rows in batch.logits_of.items() if sequence.grammar
+        }
+        adjusted = penalised(logits, batch.sample_rows)
+        adjusted = guided(adjusted, batch.sample_rows)
+        adjusted = constrain(adjusted, grammars)
+        tokens, _ = sample(adjusted, batch.sample_rows)
+
+        chosen = {}
+        for sequence, rows in batch.logits_of.items():
+            job = sequence.job
+            if sequence.grammar:
+                room = job.max_tokens - job.generated
+                tokens[rows.start] = sequence.grammar.accept(tokens[rows.start], room)
+            if sequence.spell:
+                top = sequence.request.sampling.top_logprobs or 0
+                sequence.logprobs = logprobs_of(tokens[rows], logits[rows], top, sequence.spell)
+            chosen[job] = tokens[rows]
+        return chosen
+
+    def _append(
+        self, job: Job, chosen: list[int], drafts: list[DraftToken], batch_size: int
+    ) -> tuple[list[Piece], FinishReason | None]:
+        """Keep the model's choices up to the first rejected draft: the later ones were built on it."""
+        sequence = self._sequences[job.id]
+        if sequence.first_token_at is None:
+            sequence.first_token_at = self._clock()
+
+        written: list[Piece] = []
+        reason: FinishReason | None = None
+        for index, token in enumerate(chosen):
+            draft = drafts[index].token if index < len(drafts) else None
+            text, reason = sequence.append(token, self._model.config.end_tokens)
+            logprobs = tuple(sequence.logprobs[index : index + 1])
+            written.append(Piece(token, text, batch_size, draft, logprobs))
+            if reason or token != draft:
+                break
+
+        # What the draft model computed for rejected tokens is void.
+        still_valid = len(sequence.tokens) - 1
+        sequence.num_draft_computed_tokens = min(sequence.num_draft_computed_tokens, still_valid)
+        return written, reason
+
+    def _finish(self, job_id: int, reason: FinishReason) -> Finished:
+        sequence = self._sequences.pop(job_id)
+        job = sequence.job
+        now = self._clock()
+        self.scheduler.finish(job)
+
+        # A request that was cancelled may never have started, or never have written a token.
+        started_at = now if job.started_at is None else job.started_at
+        first_token_at = now if sequence.first_token_at is None else sequence.first_token_at
+        prompt_tokens_read = job.prompt_tokens if job.generated else job.computed
+        return Finished(
+            reason,
+            prompt_tokens=prompt_tokens_read,
+            output_tokens=job.generated,
+            queued_s=started_at - job.arrived_at,
+            prefill_s=first_token_at - started_at,
+            decode_s=now - first_token_at,
+            cached_tokens=min(job.reused, prompt_tokens_read),
+            preemptions=job.preemptions,
+            looped=sequence.text.looped,
+        )
+
+    # Taking in a request
+
+    def _check(self, request: Submit) -> None:
         prompt = request.prompt
         sampling = request.sampling
         config = self._model.config
@@ -97,187 +263,74 @@ class Engine:
         if request.speculation == "draft" and self.draft is None:
             raise InvalidInput("This engine has no draft model. Use speculation='lookup'.")
 
-        now = self._clock() if arrived_at is None else arrived_at
-        job = Job(job_id, len(prompt), sampling.max_tokens, now, request.tenant, request.priority)
-        job.spare = request.spare
-        job.deadline = math.inf if request.spare else now + request.queue_timeout_s
-        rules = sampling.json_schema, sampling.grammar
-        grammar = JsonGrammar(self._vocabulary, *rules) if any(rules) else None
-        spell = None if sampling.top_logprobs is None else self._vocabulary.decode_bytes
-        job.lookahead = 0 if request.speculation == "off" or grammar else request.draft_tokens
-        written = prompt[len(prompt) - request.written :]
-        loops = LoopGuard(sampling.echoes) if sampling.stop_loops else None
-        text = TextStream(self._model.tokenizer, sampling.stop, written, loops)
-        sequence = TokenSequence(
-            job,
-            request,
-            list(prompt),
-            random.Random(sampling.seed),
-            text,
-            grammar,
-            spell,
-            self._adapter(request.tuning),
-            self._openers(sampling.discouraged) if sampling.discouragement else (),
-            self._placed(request),
+    def _new_sequence(self, job_id: int, request: Submit, arrived_at: float) -> TokenSequence:
+        prompt = request.prompt
+        sampling = request.sampling
+        job = Job(
+            id=job_id,
+            prompt_tokens=len(prompt),
+            max_tokens=sampling.max_tokens,
+            arrived_at=arrived_at,
+            tenant=request.tenant,
+            priority=request.priority,
+            deadline=math.inf if request.spare else arrived_at + request.queue_timeout_s,
+            spare=request.spare,
         )
-        _name_new_blocks(sequence)
-        self.scheduler.add(job)
-        self._sequences[job_id] = sequence
+        answer_so_far = prompt[len(prompt) - request.written :]
+        loop_guard = LoopGuard(sampling.echoes) if sampling.stop_loops else None
+        text = TextStream(self._model.tokenizer, sampling.stop, answer_so_far, loop_guard)
+        sequence = TokenSequence(job, request, list(prompt), random.Random(sampling.seed), text)
 
-    def cancel(self, job_id: int) -> Finished | None:
-        return self._finish(self._sequences[job_id], "cancelled") if job_id in self._sequences else None
+        if sampling.json_schema or sampling.grammar:
+            sequence.grammar = JsonGrammar(self._vocabulary, sampling.json_schema, sampling.grammar)
+        elif request.speculation != "off":  # a grammar's state is not wound back after a rejected draft
+            job.lookahead = request.draft_tokens
+        if sampling.top_logprobs is not None:
+            sequence.spell = self._vocabulary.decode_bytes
+        if request.tuning:
+            sequence.adapter = self._adapter(request.tuning)
+        if sampling.discouragement:
+            sequence.openers = self._openers(sampling.discouraged)
+        sequence.image_embeddings = self._place_images(request)
+        return sequence
 
-    def step(self) -> Step:
-        now = self._clock()
-        step = Step()
-        for job in self.scheduler.queue.overdue(now):
-            step.outputs.append((job.id, self._finish(self._sequences[job.id], "expired")))
-        if not (slices := self.scheduler.schedule(now)):
-            return step
+    @cached_property
+    def _vocabulary(self) -> LLTokenizer:
+        """Every token as bytes. It takes a moment to build, and few requests need it."""
+        config = self._model.config
+        try:
+            return LLTokenizer(self._model.tokenizer.to_str(), config.vocabulary, sorted(config.end_tokens))
+        except (ValueError, TypeError) as error:
+            raise InvalidInput(f"This model's tokenizer allows neither JSON nor logprobs: {error}") from None
 
-        slices, drafts = self._speculate(slices)
-        step.work = {piece.job.id: piece.phase for piece in slices}
-        step.size = Work.of(slices)
-        chosen = self._run_model(slices, drafts)
-
-        ended = []
-        for piece in slices:
-            job = piece.job
-            written, reason = self._write(job, chosen.get(job, []), drafts.get(job, []), len(slices))
-            self.scheduler.advance(piece, len(written))
-            step.outputs += [(job.id, output) for output in written]
-            ended += [(job.id, reason)] if reason else []
-        step.outputs += [(job_id, self._finish(self._sequences[job_id], reason)) for job_id, reason in ended]
-        return step
-
-    def _placed(self, request: Submit) -> dict[int, np.ndarray]:
-        image_token = self._model.config.image_token
-        rows = [row for image in request.images for row in image]
-        places = (
-            [] if image_token is None else [at for at, one in enumerate(request.prompt) if one == image_token]
-        )
-        if len(places) != len(rows):
-            raise InvalidInput(f"The prompt has places for {len(places)} image embeddings, not {len(rows)}.")
-        return dict(zip(places, rows, strict=True))
-
-    def _openers(self, text: str) -> tuple[int, ...]:
-        return tuple({self._vocabulary.greedy_tokenize(text[: end + 1])[0] for end in range(len(text))})
-
-    def _adapter(self, tuning: AdapterWeights | None) -> Adapter | None:
-        if tuning and tuning.id not in self.adapters:
+    def _adapter(self, tuning: AdapterWeights) -> Adapter:
+        if tuning.id not in self.adapters:
             kernels = self._model.kernels
             self.adapters[tuning.id] = Adapter(tuning.weights, kernels.device, kernels.activation_dtype)
-        return self.adapters[tuning.id] if tuning else None
+        return self.adapters[tuning.id]
 
-    def _speculate(self, slices: list[Slice]) -> tuple[list[Slice], dict[Job, list[DraftToken]]]:
-        """Fill the places kept for drafts, and give back those for which there is none."""
-        wanted = {self._sequences[s.job.id]: s.end - s.job.length for s in slices if s.end > s.job.length}
-        to_draft = {s: count for s, count in wanted.items() if s.request.speculation == "draft"}
-        found = {s: propose_from_ngrams(s.tokens, count) for s, count in wanted.items() if s not in to_draft}
-        found |= self.draft.propose(to_draft) if self.draft and to_draft else {}
-        drafts = {sequence.job: proposed for sequence, proposed in found.items()}
-        return [
-            Slice(s.job, s.start, s.job.length + len(drafts[s.job])) if s.job in drafts else s for s in slices
-        ], drafts
+    def _openers(self, text: str) -> tuple[int, ...]:
+        """The tokens that a text can begin with: "Sure" may be spelled from "S", "Su" or "Sure"."""
+        beginnings = (text[:length] for length in range(1, len(text) + 1))
+        return tuple({self._vocabulary.greedy_tokenize(beginning)[0] for beginning in beginnings})
 
-    def _run_model(self, slices: list[Slice], drafts: dict[Job, list[DraftToken]]) -> dict[Job, list[int]]:
-        """For each job that writes, the model's choice after its last token and after each draft."""
-        tokens: list[int] = []
-        rows: list[int] = []
-        draws: list[SampleRow] = []
-        spans: dict[Job, slice] = {}
-        tuned: list[tuple[Adapter, slice]] = []
-        seen: dict[int, np.ndarray] = {}
-        for piece in slices:
-            if piece.job.padding:
-                tokens.append(0)  # computed like any other token, and thrown away
-                continue
-            sequence = self._sequences[piece.job.id]
-            drafted = drafts.get(piece.job, [])
-            if sequence.adapter:  # neighbours with the same adapter are corrected together
-                joins = tuned and tuned[-1][0] is sequence.adapter and tuned[-1][1].stop == len(tokens)
-                start = tuned.pop()[1].start if joins else len(tokens)
-                tuned.append((sequence.adapter, slice(start, len(tokens) + piece.tokens)))
-            if sequence.seen:
-                here = range(piece.start, piece.end)
-                seen |= {
-                    len(tokens) + n: sequence.seen[at] for n, at in enumerate(here) if at in sequence.seen
-                }
-            tokens += sequence.tokens[piece.start : piece.end] + [draft.token for draft in drafted]
-            if piece.writes:
-                spans[piece.job] = slice(len(rows), len(rows) + len(drafted) + 1)
-                rows += range(len(tokens) - len(drafted) - 1, len(tokens))
-                draws += sequence.sample_rows(drafted, self._model.config.end_tokens)
-        return self._choose(self._model.forward(tokens, slices, self._cache, rows, tuned, seen), draws, spans)
-
-    def _choose(
-        self, logits: torch.Tensor, draws: list[SampleRow], spans: dict[Job, slice]
-    ) -> dict[Job, list[int]]:
-        sequences = {self._sequences[job.id]: span for job, span in spans.items()}
-        grammars = {span.start: sequence.grammar for sequence, span in sequences.items() if sequence.grammar}
-        adjusted = penalised(logits, draws)
-        adjusted = guided(adjusted, draws)
-        adjusted = constrain(adjusted, grammars)
-        chosen, _ = sample(adjusted, draws)
-        for sequence, span in sequences.items():
-            if sequence.grammar:
-                room = sequence.job.max_tokens - sequence.job.generated
-                chosen[span.start] = sequence.grammar.accept(chosen[span.start], room)
-            if sequence.spell:
-                top = sequence.request.sampling.top_logprobs or 0
-                sequence.logprobs = logprobs_of(chosen[span], logits[span], top, sequence.spell)
-        return {job: chosen[span] for job, span in spans.items()}
-
-    def _write(
-        self, job: Job, chosen: list[int], drafts: list[DraftToken], batch_size: int
-    ) -> tuple[list[Piece], FinishReason | None]:
-        """Keep the model's choices up to the first rejected draft: the later ones were built on it."""
-        written: list[Piece] = []
-        reason: FinishReason | None = None
-        for token, draft in zip(chosen, [*(draft.token for draft in drafts), None], strict=False):
-            sequence = self._sequences[job.id]
-            sequence.tokens.append(token)
-            _name_new_blocks(sequence)
-            sequence.first_token_at = sequence.first_token_at or self._clock()
-            may_end = sequence.grammar or not sequence.request.sampling.ignore_end
-            ended = may_end and token in self._model.config.end_tokens
-            text = "" if ended else sequence.text.push(token)
-            if sequence.grammar and sequence.grammar.complete:
-                reason = "length" if sequence.grammar.hurried else "stop"
-            elif ended or sequence.text.stopped:
-                reason = "stop"
-            elif len(sequence.tokens) >= job.prompt_tokens + job.max_tokens:
-                reason = "length"
-            text += sequence.text.flush() if reason else ""
-            logprobs = tuple(sequence.logprobs[len(written) : len(written) + 1])
-            written.append(Piece(token, text, batch_size, draft, logprobs))
-            if reason or token != draft:
-                sequence.drafted = min(sequence.drafted, len(sequence.tokens) - 1)
-                break
-        return written, reason
-
-    def _finish(self, sequence: TokenSequence, reason: FinishReason) -> Finished:
-        job = sequence.job
-        now = self._clock()
-        del self._sequences[job.id]
-        self.scheduler.finish(job)
-        started_at = now if job.started_at is None else job.started_at
-        first_token_at = now if sequence.first_token_at is None else sequence.first_token_at
-        read = job.prompt_tokens if job.generated else job.computed
-        return Finished(
-            reason,
-            prompt_tokens=read,
-            output_tokens=job.generated,
-            queued_s=started_at - job.arrived_at,
-            prefill_s=first_token_at - started_at,
-            decode_s=now - first_token_at,
-            cached_tokens=min(job.reused, read),
-            preemptions=job.preemptions,
-            looped=sequence.text.looped,
-        )
+    def _place_images(self, request: Submit) -> dict[int, np.ndarray]:
+        """The prompt has a placeholder token for each of its images' embeddings. Pair them, by position."""
+        image_token = self._model.config.image_token
+        embeddings = [embedding for image in request.images for embedding in image]
+        places: list[int] = []
+        if image_token is not None:
+            places = [position for position, token in enumerate(request.prompt) if token == image_token]
+        if len(places) != len(embeddings):
+            raise InvalidInput(
+                f"The prompt has places for {len(places)} image embeddings, not {len(embeddings)}."
+            )
+        return dict(zip(places, embeddings, strict=True))
 
 
-def _name_new_blocks(sequence: TokenSequence) -> None:
-    """The answer's blocks are named too, so that the next turn of a chat can reuse them."""
-    if sequence.request.prefix_owner is not None:
-        name_blocks(sequence.job.block_names, sequence.tokens, sequence.prefix_root)
+def _fitted_to_drafts(piece: Slice, drafts: Drafts) -> Slice:
+    """A proposer may find fewer tokens than there are places for."""
+    job = piece.job
+    if job not in drafts:
+        return piece
+    return Slice(job, piece.start, job.length + len(drafts[job]))

@@ -1,8 +1,16 @@
 """A mixture of experts, in place of a layer's one MLP.
 
-A router scores every expert for each token, and only the best few run. So a token pays in arithmetic for a
-fraction of the weights. But a step must read every expert that any of its tokens picked, and a larger batch
-soon picks them all.
+The layer has many small MLPs, the experts. A router scores them all for each token, and only the best k run:
+
+    scores     (tokens, experts)       x times the router's weights
+    chosen     (tokens, k)             the best k, which differ from token to token and from layer to layer
+    shares     (tokens, k)             a softmax over their scores
+    outputs    (tokens, k, width)      what each chosen expert made of the token
+    result     (tokens, width)         their mean, weighted by the shares
+
+So a token pays in arithmetic for only a fraction of the weights. But all of them must stay in memory, and a
+step must read every expert that any of its tokens picked. With even routing, a batch of B tokens reads
+1 - (1 - k / experts)^B of them: for 8 of 32, a quarter alone, and 90% in a batch of 8.
 """
 
 from collections.abc import Callable
@@ -25,9 +33,17 @@ class Experts:
     per_token: int
 
     def __call__(self, x: torch.Tensor, observe: Observer) -> torch.Tensor:
-        scores, chosen = (x @ self.router.T).float().topk(self.per_token)
-        shares = scores.softmax(dim=-1)
+        # route
+        scores = (x @ self.router.T).float()
+        best_scores, chosen = scores.topk(self.per_token)
+        shares = best_scores.softmax(dim=-1)
         observe(chosen, shares)
+
+        # dispatch: group the picks by expert, so that each is read once for all the tokens that want it
         picks = Picks.of(chosen, len(self.router))
-        outputs = self.down.multiply(self.activation(self.gate_up.multiply(x, picks)), picks)
-        return (shares.to(x.dtype)[:, None] @ outputs.view(len(x), self.per_token, -1))[:, 0]
+        hidden = self.activation(self.gate_up.multiply(x, picks))  # (tokens * k, an expert's hidden size)
+        outputs = self.down.multiply(hidden, picks).view(len(x), self.per_token, -1)
+
+        # combine: (tokens, 1, k) @ (tokens, k, width)
+        combined = shares.to(x.dtype)[:, None] @ outputs
+        return combined[:, 0]

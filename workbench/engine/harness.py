@@ -67,13 +67,13 @@ def fixed_length(prompt: list[int], answer_tokens: int) -> Submit:
 
 def engine_for(model: Llama, requests: Sequence[Submit], policy: BatchingPolicy | None = None) -> Engine:
     """An engine with room for all of these at once."""
-    blocks = sum((len(r.prompt) + r.sampling.max_tokens) // BLOCK_SIZE + 1 for r in requests)
-    if (
-        needed := blocks * model.block_bytes
-    ) > psutil.virtual_memory().available and model.kernels.device.type == "cpu":
-        raise InvalidInput(f"That needs {needed / 1e9:.1f} GB of KV cache, which is more than is free.")
-    size = len(requests)
-    return Engine(model, policy or ChunkedPrefill(max_batch=size, token_budget=max(256, 2 * size)), needed)
+    lengths = [len(request.prompt) + request.sampling.max_tokens for request in requests]
+    kv_bytes = sum(length // BLOCK_SIZE + 1 for length in lengths) * model.block_bytes
+    if model.kernels.device.type == "cpu" and kv_bytes > psutil.virtual_memory().available:
+        raise InvalidInput(f"That needs {kv_bytes / 1e9:.1f} GB of KV cache, which is more than is free.")
+    if policy is None:
+        policy = ChunkedPrefill(max_batch=len(requests), token_budget=max(256, 2 * len(requests)))
+    return Engine(model, policy, kv_bytes)
 
 
 def steps_of(engine: Engine, requests: Sequence[Submit]) -> Iterator[TimedStep]:

@@ -1,4 +1,17 @@
-"""A request as the scheduler sees it: counts of tokens and names of blocks, with no text or tensors."""
+"""A sequence as the scheduler sees it: counts of tokens and a block table, with no text or tensors.
+
+A sequence is a prompt and the answer so far. One number says how far the model has got with it: its computed
+tokens, whose keys and values are in the KV cache. A step reads some of the rest. If it reaches the end, it
+writes one more token, which is in turn not yet computed.
+
+    prefill    P P P P P P          4 of 6 computed, 2 pending
+               ^^^^^^^
+    decode     P P P P P P a a a    8 of 9 computed, 1 pending
+               ^^^^^^^^^^^^^^^
+
+As in vLLM, that one count covers every case. A prefix cache hit starts it above zero, chunked prefill raises
+it a little at a time, and pre-emption sets it back to zero.
+"""
 
 import math
 from collections.abc import Hashable
@@ -8,6 +21,7 @@ from typing import NamedTuple
 
 @dataclass(eq=False, slots=True)
 class Job:
+    # What was asked for.
     id: int
     prompt_tokens: int
     max_tokens: int
@@ -16,15 +30,16 @@ class Job:
     priority: int = 0  # higher goes sooner
     deadline: float = math.inf  # for leaving the queue
     lookahead: int = 0  # draft tokens that it would like checked at each step
-    block_names: list[Hashable] = field(default_factory=list)
+    block_names: list[Hashable] = field(default_factory=list)  # the hash of each full block
     received: int = 0  # prompt tokens whose keys and values come from elsewhere, and need only memory
 
+    # How far it has got.
     rank: float = 0.0  # its place in the queue
     started_at: float | None = None
     generated: int = 0
     computed: int = 0  # tokens whose keys and values are in the KV cache
     reused: int = 0  # prompt tokens that it found there already
-    blocks: list[int] = field(default_factory=list)
+    blocks: list[int] = field(default_factory=list)  # where in the KV cache they are
     preemptions: int = 0
     spare: bool = False  # it runs only while nobody else wants the engine
     padding: bool = False  # finished, but still riding in its batch
@@ -52,6 +67,7 @@ class Slice(NamedTuple):
 
     @property
     def writes(self) -> bool:
+        """Whether it reaches the end of its sequence, and so yields a new token."""
         return self.end >= self.job.length and not self.job.padding
 
     @property

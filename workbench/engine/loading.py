@@ -24,11 +24,12 @@ def load_model(folder: Path, settings: Settings) -> Llama:
     precision = settings.precision
     if precision in ("int8", "int4") and not config.divides_into(GROUP):
         raise ModelUnavailable(f"{precision} needs a model whose widths are multiples of {GROUP}.")
-    floats = precision if "float" in precision else _fastest_float(device)
+    floats = precision if precision in ("float32", "bfloat16", "float16") else _fastest_float(device)
 
     if device.type == "cpu" and settings.kernels == "auto":
         exact = precision == "float32"
-        if native := native_kernels(config, getattr(torch, floats), exact, settings.home / "kernels"):
+        native = native_kernels(config, getattr(torch, floats), exact, settings.home / "kernels")
+        if native:
             return Llama(folder, native, "int8" if precision == "auto" else precision)
     kernels = TorchKernels(config, device, getattr(torch, floats))
     return Llama(folder, kernels, floats if precision == "auto" else precision)

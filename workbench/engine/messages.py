@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from workbench.core.conversation import Message
+from workbench.core.formatting import counted
 
 FinishReason = Literal["stop", "length", "cancelled", "expired", "content_filter"]
 Speculation = Literal["off", "lookup", "draft"]
@@ -61,9 +62,7 @@ class Submit:
     headers: Mapping[str, str] = field(default_factory=dict)  # for another server
     tools: Mapping[str, Any] = field(default_factory=dict)  # for another server: their part of the body
     raw: bool = False  # another server is to continue the text, with no chat template
-    images: Sequence[Any] = field(
-        default=(), repr=False
-    )  # for each, an array with a row for each of its tokens
+    images: Sequence[Any] = field(default=(), repr=False)  # each is an array of (its tokens, width)
 
 
 @dataclass(frozen=True)
@@ -155,5 +154,5 @@ class EngineFacts:
     max_context: int  # the model's own limit, or all that the KV cache holds if that is less
 
     def __str__(self) -> str:
-        threads = f", {self.threads} thread{'s' * (self.threads > 1)}" if self.device == "cpu" else ""
+        threads = f", {counted(self.threads, 'thread')}" if self.device == "cpu" else ""
         return f"{self.device}{threads}, {self.precision}, kernels in {self.kernels}"

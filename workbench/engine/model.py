@@ -1,44 +1,37 @@
-"""A Llama-family decoder, written for inference alone."""
+"""A Llama-family decoder, written for inference alone.
+
+Each token is a row of `width` numbers. It starts as that token's embedding, and every layer adds to it:
+
+    x = embedding[tokens]                    (tokens, width)
+    for each layer:
+        q, k, v = qkv(norm(x))               q is (tokens, heads, head size), and k and v have fewer heads
+        x += out(attention(q, k, v))         the only place where one token sees another
+        x += down(silu(gate) * up)           the MLP, where most of the weights are
+    logits = head(norm(x[wanted rows]))      (wanted rows, vocabulary)
+
+Attention compares a token's query with the key of every token up to it, and takes a weighted mean of their
+values. No token sees a later one, so its key and value never change. They go in the KV cache, and a decode
+step passes only the newest token through the layers. Several query heads share one KV head (grouped-query
+attention), which shrinks the cache by that factor.
+
+All else treats each row alone. So the tokens of many sequences can be the rows of one matrix, and share one
+read of the weights. For each weight, a step costs one read and two operations per token. With a few tokens,
+as in decode, it waits for memory. With hundreds, as in prefill, it waits for arithmetic.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import safe_open
 from tokenizers import Tokenizer
 
-from workbench.engine.adapters import Adapter
 from workbench.engine.blocks import BLOCK_SIZE
-from workbench.engine.config import ModelConfig
 from workbench.engine.experts import Experts, Observer
 from workbench.engine.job import Slice
-from workbench.engine.kernels.linear import Linear
 from workbench.engine.kernels.portable import TorchKernels
 from workbench.engine.kernels.quantise import BITS
-
-
-@dataclass(frozen=True)
-class _Projection:
-    names: tuple[str, ...]
-    linear: Linear
-
-    def __call__(self, x: torch.Tensor, tuned: Sequence[tuple[Adapter, slice]] = ()) -> torch.Tensor:
-        out = self.linear.multiply(x)
-        for adapter, rows in tuned:
-            adapter.correct(out[rows], x[rows], self.names)
-        return out
-
-
-@dataclass(frozen=True)
-class _Layer:
-    attention_norm: torch.Tensor
-    qkv: _Projection
-    head_norms: torch.Tensor | None  # Qwen3 normalises each query and key head
-    attention_out: _Projection
-    mlp_norm: torch.Tensor
-    mlp: "tuple[_Projection, _Projection] | Experts"  # gate and up, then down
+from workbench.engine.weights import AdapterRows, WeightReader, rotary_frequencies
 
 
 class Llama:
@@ -47,35 +40,23 @@ class Llama:
         self.kernels = kernels
         self.precision = precision
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.multiplied_weights = self.weight_bytes = 0  # that one token is multiplied by; and of all
-        self.after_layer: Callable[[], None] = lambda: None
-        self.on_routing: Observer = lambda chosen, shares: None
-        self.expert_bytes = 0  # of `weight_bytes`. A step reads only the experts that it picks.
-        self._files = {
-            name.replace(".text_model.", "."): (path, name)
-            for path in folder.glob("model*.safetensors")
-            for name in safe_open(path, "pt").keys()
-        }
-        bits = BITS.get(precision)
-        self._layers = [self._layer(f"model.layers.{index}", bits) for index in range(self.config.layers)]
-        self._final_norm = self._vector("model.norm.weight") * self.config.logit_scale
-        # The last multiplication has no later layer to absorb its errors, so it never drops to 4 bits.
-        self._head = self._linear(
-            ["lm_head" if "lm_head.weight" in self._files else "model.embed_tokens"], bits and 8
-        )
-        self._embedding = self._read("model.embed_tokens.weight").to(kernels.device)
-        self._frequencies, self._rotary_gain = _rotary_frequencies(folder, self.config, kernels.device)
+
+        reader = WeightReader(folder, kernels, BITS.get(precision))
+        self._layers = [reader.layer(index) for index in range(self.config.layers)]
+        self._final_norm = reader.unrounded("model.norm.weight") * self.config.logit_scale
+        self._head = reader.head()
+        self._embedding = reader.embedding()
+        self._frequencies, self._rotary_gain = rotary_frequencies(folder, self.config, kernels.device)
         self._rotary_gain *= self.config.attention_scale**0.5  # it scales both queries and keys
 
-    @property
-    def block_bytes(self) -> int:
-        return BLOCK_SIZE * self.config.kv_values_per_token * self.kernels.cache_dtype.itemsize
+        # What a step costs.
+        self.multiplied_weights = reader.multiplied_weights  # that one token is multiplied by
+        self.weight_bytes = reader.weight_bytes
+        self.expert_bytes = reader.expert_bytes  # of those. A step reads only the experts that it picks.
 
-    def new_cache(self, blocks: int) -> torch.Tensor:
-        """The kernels decide how a block is laid out. Memory that is never written is never committed."""
-        per_block = BLOCK_SIZE * self.config.kv_values_per_token // self.config.layers
-        shape = (self.config.layers, blocks, per_block)
-        return torch.empty(shape, device=self.kernels.device, dtype=self.kernels.cache_dtype)
+        # Hooks, for whoever watches a step.
+        self.after_layer: Callable[[], None] = lambda: None
+        self.on_routing: Observer = lambda chosen, shares: None
 
     @torch.inference_mode()
     def forward(
@@ -83,99 +64,64 @@ class Llama:
         tokens: list[int],
         slices: Sequence[Slice],
         cache: torch.Tensor,
-        wanted_rows: list[int],
-        tuned: Sequence[tuple[Adapter, slice]] = (),
-        seen: Mapping[int, np.ndarray] | None = None,
+        logit_rows: list[int],
+        adapter_rows: AdapterRows = (),
+        image_rows: Mapping[int, np.ndarray] | None = None,
     ) -> torch.Tensor:
-        """Read a step's tokens into the cache, and return the logits that follow the wanted ones.
+        """Read a step's tokens into the KV cache, and return the logits that follow the chosen rows.
 
-        `seen` has images' embeddings, by row. From there on, an image is read as words are.
+        `tokens` lie end to end, and `slices` says which sequence and positions they belong to.
         """
         kernels = self.kernels
-        residual = self.config.residual_scale
+        residual_scale = self.config.residual_scale
+
+        # positions: queries and keys are rotated by them (RoPE), so that a score depends on their distance
         positions = [position for piece in slices for position in range(piece.start, piece.end)]
         angles = torch.tensor(positions, device=kernels.device)[:, None] * self._frequencies
-        attend = kernels.attention(slices, angles.cos() * self._rotary_gain, angles.sin() * self._rotary_gain)
+        cos = angles.cos() * self._rotary_gain  # (tokens, head size / 2)
+        sin = angles.sin() * self._rotary_gain
+        attend = kernels.attention(slices, cos, sin)
 
+        # embed. An image's embeddings replace its placeholders, and from here on it is read as words are.
         x = self._embedding[tokens].to(kernels.activation_dtype) * self.config.embedding_scale
-        if seen:
-            x[list(seen)] = torch.from_numpy(np.stack(list(seen.values()))).to(x)
+        if image_rows:
+            x[list(image_rows)] = torch.from_numpy(np.stack(list(image_rows.values()))).to(x)
+
         for layer, layer_cache in zip(self._layers, cache, strict=True):
-            qkv = layer.qkv(kernels.rms_norm(x, layer.attention_norm), tuned)
+            # attention
+            normed = kernels.rms_norm(x, layer.attention_norm)
+            qkv = layer.qkv(normed, adapter_rows)  # (tokens, (heads + 2 * KV heads) * head size)
             if layer.head_norms is not None:
                 self._normalise_heads(qkv, layer.head_norms)
-            x.add_(layer.attention_out(attend(qkv, layer_cache), tuned), alpha=residual)
+            attended = attend(qkv, layer_cache)  # (tokens, heads * head size)
+            x.add_(layer.attention_out(attended, adapter_rows), alpha=residual_scale)
+
+            # MLP
             normed = kernels.rms_norm(x, layer.mlp_norm)
             if isinstance(layer.mlp, Experts):
-                x.add_(layer.mlp(normed, self.on_routing), alpha=residual)
+                update = layer.mlp(normed, self.on_routing)
             else:
-                gate_up, down = layer.mlp
-                x.add_(down(kernels.gated_silu(gate_up(normed, tuned)), tuned), alpha=residual)
+                hidden = kernels.gated_silu(layer.mlp.gate_up(normed, adapter_rows))
+                update = layer.mlp.down(hidden, adapter_rows)
+            x.add_(update, alpha=residual_scale)
             self.after_layer()
-        return self._head(kernels.rms_norm(x[wanted_rows], self._final_norm))
+
+        # logits
+        normed = kernels.rms_norm(x[logit_rows], self._final_norm)
+        return self._head(normed)
+
+    @property
+    def block_bytes(self) -> int:
+        """Of one KV block: tokens * layers * 2 (key and value) * KV heads * head size * bytes per number."""
+        return BLOCK_SIZE * self.config.kv_values_per_token * self.kernels.cache_dtype.itemsize
+
+    def new_cache(self, blocks: int) -> torch.Tensor:
+        """The kernels decide how a block is laid out. On a CPU, a page takes memory only once written."""
+        per_block = BLOCK_SIZE * self.config.kv_values_per_token // self.config.layers
+        shape = (self.config.layers, blocks, per_block)
+        return torch.empty(shape, device=self.kernels.device, dtype=self.kernels.cache_dtype)
 
     def _normalise_heads(self, qkv: torch.Tensor, gains: torch.Tensor) -> None:
+        """In place. The query and key heads come first, and the values are left alone."""
         heads = qkv.view(len(qkv), -1, self.config.head_size)[:, : len(gains)]
         heads.copy_(torch.nn.functional.rms_norm(heads, gains.shape[1:], eps=self.config.norm_eps) * gains)
-
-    def _layer(self, at: str, bits: int | None) -> _Layer:
-        head_norms = None
-        if f"{at}.self_attn.q_norm.weight" in self._files:
-            queries, keys = (self._vector(f"{at}.self_attn.{part}_norm.weight") for part in "qk")
-            head_norms = torch.stack([queries] * self.config.heads + [keys] * self.config.kv_heads)
-        return _Layer(
-            attention_norm=self._vector(f"{at}.input_layernorm.weight"),
-            qkv=self._linear([f"{at}.self_attn.{part}_proj" for part in "qkv"], bits),
-            head_norms=head_norms,
-            attention_out=self._linear([f"{at}.self_attn.o_proj"], bits),
-            mlp_norm=self._vector(f"{at}.post_attention_layernorm.weight"),
-            mlp=self._experts(f"{at}.block_sparse_moe", bits) if self.config.experts else self._mlp(at, bits),
-        )
-
-    def _mlp(self, at: str, bits: int | None) -> tuple[_Projection, _Projection]:
-        gate_up = self._linear([f"{at}.mlp.gate_proj", f"{at}.mlp.up_proj"], bits)
-        return gate_up, self._linear([f"{at}.mlp.down_proj"], bits)
-
-    def _experts(self, at: str, bits: int | None) -> Experts:
-        weights = [self._read(f"{at}.{part}_linear.weight") for part in ("input", "output")]
-        gate_up, down = (self.kernels.grouped_linear(weight, bits) for weight in weights)
-        per_token = self.config.experts_per_token
-        held = gate_up.bytes + down.bytes
-        self.multiplied_weights += sum(weight[:per_token].numel() for weight in weights)
-        self.weight_bytes = self.weight_bytes + held
-        self.expert_bytes = self.expert_bytes + held
-        router = self._vector(f"{at}.router.layer.weight")
-        return Experts(router, gate_up, down, self.kernels.gated_silu, per_token)
-
-    def _linear(self, names: list[str], bits: int | None) -> _Projection:
-        """Projections of the same input are stacked, so that one multiplication does them all."""
-        weight = torch.cat([self._read(f"{name}.weight") for name in names])
-        linear = self.kernels.linear(weight, bits)
-        self.multiplied_weights += weight.numel()
-        self.weight_bytes += linear.bytes
-        if f"{names[0]}.bias" not in self._files:
-            return _Projection(tuple(names), linear)
-        bias = torch.cat([self._vector(f"{name}.bias") for name in names])
-        return _Projection(tuple(names), Linear(lambda x: linear.multiply(x).add_(bias), linear.bytes))
-
-    def _vector(self, name: str) -> torch.Tensor:
-        return self._read(name).to(self.kernels.device, self.kernels.activation_dtype, copy=True)
-
-    def _read(self, name: str) -> torch.Tensor:
-        path, stored_as = self._files[name]
-        tensor: torch.Tensor = safe_open(path, "pt").get_tensor(stored_as)
-        return tensor
-
-
-def _rotary_frequencies(
-    folder: Path, config: ModelConfig, device: torch.device
-) -> tuple[torch.Tensor, float]:
-    if config.rope_type == "default":
-        exponents = torch.arange(0, config.head_size, 2, device=device) / config.head_size
-        return 1 / config.rope_theta**exponents, 1.0
-    # Each way of stretching the context has its own recipe. Few models need one, and this import is slow.
-    from transformers import AutoConfig
-    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
-
-    frequencies, gain = ROPE_INIT_FUNCTIONS[config.rope_type](AutoConfig.from_pretrained(folder))
-    return frequencies.to(device), gain

@@ -47,13 +47,15 @@ class TextStream:
         return self._loops.push(held) + self._loops.flush() if self._loops else held
 
     def _up_to_stop_string(self, text: str) -> str:
-        if starts := [text.index(stop) for stop in self._stop if stop in text]:
+        starts = [text.index(stop) for stop in self._stop if stop in text]
+        if starts:
             self._held = ""
             self._met_stop_string = True
             return text[: min(starts)]
-        cut = next(
-            (at for at in range(len(text)) if any(stop.startswith(text[at:]) for stop in self._stop)),
-            len(text),
-        )
+
+        # Hold back the longest tail that could still grow into a stop string.
+        cut = 0
+        while cut < len(text) and not any(stop.startswith(text[cut:]) for stop in self._stop):
+            cut += 1
         self._held = text[cut:]
         return text[:cut]

@@ -1,4 +1,9 @@
-"""What a step asks of the hardware, in the counts that its time depends on."""
+"""What a step asks of the hardware, in the counts that its time depends on.
+
+Multiplying by the weights costs arithmetic for each token. Attention costs a read of the cache for each token
+of context, and arithmetic for each pair of tokens. So a prompt of n tokens has about n * n / 2 pairs, while a
+decode step has few tokens and a great deal of context. The simulator turns these counts into seconds.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -21,13 +26,21 @@ class Work(NamedTuple):
 
     @classmethod
     def of(cls, slices: Iterable[Slice]) -> Self:
-        tokens = written = context = pairs = prompts = 0
+        tokens = 0
+        written = 0
+        context = 0
+        pairs = 0
+        prompts = 0
         for job, start, end in slices:
-            tokens = tokens + end - start
-            context = context + end
-            written += end >= job.prompt_tokens + job.generated and not job.padding
-            pairs += (end - start) * (start + end + 1) // 2
-            prompts += end - start > 1 and end <= job.length
+            new_tokens = end - start
+            length = job.prompt_tokens + job.generated
+            tokens += new_tokens
+            context += end
+            pairs += new_tokens * (start + 1 + end) // 2  # the token at position p attends to p + 1 tokens
+            if end >= length and not job.padding:
+                written += 1
+            if new_tokens > 1 and end <= length:
+                prompts += 1
         return cls(tokens, written, context, pairs, prompts)
 
     @classmethod

@@ -7,25 +7,31 @@ from typing import NamedTuple
 
 import torch
 
-from workbench.engine.kernels.quantise import pack_nibbles, quantise
+from workbench.engine.kernels.quantise import pack_nibbles, quantise, unpack_nibbles
 
 
 @dataclass(frozen=True)
 class Linear:
-    multiply: Callable[[torch.Tensor], torch.Tensor]
+    multiply: Callable[[torch.Tensor], torch.Tensor]  # from (tokens, in) to (tokens, out)
     bytes: int  # what each call reads from memory
 
 
 class Picks(NamedTuple):
-    """A step's picks of experts, numbered row by row, then sorted so that each expert is read once."""
+    """A step's picks of experts, numbered row by row, then sorted so that each expert is read once.
+
+    chosen    [[2, 0], [0, 1]]    two tokens pick two experts each: these are picks 0, 1, 2 and 3
+    order     [1, 2, 3, 0]        expert 0's picks, then expert 1's, then expert 2's
+    ends      [0, 2, 3, 4]
+    """
 
     order: torch.Tensor
     ends: torch.Tensor  # of each expert's stretch of `order`, after a first 0
 
     @classmethod
     def of(cls, chosen: torch.Tensor, experts: int) -> "Picks":
-        counts = torch.bincount(chosen.flatten() + 1, minlength=experts + 1)
-        return cls(chosen.flatten().argsort().int(), counts.cumsum(0).int())
+        expert_of_pick = chosen.flatten()
+        counts = torch.bincount(expert_of_pick + 1, minlength=experts + 1)  # shifted, to make the first 0
+        return cls(order=expert_of_pick.argsort().int(), ends=counts.cumsum(0).int())
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class GroupedLinear:
 
 
 def one_by_one(linears: Sequence[Linear], outputs: int) -> GroupedLinear:
+    """Each expert in turn gathers its rows, multiplies them, and scatters the results back."""
+
     def multiply(x: torch.Tensor, picks: Picks) -> torch.Tensor:
         out = x.new_empty(len(picks.order), outputs)
         per_row = len(picks.order) // len(x)
@@ -66,8 +74,9 @@ def dequantising_linear(weight: torch.Tensor, bits: int) -> Linear:
     scales = scales.to(weight.dtype)
 
     def multiply(x: torch.Tensor) -> torch.Tensor:
-        levels = torch.cat([stored & 15, stored >> 4], dim=-1).to(torch.int8) - 8 if bits == 4 else stored
-        return torch.nn.functional.linear(x, (levels * scales[..., None]).flatten(1))
+        levels = unpack_nibbles(stored) if bits == 4 else stored
+        restored = (levels * scales[..., None]).flatten(1)
+        return torch.nn.functional.linear(x, restored)
 
     return Linear(multiply, stored.nbytes + scales.nbytes)
 
@@ -78,9 +87,8 @@ def cpu_multiplies_bfloat16() -> bool:
 
 
 def _has_onednn(weight: torch.Tensor) -> bool:
-    if weight.device.type != "cpu" or not (
-        torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
-    ):
+    is_enabled = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    if weight.device.type != "cpu" or not is_enabled:
         return False
     if weight.dtype == torch.bfloat16:
         return cpu_multiplies_bfloat16() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -1,8 +1,13 @@
-"""The layer's arithmetic through our own kernels. Every tensor that they are given is contiguous float32."""
+"""The layer's arithmetic through our own kernels, which jit/ compiles for this CPU.
+
+At a batch of one, a torch operation can take longer to call than to do, so each kernel here fuses several.
+A kernel is handed bare addresses, and so every activation that it is given must be contiguous float32.
+"""
 
 import ctypes
 import functools
 import logging
+import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,7 +33,9 @@ class NativeKernels(TorchKernels):
         super().__init__(config, torch.device("cpu"), dtype)
         self.activation_dtype = torch.float32
         self.cache_dtype = torch.float32 if exact_cache else torch.float16
-        self.name = f"LLVM, {compiler.cpu.name}" + ", on one thread" * (not compiler.fork)
+        self.name = f"LLVM, {compiler.cpu.name}"
+        if not compiler.fork:
+            self.name += ", on one thread"
         heads = layer.Heads(config.head_size, config.kv_heads, config.heads // config.kv_heads, exact_cache)
         self._compiler = compiler
         self._rms_norm = compiler.kernel(layer.rms_norm, width=config.width, epsilon=config.norm_eps)
@@ -39,7 +46,7 @@ class NativeKernels(TorchKernels):
     def linear(self, weight: torch.Tensor, bits: int | None) -> Linear:
         if bits:
             return integer_linear(self._compiler, weight, bits)
-        # the BLAS is hard to beat at floats
+        # Torch's own library is hard to beat at floats.
         inner = super().linear(weight, None)
         dtype = self.weight_dtype
         return Linear(lambda x: inner.multiply(x.to(dtype)).float(), inner.bytes)
@@ -63,8 +70,8 @@ class NativeKernels(TorchKernels):
 
     def attention(self, slices: Sequence[Slice], cos: torch.Tensor, sin: torch.Tensor) -> Attention:
         positions: list[int] = []
-        table_at: list[int] = []
-        tables: list[int] = []
+        table_at: list[int] = []  # for each token, where in `tables` its sequence's block table begins
+        tables: list[int] = []  # every block table, end to end
         for piece in slices:
             positions += range(piece.start, piece.end)
             table_at += [len(tables)] * piece.tokens
@@ -87,11 +94,11 @@ def integer_linear(
     compiler: Compiler, weight: torch.Tensor, bits: int, bias: torch.Tensor | None = None
 ) -> Linear:
     """For a contiguous matrix of float32 rows."""
-    (outputs, inputs) = weight.shape
+    outputs, inputs = weight.shape
     cpu = compiler.cpu
     stored, scales = _packed(weight, bits, cpu)
     panels = len(stored)
-    columns = len(stored) * cpu.panel
+    columns = panels * cpu.panel  # the outputs, padded to whole panels
     biases = torch.zeros(columns)
     biases[:outputs] = 0 if bias is None else bias
     rounded = _rounding(compiler, bits)
@@ -109,7 +116,7 @@ def integer_linear(
 
 def _grouped_integer_linear(compiler: Compiler, weights: torch.Tensor, bits: int) -> GroupedLinear:
     """An expert's outputs are whole groups, and so whole panels."""
-    (experts, outputs, inputs) = weights.shape
+    experts, outputs, inputs = weights.shape
     cpu = compiler.cpu
     stored, scales = _packed(weights.flatten(0, 1), bits, cpu)
     rounded = _rounding(compiler, bits)
@@ -119,8 +126,9 @@ def _grouped_integer_linear(compiler: Compiler, weights: torch.Tensor, bits: int
         levels = rounded(x)
         out = torch.empty(picks.order.shape[0], outputs)
         arrays = [tensor.data_ptr() for tensor in (levels, stored, scales, *picks, out)]
-        sizes = out.shape[0] // x.shape[0], inputs // GROUP, outputs // cpu.panel, experts
-        product(torch.get_num_threads(), *arrays, *sizes)
+        picks_per_row = out.shape[0] // x.shape[0]
+        panels = outputs // cpu.panel
+        product(torch.get_num_threads(), *arrays, picks_per_row, inputs // GROUP, panels, experts)
         return out
 
     return GroupedLinear(multiply, stored.nbytes + scales.nbytes)
@@ -128,9 +136,9 @@ def _grouped_integer_linear(compiler: Compiler, weights: torch.Tensor, bits: int
 
 def _packed(weight: torch.Tensor, bits: int, cpu: Cpu) -> tuple[torch.Tensor, torch.Tensor]:
     """Its levels and scales, panel by panel."""
-    (outputs, inputs) = weight.shape
+    outputs, inputs = weight.shape
     offset = matmul.weight_offset(cpu, bits)
-    panels = -(-outputs // cpu.panel)
+    panels = math.ceil(outputs / cpu.panel)
     stored = torch.empty(panels, inputs * bits // 32, cpu.panel, dtype=torch.int32)
     scales = torch.empty(panels, inputs // GROUP, cpu.panel)
     for first in range(0, panels, 32):  # a little at a time, so that the floats stay in cache
@@ -149,7 +157,8 @@ def _rounding(compiler: Compiler, bits: int) -> Callable[[torch.Tensor], torch.T
     kernel = compiler.kernel(matmul.quantise_activations, offset=matmul.weight_offset(compiler.cpu, bits))
 
     def rounded(x: torch.Tensor) -> torch.Tensor:
-        levels = torch.empty((groups := x.numel() // GROUP) * matmul.GROUP_WORDS)
+        groups = x.numel() // GROUP
+        levels = torch.empty(groups * matmul.GROUP_WORDS)
         kernel(_threads_for(x.shape[0]), x.data_ptr(), levels.data_ptr(), groups)
         return levels
 
@@ -159,9 +168,10 @@ def _rounding(compiler: Compiler, bits: int) -> Callable[[torch.Tensor], torch.T
 def native_kernels(
     config: ModelConfig, dtype: torch.dtype, exact_cache: bool, folder: Path
 ) -> NativeKernels | None:
-    compiler = (
-        None if config.head_size % 16 or not config.divides_into(GROUP) else compiler_for_this_cpu(folder)
-    )
+    """None if this model's sizes, or this CPU, do not suit them."""
+    if config.head_size % 16 or not config.divides_into(GROUP):
+        return None
+    compiler = compiler_for_this_cpu(folder)
     return NativeKernels(config, dtype, exact_cache, compiler) if compiler else None
 
 
@@ -186,11 +196,10 @@ def _compiler(cpu: Cpu, folder: Path) -> Compiler:
 @functools.cache
 def torchs_openmp() -> ctypes.CDLL | None:
     """Unix finds OpenMP among the libraries that torch has loaded. Windows must be told which one it is."""
-    library = (
-        Path(torch.__file__).parent / "lib" / "libiomp5md.dll"
-        if sys.platform == "win32"
-        else Path(torch._C.__file__)
-    )
+    if sys.platform == "win32":
+        library = Path(torch.__file__).parent / "lib" / "libiomp5md.dll"
+    else:
+        library = Path(torch._C.__file__)
     return ctypes.CDLL(str(library)) if library.exists() else None
 
 

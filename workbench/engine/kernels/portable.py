@@ -1,8 +1,17 @@
 """The layer's arithmetic in plain torch: the path for CUDA, and the reference for the compiled kernels.
 
 A step's tokens lie end to end in one matrix, with no padding, so the weights are read once for all.
-Only attention must know where one request ends and the next begins: each token stores its key and
-value in its request's blocks, then looks back through those blocks alone.
+Only attention must know where one sequence ends and the next begins. In each layer it does three things:
+
+    rotate    turn each query and key by its position
+    store     write each token's key and value to its slot in the cache, (slots, 2, KV heads, head size)
+    attend    softmax(q k / sqrt(head size)) v, over the slots of that token's sequence up to itself
+
+A position's slot is block_table[position // BLOCK_SIZE] * BLOCK_SIZE + position % BLOCK_SIZE. The list of a
+step's slots is what vLLM calls the slot mapping.
+
+Torch's attention wants each sequence's keys in one piece, so this version first gathers them into a copy.
+A paged attention kernel, such as the one in jit/layer.py, follows the block table itself and copies nothing.
 """
 
 from collections import defaultdict
@@ -29,11 +38,11 @@ Attention = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 @dataclass(frozen=True)
 class _Group:
-    """Requests of like shape, which can share one attention call with little padding."""
+    """Sequences of like shape, which can share one attention call with little padding."""
 
-    rows: torch.Tensor  # (requests, new tokens): their rows in the step's matrix
-    slots: torch.Tensor  # (requests, context): where their keys and values lie
-    visible: torch.Tensor  # (requests, 1, queries, context)
+    rows: torch.Tensor  # (sequences, new tokens): their rows in the step's matrix
+    slots: torch.Tensor  # (sequences, context): where their keys and values lie
+    visible: torch.Tensor  # (sequences, 1, queries, context): the causal mask
 
 
 class TorchKernels:
@@ -42,7 +51,9 @@ class TorchKernels:
     def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
         self.config = config
         self.device = device
-        self.weight_dtype = self.activation_dtype = self.cache_dtype = dtype
+        self.weight_dtype = dtype
+        self.activation_dtype = dtype
+        self.cache_dtype = dtype
 
     def linear(self, weight: torch.Tensor, bits: int | None) -> Linear:
         weight = weight.to(self.device, self.weight_dtype)
@@ -63,25 +74,37 @@ class TorchKernels:
         heads = self.config.heads
         kv_heads = self.config.kv_heads
         size = self.config.head_size
-        cos, sin = (
-            torch.cat(halves, -1)[:, None].to(self.activation_dtype) for halves in ((cos, cos), (-sin, sin))
-        )
+        # A head's number i is paired with number i + size / 2. These are (tokens, 1, size).
+        cos = torch.cat([cos, cos], -1)[:, None].to(self.activation_dtype)
+        sin = torch.cat([-sin, sin], -1)[:, None].to(self.activation_dtype)
+
         slots: list[int] = []
         alike: dict[tuple[int, int], list[tuple[int, Slice]]] = defaultdict(list)
         for piece in slices:
-            alike[piece.tokens, max(piece.end, 128).bit_length()].append((len(slots), piece))
-            places = (divmod(position, BLOCK_SIZE) for position in range(piece.start, piece.end))
-            slots += [piece.job.blocks[block] * BLOCK_SIZE + offset for block, offset in places]
-        new_slots = torch.tensor(slots, device=self.device)
+            # Alike means as many new tokens, and contexts that are short or within a factor of two.
+            context_class = max(piece.end, 128).bit_length()
+            first_row = len(slots)
+            alike[piece.tokens, context_class].append((first_row, piece))
+            for position in range(piece.start, piece.end):
+                index, offset = divmod(position, BLOCK_SIZE)
+                slots.append(piece.job.blocks[index] * BLOCK_SIZE + offset)
+        slot_mapping = torch.tensor(slots, device=self.device)
         groups = [self._group(members) for members in alike.values()]
 
         def attend(qkv: torch.Tensor, cache: torch.Tensor) -> torch.Tensor:
-            qkv = qkv.view(len(qkv), -1, size)
+            qkv = qkv.view(len(qkv), -1, size)  # (tokens, heads + 2 * KV heads, size)
             cache = cache.view(-1, 2, kv_heads, size)
-            # Rotary positions: turn each pair of a head's numbers by an angle that grows with position.
-            turned = qkv[:, : heads + kv_heads]
-            turned.copy_(turned * cos + turned.roll(size // 2, dims=-1) * sin)
-            cache.index_copy_(0, new_slots, qkv[:, heads:].unflatten(1, (2, kv_heads)))
+
+            # rotate: turn each pair of a head's numbers by an angle that grows with position
+            queries_and_keys = qkv[:, : heads + kv_heads]
+            partners = queries_and_keys.roll(size // 2, dims=-1)
+            queries_and_keys.copy_(queries_and_keys * cos + partners * sin)
+
+            # store
+            keys_and_values = qkv[:, heads:].unflatten(1, (2, kv_heads))
+            cache.index_copy_(0, slot_mapping, keys_and_values)
+
+            # attend
             output = qkv.new_empty(len(qkv), heads, size)
             for group in groups:
                 output[group.rows] = _look_back(qkv[group.rows, :heads], cache, group)
@@ -90,29 +113,32 @@ class TorchKernels:
         return attend
 
     def _group(self, members: list[tuple[int, Slice]]) -> _Group:
-        width = max(len(piece.job.blocks) for _, piece in members)
-        rows, positions, tables = (
-            torch.tensor(values, device=self.device)
-            for values in (
-                [range(row, row + piece.tokens) for row, piece in members],
-                [range(piece.start, piece.end) for _, piece in members],
-                [piece.job.blocks + [0] * (width - len(piece.job.blocks)) for _, piece in members],
-            )
-        )
-        context = torch.arange(max(piece.end for _, piece in members), device=self.device)
-        # Padding repeats a request's last token. Unwritten memory may hold NaN, which no mask removes.
-        held = torch.minimum(context, positions[:, -1:])
-        slots = tables.gather(1, held // BLOCK_SIZE) * BLOCK_SIZE + held % BLOCK_SIZE
-        sharing = self.config.heads // self.config.kv_heads
-        return _Group(rows, slots, context <= positions.repeat(1, sharing)[:, None, :, None])
+        """From each member's first row, and its slice."""
+        device = self.device
+        pieces = [piece for _, piece in members]
+        rows = torch.tensor([range(row, row + piece.tokens) for row, piece in members], device=device)
+        positions = torch.tensor([range(piece.start, piece.end) for piece in pieces], device=device)
+        tables = [piece.job.blocks for piece in pieces]
+        longest = max(map(len, tables))
+        block_tables = torch.tensor([table + [0] * (longest - len(table)) for table in tables], device=device)
+
+        context = torch.arange(max(piece.end for piece in pieces), device=device)
+        # Padding repeats a sequence's last token. Unwritten memory may hold NaN, which no mask removes.
+        held = torch.minimum(context, positions[:, -1:])  # (sequences, context)
+        slots = block_tables.gather(1, held // BLOCK_SIZE) * BLOCK_SIZE + held % BLOCK_SIZE
+
+        # A query sees the positions up to its own.
+        heads_per_kv_head = self.config.heads // self.config.kv_heads
+        query_positions = positions.repeat(1, heads_per_kv_head)[:, None, :, None]
+        return _Group(rows, slots, visible=context <= query_positions)
 
 
 def _look_back(queries: torch.Tensor, cache: torch.Tensor, group: _Group) -> torch.Tensor:
-    requests, new_tokens, heads, size = queries.shape
+    sequences, new_tokens, heads, size = queries.shape
     context = cache.index_select(0, group.slots.flatten()).unflatten(0, group.slots.shape)
-    keys, values = context.permute(2, 0, 3, 1, 4)
+    keys, values = context.permute(2, 0, 3, 1, 4)  # each is (sequences, KV heads, context, size)
     # Heads that share a KV head are laid end to end as if they were more tokens. Its keys are then
     # read once, and CUDA's fused kernel, which takes a mask only with equal head counts, applies.
-    stacked = queries.transpose(1, 2).reshape(requests, keys.shape[1], -1, size)
+    stacked = queries.transpose(1, 2).reshape(sequences, keys.shape[1], -1, size)
     mixed = functional.scaled_dot_product_attention(stacked, keys, values, group.visible)
-    return mixed.reshape(requests, heads, new_tokens, size).transpose(1, 2)
+    return mixed.reshape(sequences, heads, new_tokens, size).transpose(1, 2)

@@ -18,7 +18,9 @@ from workbench.engine.kernels.jit.cpus import Cpu
 from workbench.engine.kernels.jit.language import I32, I64, POINTER, VOID, Code, Kernel
 
 # GCC's OpenMP, which torch uses on Linux, and then LLVM's and Intel's, on macOS and Windows.
-_FORKS = ("GOMP_parallel", "__kmpc_fork_call")
+_GCC_FORK = "GOMP_parallel"
+_LLVM_FORK = "__kmpc_fork_call"
+_FORKS = (_GCC_FORK, _LLVM_FORK)
 _compiling = threading.Lock()
 
 
@@ -43,15 +45,20 @@ class Compiler:
                 features=self.cpu.features, jit=True
             )
             path = self._folder / f"{write.__name__}-{self._digest(machine, constants)}.o"
-            if not (machine_code := _stored(path)):
-                _store(path, machine_code := _optimised(self.module(write, constants), machine))
-            (empty := llvm.parse_assembly("")).triple = machine.triple
+            machine_code = _stored(path)
+            if not machine_code:
+                machine_code = _optimised(self.module(write, constants), machine)
+                _store(path, machine_code)
+
+            # LLVM loads an object file only into an engine, and makes an engine only from a module.
+            empty = llvm.parse_assembly("")
+            empty.triple = machine.triple
             engine = llvm.create_mcjit_compiler(empty, machine)
             engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
             engine.finalize_object()
-            launch = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * (1 + len(_arguments_of(write))))(
-                engine.get_function_address("launch")
-            )
+            argument_types = [ctypes.c_int64] * (1 + len(_arguments_of(write)))
+            signature = ctypes.CFUNCTYPE(None, *argument_types)
+            launch = signature(engine.get_function_address("launch"))
         launch.engine = engine  # type: ignore[attr-defined]  # which owns the code
         return launch
 
@@ -64,22 +71,26 @@ class Compiler:
     def module(self, write: Callable[..., None], constants: dict[str, Any]) -> Any:
         """The kernel in LLVM's own language. Print it to see what was written."""
         kinds = _arguments_of(write)
-        # that runtime passes two of its own
         module = ir.Module()
-        ids = [POINTER] * 2 * (self.fork == _FORKS[1])
+
+        # The body is what each thread runs. LLVM's OpenMP passes it two thread ids before our argument.
+        ids = [POINTER, POINTER] if self.fork == _LLVM_FORK else []
         body = ir.Function(module, ir.FunctionType(VOID, [*ids, POINTER]), "body")
         body.linkage = "internal"
         kernel = Kernel(body)
         write(kernel, *(kernel.argument(number, kind) for number, kind in enumerate(kinds)), **constants)
         kernel.builder.ret_void()
 
+        # The launcher puts its arguments in one record, and calls the body on one thread or on all.
         launch = ir.Function(module, ir.FunctionType(VOID, [I64] * (1 + len(kinds))), "launch")
         code = Code(launch)
         record = code.variables(2 + len(kinds), I64)
         builder = code.builder
         for at, argument in enumerate(launch.args, start=1):
             builder.store(argument, record.after(at).address.ir)
-        with builder.if_else((record[1] < 2 if self.fork else record[0] < 1).ir) as (alone, together):
+        # Slot 1 is the number of threads. Slot 0 starts at zero, so with no OpenMP the test always holds.
+        is_alone = record[1] < 2 if self.fork else record[0] < 1
+        with builder.if_else(is_alone.ir) as (alone, together):
             with alone:
                 builder.call(body, [*(POINTER(None) for _ in ids), record.address.ir])
             with together:
@@ -89,7 +100,7 @@ class Compiler:
 
     def _call_on_every_thread(self, code: Code, body: Any, record: Any) -> None:
         module = code.builder.module
-        if self.fork == _FORKS[0]:
+        if self.fork == _GCC_FORK:
             fork = ir.Function(module, ir.FunctionType(VOID, [POINTER, POINTER, I32, I32]), self.fork)
             code.builder.call(fork, [body, record, I32(0), I32(0)])
         elif self.fork:
@@ -110,9 +121,12 @@ def _optimised(module: Any, machine: Any) -> bytes:
     """The kernels are vectorised and unrolled by hand, so LLVM is left to tidy up and to assign registers."""
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
-    (parsed := llvm.parse_assembly(str(module))).verify()
+    parsed = llvm.parse_assembly(str(module))
+    parsed.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = False
+    options.loop_vectorization = False
+    options.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(parsed, passes)
     return bytes(machine.emit_object(parsed))

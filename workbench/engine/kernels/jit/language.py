@@ -12,7 +12,12 @@ from typing import Annotated, Any, Union
 from llvmlite import ir
 
 Type = Any  # one of LLVM's
-F16, F32, I8, I16, I32, I64 = ir.HalfType(), ir.FloatType(), *map(ir.IntType, (8, 16, 32, 64))
+F16 = ir.HalfType()
+F32 = ir.FloatType()
+I8 = ir.IntType(8)
+I16 = ir.IntType(16)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 POINTER = ir.PointerType()
 VOID = ir.VoidType()
 Operand = Union["Value", float]

@@ -49,8 +49,10 @@ class Heads(NamedTuple):
 def rms_norm(
     code: Kernel, x: Floats, gain: Floats, out: Floats, rows: Value, *, width: int, epsilon: float
 ) -> None:
+    """Divide each row by its root mean square, and multiply it by the gains."""
     for row in code.shared(rows):
-        source, target = (one.after(row * width).of(F32, _LANES) for one in (x, out))
+        source = x.after(row * width).of(F32, _LANES)
+        target = out.after(row * width).of(F32, _LANES)
         squares = code.variables(1, F32, _LANES)
         for at in code.loop(width // _LANES):
             squares[0] += source[at] * source[at]
@@ -60,6 +62,7 @@ def rms_norm(
 
 
 def gated_silu(code: Kernel, gate_up: Floats, out: Floats, rows: Value, width: Value) -> None:
+    """silu(gate) * up, where a row is its gates and then its ups, and silu(g) is g / (1 + e^-g)."""
     for row in code.shared(rows):
         gates, ups = (gate_up.after((row * 2 + half) * width).of(F32, _LANES) for half in (0, 1))
         for at in code.loop(width // _LANES):
@@ -79,25 +82,31 @@ def rotate_and_store(
     *,
     heads: Heads,
 ) -> None:
-    """Row r is at positions[r], in a request whose block table begins at tables[table_at[r]]."""
+    """Row r is at positions[r], in a sequence whose block table begins at tables[table_at[r]]."""
     half = heads.size // 2
     queries = heads.kv * heads.sharing
     for row in code.shared(rows):
+        # rotate
         cosines = cos.of(F32, half)[row]
         sines = sin.of(F32, half)[row]
         for number in code.loop(queries + heads.kv):  # turn each pair by an angle that grows with position
             pairs = heads.head(tokens, row, number).of(F32, half)
-            pairs[0], pairs[1] = pairs[0] * cosines - pairs[1] * sines, pairs[1] * cosines + pairs[0] * sines
+            first_half = pairs[0] * cosines - pairs[1] * sines
+            second_half = pairs[1] * cosines + pairs[0] * sines
+            pairs[0] = first_half
+            pairs[1] = second_half
+
+        # store
         position = positions[row].to(I64)
         for kv in code.loop(heads.kv):
             page = heads.page(cache, tables.after(table_at[row].to(I64)), position, kv)
             slot = position % BLOCK_SIZE
-            key, value = (heads.head(tokens, row, kv + first) for first in (queries, queries + heads.kv))
+            key = heads.head(tokens, row, kv + queries)
+            value = heads.head(tokens, row, kv + (queries + heads.kv))
             for i in code.loop(heads.size):
                 page[i * BLOCK_SIZE + slot] = key[i].to(heads.stored)
-            page.of(heads.stored, heads.size)[slot + BLOCK_SIZE] = value.of(F32, heads.size)[0].to(
-                heads.stored
-            )
+            values = page.of(heads.stored, heads.size)
+            values[slot + BLOCK_SIZE] = value.of(F32, heads.size)[0].to(heads.stored)
 
 
 def paged_attention(
@@ -125,23 +134,28 @@ def paged_attention(
         queries = heads.head(tokens, row, kv * heads.sharing)
         length = positions[row].to(I64) + 1
         table = tables.after(table_at[row].to(I64))
+
+        # For each query head: this span's weights, and so far the highest score, the sum of the weights,
+        # and the weighted sum of the values.
         weights = code.variables(heads.sharing * _SPAN, F32, start=None)
         best = code.variables(heads.sharing, F32, start=-1e30)
         totals = code.variables(heads.sharing, F32, BLOCK_SIZE)
         mixed = code.variables(heads.sharing, F32, heads.size)
         for first in code.loop(length, step=_SPAN):
             count = (length - first).at_most(_SPAN)
+
+            # score the span's keys
             highest = code.variables(heads.sharing, F32, BLOCK_SIZE, -1e30)
             for t in code.loop(count, step=BLOCK_SIZE):
                 scores = _scores(code, heads, queries, heads.page(cache, table, first + t, kv), lanes // 4)
-                is_written = code.constant(vector(I32, BLOCK_SIZE), [*range(BLOCK_SIZE)]) < (count - t).to(
-                    I32
-                )
+                offsets = code.constant(vector(I32, BLOCK_SIZE), [*range(BLOCK_SIZE)])
+                is_written = offsets < (count - t).to(I32)
                 for h in sharing:
-                    weights.after(t + h * _SPAN).of(F32, BLOCK_SIZE)[0] = score = scores[h].where(
-                        is_written, -1e30
-                    )
+                    score = scores[h].where(is_written, -1e30)
+                    weights.after(t + h * _SPAN).of(F32, BLOCK_SIZE)[0] = score
                     highest[h] = highest[h].at_least(score)
+
+            # turn the scores into weights, and fade the earlier spans' to match
             for h in sharing:
                 shift = highest[h].largest().at_least(best[h])
                 fade = _exp(best[h] - shift)
@@ -152,14 +166,17 @@ def paged_attention(
                     block = weights.after(t + h * _SPAN).of(F32, BLOCK_SIZE)
                     block[0] = _exp(block[0] - shift)
                     totals[h] += block[0]
+
+            # mix the span's values
             for t in code.loop(count, step=BLOCK_SIZE):
-                values = (
-                    heads.page(cache, table, first + t, kv).of(heads.stored, heads.size).after(BLOCK_SIZE)
-                )
+                page = heads.page(cache, table, first + t, kv)
+                values = page.of(heads.stored, heads.size).after(BLOCK_SIZE)
                 for slot in code.loop((count - t).at_most(BLOCK_SIZE)):
                     value = values[slot].to(F32)
                     for h in sharing:
                         mixed[h] += value * weights[t + slot + h * _SPAN]
+
+        # normalise, once the sum of all the weights is known
         for h in sharing:
             out.of(F32, heads.size)[(row * heads.kv + kv) * heads.sharing + h] = mixed[h] / totals[h].sum()
 

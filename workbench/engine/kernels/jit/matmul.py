@@ -78,7 +78,7 @@ def grouped_matmul(
     order: Integers,
     ends: Integers,
     out: Floats,
-    picks_a_row: Value,
+    picks_per_row: Value,
     groups: Value,
     panels: Value,
     experts: Value,
@@ -86,13 +86,25 @@ def grouped_matmul(
     cpu: Cpu,
     bits: int,
 ) -> None:
-    """Every expert in one launch. One that nobody picked has no tiles, so its weights are never read."""
+    """Every expert in one launch, where a loop over the experts would pay for a launch each.
+
+    `order` lists the picks expert by expert, and `ends` says where each expert's stretch of it ends. The work
+    is cut into turns, each one panel of one expert's columns, and the threads share them out. An expert that
+    nobody picked has an empty stretch, so its weights are never read.
+
+        x      (tokens, inputs), rounded to int8
+        out    (picks, outputs)
+    """
     for turn in code.shared(experts * panels):
         one = _Panel(code, cpu, bits, weights, scales, groups, turn)
         expert = turn // panels
-        for tile in _tiles(code, cpu, ends[expert].to(I64), ends[expert + 1].to(I64)):
+        first = ends[expert].to(I64)
+        end = ends[expert + 1].to(I64)
+        for tile in _tiles(code, cpu, first, end):
+            # gather the rows of a few picks, multiply, and scatter the results
             picks = [order[at].to(I64) for at in tile]
-            totals = one.times(x, [pick // picks_a_row for pick in picks], 0)
+            rows = [pick // picks_per_row for pick in picks]
+            totals = one.times(x, rows, 0)
             for r, pick in enumerate(picks):
                 out.of(F32, cpu.panel)[pick * panels + turn % panels] = totals[r]
 
@@ -109,6 +121,8 @@ def _tiles(code: Kernel, cpu: Cpu, start: Operand, end: Value) -> Iterator[list[
 
 
 class _Panel:
+    """A few neighbouring output columns, whose running sums fit in the registers."""
+
     def __init__(
         self, code: Kernel, cpu: Cpu, bits: int, weights: Array, scales: Array, groups: Value, number: Value
     ) -> None:
@@ -146,9 +160,10 @@ def _dot(code: Kernel, cpu: Cpu, bits: int, rows: list[Array], weights: Array) -
             stored.prefetch(_PREFETCH_BYTES + line)
         for quad in (0, 1):
             for column in range(across):
-                levels = (
-                    stored[quad * across + column] if bits == 8 else stored[column] >> 4 * quad & 0x0F0F0F0F
-                )
+                if bits == 8:
+                    levels = stored[quad * across + column]
+                else:
+                    levels = (stored[column] >> (4 * quad)) & 0x0F0F0F0F
                 for r, row in enumerate(rows):
                     at = r * across + column
                     registers[at] = cpu.dot4(registers[at], levels, levels.like(row[pair * 2 + quad]))
