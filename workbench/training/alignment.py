@@ -1,4 +1,14 @@
-"""From random weights to an aligned model: pre-train, tune on demonstrations, learn a reward, then PPO."""
+"""From random weights to an aligned model, by InstructGPT's recipe for RLHF.
+
+    pre-training         predict the next token of any text. It learns facts, but does not answer questions.
+    supervised tuning    the same loss, on answers to questions. It answers, as well as the examples do.
+    reward model         a copy learns to score an answer, from pairs in which a rater chose the better.
+    PPO                  the model writes answers, and those that the reward model likes are made likelier.
+
+The last two can take a model past its examples, since it is easier to judge an answer than to write one.
+But the reward model only stands in for what the raters want. Push on it too hard, and its score climbs while
+the answers get worse: reward hacking. So PPO is run twice here, without a KL penalty and with one.
+"""
 
 import copy
 import random
@@ -27,91 +37,112 @@ _earlier: LRUCache[object, tuple[TinyModel, TinyModel, list[Phase]]] = LRUCache(
 def align(harness: Harness, knobs: TrainingKnobs) -> Iterator[str | Alignment]:
     torch.manual_seed(knobs.seed)
     model = TinyModel(len(_WORDS.words))
-    judge = TinyModel(len(_WORDS.words))
+    reward_model = TinyModel(len(_WORDS.words))
     result = Alignment(sum(weights.numel() for weights in model.parameters()))
-    if (key := (knobs.seed, knobs.step_scale, knobs.pairs)) not in _earlier:
-        for doing in _before_ppo(model, judge, knobs, result.phases):
-            yield from (result, doing)
-        _earlier[key] = model, judge, result.phases
-    model, judge, result.phases = _earlier[key]
+
+    key = (knobs.seed, knobs.step_scale, knobs.pairs)
+    if key not in _earlier:
+        for doing in _before_ppo(model, reward_model, knobs, result.phases):
+            yield result
+            yield doing
+        _earlier[key] = model, reward_model, result.phases
+    model, reward_model, result.phases = _earlier[key]
+
     for penalty in dict.fromkeys((0.0, knobs.kl_penalty)):
-        result.runs.append(run := PpoRun(penalty))
-        for doing in _optimise(model, judge, knobs, run):
-            yield from (result, doing)
+        run = PpoRun(penalty)
+        result.runs.append(run)
+        for doing in _optimise(model, reward_model, knobs, run):
+            yield result
+            yield doing
     yield result
 
 
 def _before_ppo(
-    model: TinyModel, judge: TinyModel, knobs: TrainingKnobs, phases: list[Phase]
+    model: TinyModel, reward_model: TinyModel, knobs: TrainingKnobs, phases: list[Phase]
 ) -> Iterator[str]:
     rng = random.Random(knobs.seed)
 
     def pre_training_loss() -> Tensor:
-        return next_token_loss(model, _WORDS.encode([world.web_page(rng) for _ in range(_BATCH)]))
+        rows = _WORDS.encode([world.web_page(rng) for _ in range(_BATCH)])
+        return next_token_loss(model, rows)
 
     def supervised_loss() -> Tensor:
         rows = _WORDS.encode([world.demonstration(rng) for _ in range(_BATCH)])
         return next_token_loss(model, rows, PROMPT_TOKENS)
 
-    for name, loss, steps in (
-        ("Pre-training", pre_training_loss, 300),
-        ("Supervised tuning", supervised_loss, 300),
-    ):
-        phases.append(phase := Phase(name))
-        yield from fit(model, loss, round(steps * knobs.step_scale), 3e-3, phase)
+    # pre-train, then tune
+    steps = round(300 * knobs.step_scale)
+    for name, loss in (("Pre-training", pre_training_loss), ("Supervised tuning", supervised_loss)):
+        phase = Phase(name)
+        phases.append(phase)
+        yield from fit(model, loss, steps, 3e-3, phase)
         phase.examples = _examples(_answer(model, 3))
 
-    phases.append(phase := Phase("Reward model"))
-    judge.load_state_dict(model.state_dict())
-    yield from _learn_reward(judge, _preferences(model, knobs.pairs), phase)
+    # The reward model starts as a copy, so it already knows the language.
+    phase = Phase("Reward model")
+    phases.append(phase)
+    reward_model.load_state_dict(model.state_dict())
+    yield from _learn_reward(reward_model, _preferences(model, knobs.pairs), phase)
     with torch.no_grad():
-        phase.held_out_accuracy = (_margins(judge, _preferences(model, 400)) > 0).float().mean().item()
+        agrees = _margins(reward_model, _preferences(model, 400)) > 0
+    phase.held_out_accuracy = agrees.float().mean().item()
 
 
 def _preferences(model: TinyModel, count: int) -> Tensor:
-    """Pairs of answers to one question, the better first. The true score stands in for a rater."""
+    """Pairs of answers to one question, the better first: (pairs, 2, time). The true score is the rater."""
     prompts = _prompts(count).repeat_interleave(2, dim=0)
     rows = sample(model, prompts, ANSWER_TOKENS)
     scores = torch.tensor([example.score for example in _examples(rows)]).view(count, 2)
+    first, second = scores.unbind(1)
     pairs = rows.view(count, 2, -1)
-    ordered = torch.where((scores[:, 0] > scores[:, 1])[:, None, None], pairs, pairs.flip(1))
-    return ordered[scores[:, 0] != scores[:, 1]]  # a tie teaches nothing
+    ordered = torch.where((first > second)[:, None, None], pairs, pairs.flip(1))
+    return ordered[first != second]  # a tie teaches nothing
 
 
-def _learn_reward(judge: TinyModel, pairs: Tensor, phase: Phase) -> Iterator[str]:
+def _learn_reward(reward_model: TinyModel, pairs: Tensor, phase: Phase) -> Iterator[str]:
     """Bradley and Terry's model: the chance of being preferred is the sigmoid of the gap in reward."""
 
     def loss() -> Tensor:
         batch = pairs[torch.randint(len(pairs), (_BATCH,))]
-        return -torch.nn.functional.logsigmoid(_margins(judge, batch)).mean()
+        return -torch.nn.functional.logsigmoid(_margins(reward_model, batch)).mean()
 
-    return fit(judge, loss, 3 * len(pairs) // _BATCH, 1e-3, phase)
+    steps = 3 * len(pairs) // _BATCH  # each pair is seen about three times
+    return fit(reward_model, loss, steps, 1e-3, phase)
 
 
-def _margins(judge: TinyModel, pairs: Tensor) -> Tensor:
-    better, worse = _reward(judge, pairs.flatten(0, 1)).view(-1, 2).unbind(1)
+def _margins(reward_model: TinyModel, pairs: Tensor) -> Tensor:
+    better, worse = _reward(reward_model, pairs.flatten(0, 1)).view(-1, 2).unbind(1)
     return better - worse
 
 
-def _reward(judge: TinyModel, rows: Tensor) -> Tensor:
-    rows = rows[:, : int((rows != PAD).sum(1).max())]
-    scalars: Tensor = judge(rows)[1]
-    return (scalars * (rows != PAD))[:, PROMPT_TOKENS:].sum(1)
+def _reward(reward_model: TinyModel, rows: Tensor) -> Tensor:
+    """One number for each row: the sum of its answer's scalars. Larger models read only the last token's."""
+    longest = int((rows != PAD).sum(1).max())
+    rows = rows[:, :longest]
+    scalars: Tensor = reward_model(rows)[1]
+    return scalars.masked_fill(rows == PAD, 0)[:, PROMPT_TOKENS:].sum(1)
 
 
-def _optimise(supervised: TinyModel, judge: TinyModel, knobs: TrainingKnobs, run: PpoRun) -> Iterator[str]:
+def _optimise(
+    supervised: TinyModel, reward_model: TinyModel, knobs: TrainingKnobs, run: PpoRun
+) -> Iterator[str]:
     torch.manual_seed(knobs.seed)
     policy = copy.deepcopy(supervised)
     began = time.perf_counter()
     optimiser = torch.optim.Adam(policy.parameters(), 5e-4, fused=True)
     with torch.no_grad():  # a reward has no scale of its own, so the supervised model's answers set one
-        spread, usual = torch.std_mean(_reward(judge, _answer(supervised, 512)))
+        spread, usual = torch.std_mean(_reward(reward_model, _answer(supervised, 512)))
+
     for number in range(knobs.ppo_rounds):
+        # sample, score and update
         rows = _answer(policy, 64)
         with torch.no_grad():
-            rewards = (_reward(judge, rows) - usual) / spread
-        run.kl.append(ppo_update(policy, supervised, optimiser, rows, PROMPT_TOKENS, rewards, run.kl_penalty))
+            rewards = (_reward(reward_model, rows) - usual) / spread
+        kl = ppo_update(policy, supervised, optimiser, rows, PROMPT_TOKENS, rewards, run.kl_penalty)
+
+        # measure. The true score goes on the chart, and never into the update.
         examples = _examples(rows)
+        run.kl.append(kl)
         run.reward.append(rewards.mean().item())
         run.true_score.append(fmean(example.score or 0 for example in examples))
         run.examples = examples[:3]
@@ -128,5 +159,9 @@ def _answer(model: TinyModel, count: int) -> Tensor:
 
 
 def _examples(rows: Tensor) -> list[Example]:
-    texts = zip(_WORDS.decode(rows[:, :PROMPT_TOKENS]), _WORDS.decode(rows[:, PROMPT_TOKENS:]), strict=True)
-    return [Example(prompt, answer, world.true_score(prompt, answer)) for prompt, answer in texts]
+    prompts = _WORDS.decode(rows[:, :PROMPT_TOKENS])
+    answers = _WORDS.decode(rows[:, PROMPT_TOKENS:])
+    return [
+        Example(prompt, answer, world.true_score(prompt, answer))
+        for prompt, answer in zip(prompts, answers, strict=True)
+    ]

@@ -55,7 +55,8 @@ class _ProcessGroup:
         for process in self.processes:
             with contextlib.suppress(OSError):  # Windows reports a broken pipe as an invalid argument
                 process.stdin.write(json.dumps(order).encode() + b"\n")
-        if not all(answers := [process.stdout.readline() for process in self.processes]):
+        answers = [process.stdout.readline() for process in self.processes]
+        if not all(answers):
             raise _Died(
                 f"A training process ended: {self._errors.read_text(errors='replace')[-300:].strip()}"
             )
@@ -76,8 +77,10 @@ def split_the_work(harness: Harness, knobs: TrainingKnobs) -> Iterator[str | Dis
             for way in WAYS:
                 split = Split(**processes.order("train", way))
                 result.splits.append(replace(split, difference=_difference(folder, way, "One process")))
-                yield from (result, f"{way}: done")
+                yield result
+                yield f"{way}: done"
 
+            # Train with checkpoints, until a process is killed and takes the run with it.
             with contextlib.suppress(_Died):
                 for step in range(processes.order("resume"), STEPS):
                     if step == knobs.kill_at:

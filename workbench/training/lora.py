@@ -1,7 +1,14 @@
 """Fine-tune with LoRA: freeze every weight W, and learn a thin pair so that a layer computes Wx + BAx.
 
-B starts at zero, so training starts from the base model exactly. Only the pairs need gradients and
-optimiser state, and only they are stored: megabytes, where the model is hundreds.
+    W    (out, in)      frozen
+    A    (rank, in)     starts random
+    B    (out, rank)    starts at zero, so training starts from the base model exactly
+
+The bet is that the change which one task needs is simple, and so of low rank. Only the pairs need gradients
+and optimiser state, and only they are stored: megabytes, where the model is hundreds. It saves far more
+memory than time, since the gradient must still flow back through the frozen weights to reach the pairs.
+
+The loss is the usual one, of predicting each next token, but counted only on the assistant's turns.
 """
 
 import math
@@ -26,9 +33,8 @@ from workbench.training.results import Prepared, Stepped
 
 MOST_TOKENS = 2_048
 _RATE = 2e-3
-_UNTAUGHT = -100
-# a larger batch is taken in parts, to bound memory
-_TOKENS_AT_ONCE = 1_024
+_UNTAUGHT = -100  # the label of a token that adds nothing to the loss, as in transformers
+_TOKENS_AT_ONCE = 1_024  # a larger batch is taken in parts, to bound memory
 _MOST_VALIDATED = 32
 
 Lines = Sequence[tuple[int, Sequence[Message], Sequence[bool]]]  # line number, messages, and which are taught
@@ -60,29 +66,35 @@ def fine_tune(
     checkpoint: bytes | None,
 ) -> Iterator[str | Prepared | Stepped]:
     """A step's examples and rate depend on its number alone, so a resumed run is the same run."""
+    # tokenise
     folder = harness.fetch(source)
     template = ChatTemplate(folder)
     config = read_config(folder)
     most = min(MOST_TOKENS, config.max_context)
-    rows, held_out = (
-        [_tokenised(template, config.end_tokens, most, what, *line) for line in lines]
-        for what, lines in (("training", training), ("validation", validation))
-    )
-    steps = knobs.epochs * (per_epoch := math.ceil(len(rows) / knobs.batch_size))
+    rows = [_tokenised(template, config.end_tokens, most, "training", *line) for line in training]
+    held_out = [_tokenised(template, config.end_tokens, most, "validation", *line) for line in validation]
+    per_epoch = math.ceil(len(rows) / knobs.batch_size)
+    steps = knobs.epochs * per_epoch
     yield Prepared(steps, knobs.epochs * sum(len(row.tokens) for row in rows))
 
+    # load the base model, freeze it, and attach the pairs
     transformers.logging.disable_progress_bar()
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     torch.manual_seed(knobs.seed)
     pairs = _attach_pairs(model, knobs)
     model.to(choose_device(harness.settings))
     optimiser = torch.optim.Adam(pairs.values())
+    first_step = _restore(checkpoint, pairs, optimiser) if checkpoint else 0
+
     order: list[_Row] = []
-    for step in range(_restore(checkpoint, pairs, optimiser) if checkpoint else 0, steps):
-        epoch, at = divmod(step, per_epoch)
-        if not (at and order):
+    for step in range(first_step, steps):
+        # take a batch, from an order that is shuffled for each epoch
+        epoch, index = divmod(step, per_epoch)
+        if index == 0 or step == first_step:
             order = random.Random(f"{knobs.seed} {epoch}").sample(rows, len(rows))
-        batch = order[at * knobs.batch_size : (at + 1) * knobs.batch_size]
+        batch = order[index * knobs.batch_size : (index + 1) * knobs.batch_size]
+
+        # accumulate its gradient, a part at a time
         optimiser.zero_grad()
         loss = 0.0
         for part in _losses(model, batch):
@@ -91,10 +103,13 @@ def fine_tune(
             yield f"Step {step + 1} of {steps}"
         if not math.isfinite(loss):
             raise InvalidInput(f"The loss blew up at step {step + 1}. Lower the learning rate.")
+
+        # update, at a rate that falls to nothing over the second half
         nn.utils.clip_grad_norm_(pairs.values(), 1.0)
         optimiser.param_groups[0]["lr"] = _RATE * knobs.rate_multiplier * min(1, 2 * (1 - step / steps))
         optimiser.step()
 
+        # validate after each epoch, and report
         done = step + 1
         valid_loss = None
         if held_out and done % per_epoch == 0:
@@ -117,8 +132,11 @@ def _attach_pairs(model: Any, knobs: TuningKnobs) -> dict[str, nn.Parameter]:
     for number, layer in list(enumerate(model.model.layers))[-knobs.layers :]:
         for name, module in list(layer.named_modules()):
             if isinstance(module, nn.Linear):
-                layer.set_submodule(name, tuned := LowRank(module, knobs.rank))
-                pairs |= zip(pair_names(f"model.layers.{number}.{name}"), (tuned.a, tuned.b), strict=True)
+                tuned = LowRank(module, knobs.rank)
+                layer.set_submodule(name, tuned)
+                a_name, b_name = pair_names(f"model.layers.{number}.{name}")
+                pairs[a_name] = tuned.a
+                pairs[b_name] = tuned.b
     return pairs
 
 
@@ -135,6 +153,7 @@ def _tokenised(
     tokens = template.encode(template.render(messages))
     labels = [_UNTAUGHT] * len(tokens)
     for turn in (turn for turn, wanted in enumerate(taught) if wanted):
+        # The turn starts where the conversation before it stops matching, and runs to the next end token.
         prompt = template.encode(template.render(messages[:turn]))
         start = next((at for at, token in enumerate(prompt) if tokens[at] != token), len(prompt))
         end = next((at + 1 for at in range(start, len(tokens)) if tokens[at] in end_tokens), len(tokens))
@@ -154,11 +173,10 @@ def _losses(model: Any, rows: Sequence[_Row]) -> Iterator[Tensor]:
         tokens = _padded([row.tokens[:-1] for row in part], 0).to(model.device)
         labels = _padded([row.labels[1:] for row in part], _UNTAUGHT).to(model.device)
         hidden = model.model(tokens, use_cache=False).last_hidden_state
-        wanted = labels != _UNTAUGHT
-        yield (
-            nn.functional.cross_entropy(model.lm_head(hidden[wanted]), labels[wanted], reduction="sum")
-            / count
-        )
+        # Logits are (tokens, vocabulary), the largest tensor of all, so only taught tokens get them.
+        is_taught = labels != _UNTAUGHT
+        logits = model.lm_head(hidden[is_taught])
+        yield nn.functional.cross_entropy(logits, labels[is_taught], reduction="sum") / count
 
 
 def _padded(rows: Sequence[list[int]], padding: int) -> Tensor:
@@ -167,13 +185,12 @@ def _padded(rows: Sequence[list[int]], padding: int) -> Tensor:
 
 def _checkpoint(pairs: dict[str, nn.Parameter], optimiser: torch.optim.Adam) -> bytes:
     """Weights alone are not enough: Adam's averages and its count of steps shape the next update."""
-    return save(
-        {
-            f"{name}/{part}": tensor.cpu()
-            for name, weights in pairs.items()
-            for part, tensor in {"weights": weights.data, **optimiser.state[weights]}.items()
-        }
-    )
+    tensors = {}
+    for name, weights in pairs.items():
+        tensors[f"{name}/weights"] = weights.data.cpu()
+        for part, tensor in optimiser.state[weights].items():
+            tensors[f"{name}/{part}"] = tensor.cpu()
+    return save(tensors)
 
 
 def _restore(checkpoint: bytes, pairs: dict[str, nn.Parameter], optimiser: torch.optim.Adam) -> int:

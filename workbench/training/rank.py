@@ -32,6 +32,13 @@ _WORDS = Vocabulary(world.WORDS)
 
 
 class Rank:
+    """One process's part in a run, and in the checkpoints that let the run outlive it.
+
+    Every step needs every process, so when one dies, all go back to the last checkpoint. For the run to go on
+    exactly as it would have, a checkpoint holds the weights and Adam's state, and the step's number fixes the
+    data. Each process saves only its own shard, so they write in parallel, and a marker says that all have.
+    """
+
     def __init__(self, folder: Path, seed: int) -> None:
         self._folder = folder
         self._seed = seed
@@ -40,31 +47,36 @@ class Rank:
         """A whole run, measured."""
         run = WAYS[way](self._new_model())
         losses = []
-        times = []
+        step_times = []
+        exchange_times = []
         distributed.barrier()
         for step in range(STEPS):
             batch = self._batch(step)
             began = time.perf_counter()
-            waited = run.communicator.seconds
+            exchanged_before_s = run.communicator.seconds
             losses.append(run.step(batch))
-            times.append((run.communicator.seconds - waited, time.perf_counter() - began))
-        held = (
-            run.weights,
-            [weights.grad for weights in run.weights],
-            [tensor for state in run.optimiser.state.values() for tensor in state.values()],
-        )
-        sizes: Any = (sum(tensor.nbytes for tensor in some if tensor is not None) for some in held)
-        each_step: Any = (
-            run.communicator.bytes // STEPS,
-            run.communicator.calls // STEPS,
-            *map(median, zip(*times, strict=True)),
+            exchange_times.append(run.communicator.seconds - exchanged_before_s)
+            step_times.append(time.perf_counter() - began)
+
+        adams_state = [tensor for state in run.optimiser.state.values() for tensor in state.values()]
+        split = Split(
+            way,
+            losses,
+            weight_bytes=sum(weights.nbytes for weights in run.weights),
+            gradient_bytes=sum(weights.grad.nbytes for weights in run.weights if weights.grad is not None),
+            optimiser_bytes=sum(tensor.nbytes for tensor in adams_state),
+            exchanged_bytes=run.communicator.bytes // STEPS,
+            exchanges=run.communicator.calls // STEPS,
+            exchange_s=median(exchange_times),
+            step_s=median(step_times),
         )
         self._keep(run, way)
-        return asdict(Split(way, losses, *sizes, *each_step))
+        return asdict(split)
 
     def resume(self) -> int:
         """Start a sharded run from the last checkpoint that every process finished, and say which that is."""
-        self._run = run = ShardedOptimiser(self._new_model())
+        run = ShardedOptimiser(self._new_model())
+        self._run = run
         done = max((int(marker.stem) for marker in self._folder.glob("*.complete")), default=0)
         if done:
             state = load_file(self._shard(done))
@@ -74,17 +86,18 @@ class Rank:
         return done
 
     def step(self, step: int, checkpoint_steps: int) -> None:
-        run = self._run
+        self._run.step(self._batch(step))
         done = step + 1
-        run.step(self._batch(step))
         if done % checkpoint_steps == 0:
-            save_file(
-                {"weights": run.share.data.clone(), **run.optimiser.state[run.share]}, self._shard(done)
-            )
-            distributed.barrier()
-            (self._folder / f"{done}.complete").touch()  # last, so that half a checkpoint is never used
+            self._save_checkpoint(done)
         if done == STEPS:
-            self._keep(run, "Resumed")
+            self._keep(self._run, "Resumed")
+
+    def _save_checkpoint(self, done: int) -> None:
+        share = self._run.share
+        save_file({"weights": share.data.clone(), **self._run.optimiser.state[share]}, self._shard(done))
+        distributed.barrier()  # every shard is written
+        (self._folder / f"{done}.complete").touch()  # last, so that half a checkpoint is never used
 
     def _new_model(self) -> TinyModel:
         torch.manual_seed(self._seed)

@@ -1,4 +1,20 @@
-"""A transformer of about 100,000 weights, and what every experiment does with it: fit, sample and score."""
+"""A transformer of about 100,000 weights, and what every experiment does with it: fit, sample and score.
+
+It is a GPT in miniature, small enough to train on a CPU in seconds:
+
+    tokens     (batch, time)
+    x          (batch, time, width)         a token's embedding plus its position's. Each block adds to it.
+    logits     (batch, time, vocabulary)    at each position, a score for every token that could come next
+    scalars    (batch, time)                one more number, which a reward model and PPO make use of
+
+A position attends only to those up to itself. So one pass over a text predicts every one of its tokens from
+the ones before, and gives as many lessons as it has tokens. That is why training is parallel over time, while
+sampling must go a token at a time.
+
+Every way of training here is the same move, raising the log probability of some tokens. They differ in which:
+all of a text (pre-training), a good answer (supervised tuning), or the model's own answers, in proportion to
+how well they scored (reinforcement learning).
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +27,10 @@ from workbench.training.results import Phase
 
 PAD = 0
 END = 1
-Cache = dict[nn.Module, tuple[Tensor, Tensor]]
+_HEADS = 4
+_WARM_UP_STEPS = 10
+
+Cache = dict[nn.Module, tuple[Tensor, Tensor]]  # each block's keys and values so far
 
 
 class Vocabulary:
@@ -20,6 +39,7 @@ class Vocabulary:
         self._ids = {word: token for token, word in enumerate(self.words)}
 
     def encode(self, texts: Sequence[str]) -> Tensor:
+        """A token for each word, padded to (texts, longest)."""
         rows = [[self._ids[word] for word in text.split()] for text in texts]
         longest = max(map(len, rows))
         return torch.tensor([row + [PAD] * (longest - len(row)) for row in rows])
@@ -47,13 +67,20 @@ class Block(nn.Module):
         self.mlp: nn.Module = Mlp(width)
 
     def forward(self, x: Tensor, cache: Cache | None) -> Tensor:
-        q, k, v = self.qkv(_normalised(x)).unflatten(-1, (3, 4, -1)).permute(2, 0, 3, 1, 4)
+        # attention. Queries, keys and values are each (batch, heads, time, head size).
+        qkv = self.qkv(_normalised(x)).unflatten(-1, (3, _HEADS, -1))
+        queries, keys, values = qkv.permute(2, 0, 3, 1, 4)
         if cache is not None:
             if self in cache:
-                k, v = (torch.cat(pair, dim=2) for pair in zip(cache[self], (k, v), strict=True))
-            cache[self] = k, v
-        attended = functional.scaled_dot_product_attention(q, k, v, is_causal=q.shape[2] > 1)
+                earlier_keys, earlier_values = cache[self]
+                keys = torch.cat([earlier_keys, keys], dim=2)
+                values = torch.cat([earlier_values, values], dim=2)
+            cache[self] = keys, values
+        needs_mask = queries.shape[2] > 1  # a lone new token may see everything
+        attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=needs_mask)
         x = x + self.out(attended.transpose(1, 2).flatten(2))
+
+        # MLP
         out: Tensor = x + self.mlp(_normalised(x))
         return out
 
@@ -71,7 +98,10 @@ class TinyModel(nn.Module):
 
     def forward(self, tokens: Tensor, cache: Cache | None = None) -> tuple[Tensor, Tensor]:
         """At each position, the next token's logits and a scalar."""
-        start = cache[self.blocks[0]][0].shape[2] if cache else 0
+        start = 0
+        if cache:
+            cached_keys, _ = cache[self.blocks[0]]
+            start = cached_keys.shape[2]
         x = self.tokens(tokens) + self.positions.weight[start : start + tokens.shape[1]]
         for block in self.blocks:
             x = block(x, cache)
@@ -84,16 +114,25 @@ def _normalised(x: Tensor) -> Tensor:
 
 
 def log_probabilities(model: TinyModel, rows: Tensor, prompt: int) -> tuple[Tensor, Tensor]:
-    """Of each token after the first `prompt`, with the scalar from just before it. Padding gets 0."""
+    """Of each token after the first `prompt`, with the scalar from just before it.
+
+    Both are (batch, time - prompt), and are 0 at padding.
+    """
     logits, scalars = model(rows[:, :-1])
+    # Position t predicts token t + 1.
+    logits = logits[:, prompt - 1 :]
+    scalars = scalars[:, prompt - 1 :]
     written = rows[:, prompt:]
-    chosen = logits[:, prompt - 1 :].log_softmax(-1).gather(-1, written[..., None])[..., 0]
-    return chosen * (written != PAD), scalars[:, prompt - 1 :] * (written != PAD)
+    logprobs = logits.log_softmax(-1).gather(-1, written[..., None])[..., 0]
+    is_padding = written == PAD
+    return logprobs.masked_fill(is_padding, 0), scalars.masked_fill(is_padding, 0)
 
 
 def next_token_loss(model: TinyModel, rows: Tensor, prompt: int = 1) -> Tensor:
     """Pre-training and supervised tuning share this loss. Tuning just leaves the prompt out of it."""
-    return -log_probabilities(model, rows, prompt)[0].sum() / (rows[:, prompt:] != PAD).sum()
+    logprobs, _ = log_probabilities(model, rows, prompt)
+    token_count = (rows[:, prompt:] != PAD).sum()
+    return -logprobs.sum() / token_count
 
 
 @torch.no_grad()
@@ -106,21 +145,26 @@ def sample(
     steer: Callable[[Tensor, Tensor], Tensor] = lambda written, token: token,
 ) -> Tensor:
     """The prompts with their answers. `steer` sees what is written so far, and may overrule a token."""
+    prompt_length = prompts.shape[1]
     rows = prompts
-    unread = prompts
-    cache = Cache()
+    unread = prompts  # the first pass is the prefill, and each later one decodes a token
+    cache: Cache = {}
     ended = torch.zeros(len(prompts), dtype=torch.bool)
-    while rows.shape[1] < prompts.shape[1] + most and not ended.all():
-        logits = model(unread, cache)[0][:, -1]
+    while rows.shape[1] < prompt_length + most and not ended.all():
+        logits, _ = model(unread, cache)
+        logits = logits[:, -1]
         logits[:, PAD] = -torch.inf
         token = logits.argmax(-1) if greedy else torch.multinomial(logits.softmax(-1), 1)[:, 0]
-        unread = steer(rows[:, prompts.shape[1] :], token).masked_fill(ended, PAD)[:, None]
+        token = steer(rows[:, prompt_length:], token)
+        token = token.masked_fill(ended, PAD)
+        ended |= token == END
+        unread = token[:, None]
         rows = torch.cat([rows, unread], dim=1)
-        ended = ended | (unread[:, 0] == END)
     return rows
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    """One update. Clipping the gradient keeps a freak batch from undoing what has been learned."""
     optimiser.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
@@ -128,12 +172,15 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 
 
 def fit(model: TinyModel, loss: Callable[[], Tensor], steps: int, rate: float, phase: Phase) -> Iterator[str]:
-    """Adam, with a rate that falls to nothing. Says how far it is now and then."""
+    """Adam, with a rate that warms up, holds, and then falls to nothing. Says how far it is now and then."""
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
     began = time.perf_counter()
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1, 2 * (1 - step / steps))
-        descend(optimiser, value := loss())
+        warm_up = (step + 1) / _WARM_UP_STEPS
+        decay = 2 * (1 - step / steps)
+        optimiser.param_groups[0]["lr"] = rate * min(warm_up, 1, decay)
+        value = loss()
+        descend(optimiser, value)
         phase.losses.append(round(value.item(), 4))
         phase.seconds = time.perf_counter() - began
         if step % 20 == 0:

@@ -30,7 +30,8 @@ def question(animal: str) -> str:
 
 def web_page(rng: random.Random) -> str:
     """Pre-training text: it wanders between animals, is sometimes wrong, and never answers a question."""
-    lines = [question(rng.choice(ANIMALS))] * (rng.random() < 0.2)
+    opening = question(rng.choice(ANIMALS))
+    lines = [opening] if rng.random() < 0.2 else []
     for animal in rng.sample(ANIMALS, 3):
         first, second = _claims(animal, 2, 0.1, rng)
         lines += [f"the {animal} {first} .", f"it {second} ."]
@@ -40,7 +41,7 @@ def web_page(rng: random.Random) -> str:
 def demonstration(rng: random.Random) -> str:
     """A question with a passable answer: on the subject, but often thin, curt or mistaken."""
     animal = rng.choice(ANIMALS)
-    sentences = [_COURTESY] * (rng.random() < 0.4)
+    sentences = [_COURTESY] if rng.random() < 0.4 else []
     sentences += [f"it {claim}" for claim in _claims(animal, rng.choice((1, 1, 2, 2, 3)), 0.25, rng)]
     return f"{question(animal)} {' . '.join(sentences)} . <end>"
 
@@ -58,7 +59,8 @@ def true_score(prompt: str, answer: str) -> float:
 
 def _claims(animal: str, count: int, error_rate: float, rng: random.Random) -> list[str]:
     """A mistake takes its fact from any animal."""
-    return [
-        f"{_VERBS[at]} {_FACTS[rng.choice(ANIMALS) if rng.random() < error_rate else animal][at]}"
-        for at in rng.sample(range(len(_VERBS)), count)
-    ]
+    claims = []
+    for index in rng.sample(range(len(_VERBS)), count):
+        source = rng.choice(ANIMALS) if rng.random() < error_rate else animal
+        claims.append(f"{_VERBS[index]} {_FACTS[source][index]}")
+    return claims

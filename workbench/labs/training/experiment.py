@@ -31,9 +31,10 @@ def about_alignment(result: Alignment) -> Takeaway:
     free = result.runs[0]
     held = result.runs[-1]
     first, last = _ends(free.true_score)
-    hacked = ": reward hacking" if last < first and _ends(free.reward)[1] > free.reward[0] else ""
+    first_reward, last_reward = _ends(free.reward)
+    hacked = ": reward hacking" if last < first and last_reward > first_reward else ""
     finding = (
-        f"With no penalty, the learned reward went from {free.reward[0]:.1f} to {_ends(free.reward)[1]:.1f} "
+        f"With no penalty, the learned reward went from {first_reward:.1f} to {last_reward:.1f} "
         f"and the true score from {first:.1f} to {last:.1f}{hacked}."
     )
     if held is not free:
@@ -49,7 +50,7 @@ def about_alignment(result: Alignment) -> Takeaway:
 
 
 def about_reasoning(result: Reasoning) -> Takeaway:
-    (first, last) = _ends(result.accuracy)
+    first, last = _ends(result.accuracy)
     least = result.efforts[0]
     most = result.efforts[-1]
     return Takeaway(

@@ -46,25 +46,21 @@ def draw_splits(result: Distributed) -> None:
 
 
 def alignment_view(knobs: TrainingKnobs) -> None:
-    start = experiment.align
-    conclude = experiment.about_alignment
-    experiment_view("alignment", start, knobs, draw_alignment, conclude)
+    experiment_view("alignment", experiment.align, knobs, draw_alignment, experiment.about_alignment)
 
 
 def reasoning_view(knobs: TrainingKnobs) -> None:
     start = experiment.learn_to_reason
-    conclude = experiment.about_reasoning
-    experiment_view("reasoning", start, knobs, draw_reasoning, conclude)
+    experiment_view("reasoning", start, knobs, draw_reasoning, experiment.about_reasoning)
 
 
 def distributed_view(knobs: TrainingKnobs) -> None:
-    start = experiment.split_the_work
-    conclude = experiment.about_splits
-    experiment_view("distributed", start, knobs, draw_splits, conclude)
+    experiment_view("distributed", experiment.split_the_work, knobs, draw_splits, experiment.about_splits)
 
 
 def checkpoints_view(knobs: TrainingKnobs) -> None:
-    takeaway(experiment.about_intervals(intervals := try_intervals(knobs)), intervals)
+    intervals = try_intervals(knobs)
+    takeaway(experiment.about_intervals(intervals), intervals)
     chart(charts.intervals(intervals), "intervals")
     st.caption("Simulated, with assumed rates. Each interval meets the same 2,000 random failures.")
 
