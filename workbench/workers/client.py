@@ -60,6 +60,9 @@ class _Process:
         self.death: Failure | None = None
         self.heartbeat: Any = None
 
+    def has_loaded(self, name: str) -> bool:
+        return isinstance(self.statuses.get(name), Ready)
+
     def send(self, frame: Frame) -> None:
         # A broken pipe means a dead worker, and the listener tells every caller about that.
         with contextlib.suppress(OSError, ValueError):
@@ -72,15 +75,21 @@ class Worker:
     def __init__(self, title: str, loads: dict[str, Load]) -> None:
         self._title = title
         self._loads = loads
+
+        # The process, and the calls to it.
         self._process: _Process | None = None
         self._closed = False
         self._changed = threading.Condition()
         self._call_ids = itertools.count()
         self.frames_heard = 0
+
+        # Loading, and loading again after a death.
         self.load_s: dict[str, float] = {}  # how long each model last took, from being wanted to being ready
         self._wanted_at: dict[str, float] = {}
         self.died_at = 0.0  # Unix time
         self._reloading: set[str] = set()
+
+        # Short calls that are waiting their turn.
         self._turns: deque[threading.Event] = deque()
         self._turns_lock = threading.Lock()
 
@@ -96,10 +105,12 @@ class Worker:
     @property
     def heartbeat(self) -> Any:
         """The last thing that the living worker said of itself."""
-        return process.heartbeat if (process := self._process) else None
+        process = self._process  # read once, since the listener may replace it
+        return process.heartbeat if process else None
 
     def has_loaded(self, name: str) -> bool:
-        return bool((process := self._process) and isinstance(process.statuses.get(name), Ready))
+        process = self._process
+        return process is not None and process.has_loaded(name)
 
     def start(self, name: str) -> _Process:
         """Begin loading a model, unless it is loaded or on its way. A failed load is tried again."""
@@ -139,8 +150,9 @@ class Worker:
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Short calls queue here and not in the worker, where one whose caller left would still run."""
+        mine = threading.Event()
         with self._turns_lock:
-            self._turns.append(mine := threading.Event())
+            self._turns.append(mine)
             self._call_the_next()
         try:
             while not mine.wait(_LOOK_UP_S):
@@ -154,7 +166,8 @@ class Worker:
 
     def tell(self, name: str, message: Any) -> None:
         """For a message with no reply. A model that is not loaded misses it."""
-        if (process := self._process) and isinstance(process.statuses.get(name), Ready):
+        process = self._process
+        if process and process.has_loaded(name):
             process.send((name, NOBODY, message))
 
     def close(self) -> None:
@@ -170,7 +183,10 @@ class Worker:
             turn.set()
 
     def _wait(self, process: _Process, name: str, watch: Watch | None) -> Ready:
-        while isinstance(status := process.death or process.statuses[name], Progress):
+        while True:
+            status = process.death or process.statuses[name]
+            if not isinstance(status, Progress):
+                break
             check_wanted()
             if watch:
                 watch(status)

@@ -79,7 +79,8 @@ class Encoder:
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:
             call_id, inputs = inbox.get()
-            if is_long := sum(len(str(one)) for one in inputs) > _LONG_CALL_CHARACTERS:
+            is_long = sum(len(str(one)) for one in inputs) > _LONG_CALL_CHARACTERS
+            if is_long:
                 self._spare_core.check()
             try:
                 reply: Any = self._answer(inputs)

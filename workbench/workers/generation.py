@@ -1,4 +1,9 @@
-"""A chat model's engine, as a service inside a worker."""
+"""A chat model's engine, as a service inside a worker.
+
+One thread does everything, so the engine needs no locks. It takes in every message that has arrived, runs one
+step, sends out that step's tokens, and goes round again. A request therefore joins or leaves the batch only
+between steps, which is all that continuous batching asks.
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor, wait

@@ -84,19 +84,20 @@ class EntityService(_Windowed):
         for logits, window in self._windows(text):
             labels = logits.argmax(-1).tolist()
             for word in dict.fromkeys(word for word in window.word_ids if word is not None):
-                label = self._model.config.id2label[labels[window.word_to_tokens(word)[0]]].rpartition("-")[2]
+                first_token, _ = window.word_to_tokens(word)
+                tag = self._model.config.id2label[labels[first_token]]  # such as B-PER, I-PER or O
+                label = tag.rpartition("-")[2]
                 if label != "O":
                     start, end = window.word_to_chars(word)
                     words[start] = end, label
         entities: list[tuple[int, int, str]] = []
         for start, (end, label) in sorted(words.items()):
-            if (
-                entities
-                and entities[-1][2] == label
-                and len(gap := text[entities[-1][1] : start]) < 3
-                and not gap.strip(" .-'")
-            ):
-                entities[-1] = entities[-1][0], max(end, entities[-1][1]), label
-            else:
-                entities.append((start, end, label))
+            # Neighbouring words with one label are one entity, as in "Mary-Jane O'Neil".
+            if entities:
+                earlier_start, earlier_end, earlier_label = entities[-1]
+                gap = text[earlier_end:start]
+                if earlier_label == label and len(gap) < 3 and not gap.strip(" .-'"):
+                    entities[-1] = (earlier_start, max(end, earlier_end), label)
+                    continue
+            entities.append((start, end, label))
         return entities

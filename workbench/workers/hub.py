@@ -69,8 +69,13 @@ def fetch_file(source: str, name: str) -> Path:
 
 def _holds_model(folder: Path) -> bool:
     needed = [("config.json",), ("tokenizer.json", "vocab.*"), ("model*.safetensors",)]
-    needed += [("1_*/config.json",)] * (folder / "modules.json").exists()
-    return all(any(any(folder.glob(name)) for name in either) for either in needed)
+    if (folder / "modules.json").exists():  # an embedder, which also needs its pooling
+        needed.append(("1_*/config.json",))
+
+    def has(pattern: str) -> bool:
+        return any(folder.glob(pattern))
+
+    return all(any(map(has, either)) for either in needed)
 
 
 def _download(name: str, **options: Any) -> Path:

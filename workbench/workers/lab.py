@@ -41,7 +41,10 @@ class Lab:
             with self._worker.call("lab") as call:
                 call.send((experiment, arguments))
                 try:
-                    while not stop.is_set() and not isinstance(update := call.receive(POLL_S), Cancel):
+                    while not stop.is_set():
+                        update = call.receive(POLL_S)
+                        if isinstance(update, Cancel):  # the experiment has ended
+                            break
                         if update is not None:
                             yield update
                 finally:

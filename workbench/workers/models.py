@@ -174,9 +174,12 @@ class Painter(HostedModel):
         with self.worker.call(self.name) as call:
             call.send(asked)
             try:
-                while not isinstance(heard := call.receive(POLL_S), Drawn):
+                heard = call.receive(POLL_S)
+                while not isinstance(heard, Drawn):
                     check_wanted()
-                    yield from [None] * bool(heard)
+                    if heard:
+                        yield None
+                    heard = call.receive(POLL_S)
             except BaseException:
                 call.send(Cancel())
                 raise
@@ -200,9 +203,10 @@ class ChatModel(HostedModel):
     def generate(self, request: Submit, stop: threading.Event) -> Generator[Output, None, None]:
         """Ends with a Finished. Setting `stop` cancels, and the Finished then says what was used."""
         with self.worker.call(self.name) as call:
-            call.send(
-                replace(request, tuning=AdapterWeights(request.tuning.id)) if request.tuning else request
-            )
+            if request.tuning:  # by name alone, since the engine usually has the adapter's weights already
+                call.send(replace(request, tuning=AdapterWeights(request.tuning.id)))
+            else:
+                call.send(request)
             output = None
             cancelled = False
             try:
@@ -228,9 +232,13 @@ class ChatModel(HostedModel):
 
 class Models:
     def __init__(self, settings: Settings, policy: BatchingPolicy | None = None) -> None:
-        def encoder(service: str, source: str) -> Load:
-            return Load(f"workbench.workers.encoders:{service}", source, settings, {})
+        def load(service: str, source: str | None, **options: str) -> Load:
+            return Load(f"workbench.workers.{service}", source, settings, options)
 
+        def encoder(service: str, source: str) -> Load:
+            return load(f"encoders:{service}", source)
+
+        # The small encoders share one worker.
         chosen = _embedder_source(settings.embedding_model)
         encoders = Worker(
             "encoder",
@@ -243,7 +251,8 @@ class Models:
                 "reranker": encoder("RelevanceService", RERANKER),
             },
         )
-        self.embedder = self.classifier_embedder = Embedder(encoders, "embedder", chosen)
+        self.embedder = Embedder(encoders, "embedder", chosen)
+        self.classifier_embedder = self.embedder
         if chosen != CLASSIFIER_EMBEDDER:
             self.classifier_embedder = Embedder(encoders, "classifier's embedder", CLASSIFIER_EMBEDDER)
         self.guard_embedder = Embedder(encoders, "guard's embedder", GUARD_EMBEDDER, prefix="query: ")
@@ -252,44 +261,36 @@ class Models:
         self.reranker = Reranker(encoders, "reranker")
         embedders = self.embedder, self.classifier_embedder, self.guard_embedder, self.guard_reader
         self.encoders = *embedders, self.verifier, self.reranker
+
         # The optional guards are large, and get a worker of their own so as not to hold up the embedder.
         replaced = {
             "harm": (settings.harm_model, settings.harm_labels),
             "injection": (settings.injection_model, settings.injection_labels),
         }
-        loads = {
-            name: Load(
-                "workbench.workers.guards:ClassifierService",
-                source,
-                settings,
-                {"kind": name, "labels": labels},
-            )
+        guard_loads = {
+            name: load("guards:ClassifierService", source, kind=name, labels=labels)
             for name, (source, labels) in replaced.items()
             if source
         }
-        guards = Worker(
-            "guard",
-            loads
-            | {
-                "entities": Load(
-                    "workbench.workers.guards:EntityService", settings.entity_model, settings, {}
-                )
-            },
-        )
-        self.harm, self.injection = (
-            TextClassifier(guards, name) if name in loads else None for name in replaced
-        )
+        guard_loads["entities"] = load("guards:EntityService", settings.entity_model)
+        guards = Worker("guard", guard_loads)
+        self.harm = TextClassifier(guards, "harm") if "harm" in guard_loads else None
+        self.injection = TextClassifier(guards, "injection") if "injection" in guard_loads else None
         self.entities = EntityFinder(guards, "entities")
-        hearing = Load("workbench.workers.voice:ListeningService", settings.whisper_model, settings, {})
-        speaking = Load("workbench.workers.voice:SpeakingService", None, settings, {})
-        self.listener = Transcriber(Worker("listening", {"listener": hearing}), "listener")
-        self.speaker = Synthesiser(Worker("speaking", {"speaker": speaking}), "speaker")
-        seeing = Load("workbench.workers.vision:VisionEncoderService", settings.vision_model, settings, {})
-        drawing = Load("workbench.workers.diffusion:DiffusionService", None, settings, {})
-        self.vision_encoder = VisionEncoder(
-            Worker("vision encoder", {"vision encoder": seeing}), "vision encoder"
+
+        # Speech and images.
+        hearing = Worker("listening", {"listener": load("voice:ListeningService", settings.whisper_model)})
+        speaking = Worker("speaking", {"speaker": load("voice:SpeakingService", None)})
+        seeing = Worker(
+            "vision encoder", {"vision encoder": load("vision:VisionEncoderService", settings.vision_model)}
         )
-        self.painter = Painter(Worker("image model", {"image model": drawing}), "image model")
+        drawing = Worker("image model", {"image model": load("diffusion:DiffusionService", None)})
+        self.listener = Transcriber(hearing, "listener")
+        self.speaker = Synthesiser(speaking, "speaker")
+        self.vision_encoder = VisionEncoder(seeing, "vision encoder")
+        self.painter = Painter(drawing, "image model")
+
+        # Each chat model is in a worker of its own, or on another server.
         policy = policy or ChunkedPrefill(order="priority")
         servers = {
             "small": (settings.small_url, settings.small_api_key),
@@ -301,7 +302,8 @@ class Models:
             name: RemoteModel(name, str(url), key, settings) if url else ChatModel(name, settings, policy)
             for name, (url, key) in servers.items()
         }
-        # apart, so that a job holds up no page
+
+        # These two are apart, so that a fine-tuning job holds up no page.
         self.lab = Lab(settings)
         self.trainer = Lab(settings)
 
@@ -333,6 +335,7 @@ class Models:
 
 def _embedder_source(name: str) -> str:
     """A bare name is one of sentence-transformers' own, as it is to that library."""
-    if (folder := Path(name).expanduser()).is_dir():
+    folder = Path(name).expanduser()
+    if folder.is_dir():
         return str(folder.resolve())
     return name if "/" in name else f"sentence-transformers/{name}"

@@ -54,7 +54,7 @@ class RemoteModel:
         self.max_context = settings.remote_context_tokens
         base = httpx2.URL(url)
         self.address = str(base.copy_with(userinfo=b"", query=None))  # safe to show
-        self._unsupported = frozenset[str]()
+        self._unsupported: frozenset[str] = frozenset()
         self._assumed_window = (
             self.max_context if "remote_context_tokens" in settings.model_fields_set else _OLLAMAS_WINDOW
         )
@@ -99,26 +99,28 @@ class RemoteModel:
         usage: dict[str, Any] = {}
         call_stream = CallStream()
         for chunk in self._chunks(body, request.headers, stop):
-            yield None if chunk is None else Alive()  # a keep-alive comment is a sign of life too
-            usage = (chunk or {}).get("usage") or usage
-            for choice in (chunk or {}).get("choices") or ():
+            if chunk is None:
+                yield None
+                continue
+            yield Alive()  # a keep-alive comment is a sign of life too
+            usage = chunk.get("usage") or usage
+            for choice in chunk.get("choices") or ():
                 delta = choice.get("delta") or {"content": choice.get("text")}
                 call_stream.add(delta)
                 if delta.get("tool_calls"):
                     first_at = first_at or time.perf_counter()
                     pieces += len(delta["tool_calls"])
-                thoughts += bool(delta.get("reasoning_content") or delta.get("reasoning"))
+                if delta.get("reasoning_content") or delta.get("reasoning"):
+                    thoughts += 1
                 if delta.get("refusal"):
                     yield Refusing()
                 if text := delta.get("content") or delta.get("refusal"):
                     first_at = first_at or time.perf_counter()
-                    pieces = pieces + 1
+                    pieces += 1
                     logprobs = tuple(map(_read_logprob, (choice.get("logprobs") or {}).get("content") or ()))
                     yield Piece(None, text, None, logprobs=logprobs)
-                if (said := choice.get("finish_reason")) and not (reason := _REASONS.get(str(said).lower())):
-                    raise ModelUnavailable(
-                        f"The server at {self.address} gave up on the answer: {str(said)[:40]}."
-                    )
+                if choice.get("finish_reason"):
+                    reason = self._reason(str(choice["finish_reason"]))
         if reason is None and not stop.is_set():
             raise ModelUnavailable(
                 f"The server at {self.address} ended its stream before the answer was done."
@@ -145,12 +147,16 @@ class RemoteModel:
             cut_prompt=_sign_of_a_cut(request.messages, usage.get("prompt_tokens") or 0),
         )
 
+    def _reason(self, said: str) -> FinishReason:
+        if said.lower() not in _REASONS:
+            raise ModelUnavailable(f"The server at {self.address} gave up on the answer: {said[:40]}.")
+        return _REASONS[said.lower()]
+
     def _ask_ollama(self) -> int:
         """It does not say until its model has loaded. Till then, the setting or its default is assumed."""
         try:
-            loaded = self._client.get(self._client.base_url.copy_with(path="/api/ps"), timeout=2).json()[
-                "models"
-            ]
+            response = self._client.get(self._client.base_url.copy_with(path="/api/ps"), timeout=2)
+            loaded = response.json()["models"]
             windows = {one["name"].removesuffix(":latest"): one.get("context_length") for one in loaded}
         except Exception:  # it is some other server
             return self.max_context
@@ -216,11 +222,9 @@ class RemoteModel:
                     if left.is_set() or data.strip() == b"[DONE]":
                         break
                     chunk = json.loads(data) if field in (b"data", b"error") and data.strip() else {}
-                    if (
-                        problem := chunk
-                        if field == b"error" or chunk.get("object") == "error"
-                        else chunk.get("error")
-                    ):
+                    is_an_error = field == b"error" or chunk.get("object") == "error"
+                    problem = chunk if is_an_error else chunk.get("error")
+                    if problem:
                         raise refusal(self.name, self.address, status_in(problem), problem, {})
                     if line.strip():
                         received.put(chunk)
@@ -299,9 +303,9 @@ def _body(model: str, request: Submit) -> dict[str, Any]:
     if sampling.top_logprobs is not None:
         optional |= {"logprobs": True, "top_logprobs": max(1, sampling.top_logprobs)}  # llama.cpp needs 1
     if sampling.json_schema:
-        schema = {"name": "answer", "schema": json.loads(sampling.json_schema)} | (
-            {"strict": True} if sampling.strict else {}
-        )
+        schema: dict[str, Any] = {"name": "answer", "schema": json.loads(sampling.json_schema)}
+        if sampling.strict:
+            schema["strict"] = True
         optional["response_format"] = {"type": "json_schema", "json_schema": schema}
     return {
         "model": model,

@@ -19,13 +19,8 @@ _STATUS_OF_TYPE = {
     "rate_limit": 429,
     "overloaded": 429,
 }
-_OPTIONAL = (
-    "max_tokens",
-    "temperature",
-    "top_p",
-    "seed",
-    "stream_options",
-)  # an answer is sound without them
+# An answer is sound without these.
+_OPTIONAL = ("max_tokens", "temperature", "top_p", "seed", "stream_options")
 
 
 class Unsupported(InvalidInput):
@@ -37,15 +32,10 @@ class Unsupported(InvalidInput):
 def status_in(error: Any) -> int:
     """For an error inside a stream, whose HTTP status was 200."""
     fields = error if isinstance(error, dict) else {}
-    if stated := next(
-        (
-            str(code)
-            for name in ("code", "status")
-            if re.fullmatch(r"[45]\d\d", str(code := fields.get(name)))
-        ),
-        None,
-    ):
-        return int(stated)
+    for name in ("code", "status"):
+        stated = str(fields.get(name))
+        if re.fullmatch(r"[45]\d\d", stated):
+            return int(stated)
     named = f"{fields.get('type')} {fields.get('code')}".lower()
     return next((status for word, status in _STATUS_OF_TYPE.items() if word in named), 500)
 
@@ -73,9 +63,10 @@ def _retry_after_s(headers: Mapping[str, str]) -> float | None:
     given = headers.get("retry-after", "")
     wait_s = None
     with contextlib.suppress(ValueError):
-        wait_s = (
-            float(given) if given[:1].isdigit() else parsedate_to_datetime(given).timestamp() - time.time()
-        )
+        if given[:1].isdigit():
+            wait_s = float(given)
+        else:
+            wait_s = parsedate_to_datetime(given).timestamp() - time.time()
     with contextlib.suppress(ValueError):
         wait_s = float(headers.get("retry-after-ms", "")) / 1000
     return None if wait_s is None else min(_LONGEST_WAIT_S, max(0.0, wait_s))

@@ -63,13 +63,14 @@ class ListeningService(_Service):
         sound = _resampled(content, SAMPLE_RATE, _WHISPERS_RATE).astype(np.float32) / 2**15
         features = self._processor(sound, sampling_rate=_WHISPERS_RATE, return_tensors="pt").input_features
         heard = self._model.get_encoder()(features.to(self._model.device, self._model.dtype))
-        language = TO_LANGUAGE_CODE.get(name := named.strip().lower(), name.partition("-")[0])
+        name = named.strip().lower()
+        language = TO_LANGUAGE_CODE.get(name, name.partition("-")[0])
         options: dict[str, Any] = {}
-        # English-only models have none.
-        if known := getattr(self._model.generation_config, "lang_to_id", None):
-            language = (
-                language or self._processor.decode(self._model.detect_language(encoder_outputs=heard))[2:-2]
-            )
+        known = getattr(self._model.generation_config, "lang_to_id", None)  # English-only models have none
+        if known:
+            if not language:
+                marker = self._processor.decode(self._model.detect_language(encoder_outputs=heard))
+                language = marker[2:-2]  # from <|en|>
             if f"<|{language}|>" not in known:
                 raise InvalidInput(
                     f"language must be one that Whisper knows, such as en or English, not {named[:20]!r}."
@@ -123,7 +124,8 @@ class SpeakingService(_Service):
 def _voice_file(voice: str, ending: str) -> Path:
     if voice.endswith(".onnx"):
         return Path(voice + ending).expanduser()
-    if len(parts := voice.split("-")) != 3:
+    parts = voice.split("-")
+    if len(parts) != 3:
         raise ModelUnavailable(
             "WORKBENCH_PIPER_VOICE takes a name such as en_US-ljspeech-medium, or an .onnx file."
         )
