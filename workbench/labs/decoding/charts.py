@@ -8,6 +8,7 @@ from plotly.subplots import make_subplots
 from workbench.charts.markup import Html, row, table, tag
 from workbench.charts.palette import GREY, PHASE_COLOURS, SERIES_COLOURS, styled
 from workbench.core.formatting import duration, quantity
+from workbench.engine.messages import Piece
 from workbench.labs.decoding.results import PrecisionRun, PrefixRun, Roofline, SpeculationRun
 
 METHOD_TITLES = {"lookup": "prompt lookup", "draft": "draft model"}
@@ -115,14 +116,15 @@ def speculation_table(runs: Sequence[SpeculationRun]) -> Html:
     return table(["Method, k", "Drafting, f", "Accepted, α", "Cost, c", "Formula", "Measured"], rows)
 
 
+def _fate(piece: Piece) -> str:
+    if piece.draft is None:
+        return "plain"
+    return "kept" if piece.draft == piece.token else "corrected"
+
+
 def drafted_tokens(run: SpeculationRun) -> Html:
     """The answer token by token, marked by what became of the draft for each place."""
-    kinds = [
-        "plain" if p.draft is None else "kept" if p.draft == p.token else "corrected" for p in run.pieces
-    ]
-    tokens = [
-        tag("span", p.text.replace("\n", "↵"), class_=kind) for p, kind in zip(run.pieces, kinds, strict=True)
-    ]
+    tokens = [tag("span", piece.text.replace("\n", "↵"), class_=_fate(piece)) for piece in run.pieces]
     key = {"kept": "draft accepted", "corrected": "draft rejected, and corrected", "plain": "no draft"}
     legend = [part for kind, text in key.items() for part in (tag("span", text, class_=kind), "  ")]
     return tag(

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from workbench.experiments.in_worker import in_lab_worker
 from workbench.labs.background import Experiment
 from workbench.labs.decoding.knobs import DecodingKnobs, ThroughputKnobs
 from workbench.labs.decoding.results import PrecisionRun, PrefixRun, Roofline, SpeculationRun, Throughput
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
-from workbench.experiments.in_worker import in_lab_worker
 
 
 def roofline(bench: "Workbench", knobs: DecodingKnobs | None = None) -> Experiment[Roofline]:

@@ -1,4 +1,9 @@
-"""Three ways to do less work, each measured against doing it all: reuse, speculation and fewer bits."""
+"""Three ways to do less work, each measured against doing it all.
+
+Prefix reuse skips the prefill of tokens whose keys and values are already cached. Speculation gets several
+tokens from one read of the weights. Quantisation makes that read smaller, at some cost in quality, which is
+measured as perplexity. Each experiment runs in the lab worker, and yields its results so far.
+"""
 
 import itertools
 import math
@@ -76,20 +81,30 @@ def speculation(
     runs = []
     for drafts, method in itertools.product(draft_lengths, _METHODS):
         drafting = steps_of(engine, [replace(request, speculation=method, draft_tokens=drafts)])
-        (first, _), *pairs = zip(drafting, plain_steps, strict=False)
-        steps = [step for step, _ in pairs]
-        plain = [step for _, step in pairs]
+        pairs = list(zip(drafting, plain_steps, strict=False))
+        prefill = pairs[0][0]
+        decodes = [step for step, _ in pairs[1:]]
+        plain = [step for _, step in pairs[1:]]
         run = SpeculationRun(
             method,
             drafts,
-            _pieces([first, *steps]),
-            steps=len(steps),
-            drafting_steps=sum(_pieces([step])[0].draft is not None for step in steps),
-            speed_up=len(_pieces(steps)) / len(steps) * _seconds(plain) / _seconds(steps) if steps else 1.0,
+            _pieces([prefill, *decodes]),
+            steps=len(decodes),
+            drafting_steps=sum(_pieces([step])[0].draft is not None for step in decodes),
+            speed_up=_speed_up(decodes, plain),
             draft_cost=draft_cost if method == "draft" else 0.0,
         )
         runs.append(run)
         yield runs
+
+
+def _speed_up(speculative: list[TimedStep], plain: list[TimedStep]) -> float:
+    """A speculative step writes more tokens than a plain one, and takes longer. This weighs the two."""
+    if not speculative:
+        return 1.0
+    tokens_per_step = len(_pieces(speculative)) / len(speculative)
+    slowdown = _seconds(speculative) / _seconds(plain)
+    return tokens_per_step / slowdown
 
 
 def _endless_steps(model: Llama, request: Submit) -> Iterator[TimedStep]:
@@ -130,12 +145,12 @@ def _measure_precision(harness: Harness, subject: str, name: str) -> PrecisionRu
 
 def _surprise(model: Llama, tokens: list[int]) -> float:
     """The mean negative log-probability that the model gives to each next token of a real text."""
-    job = Job(0, len(tokens), 0, 0, blocks=list(range(len(tokens) // BLOCK_SIZE + 1)))
-    rows = list(range(len(tokens) - 1))
-    logits = model.forward(tokens, [Slice(job, 0, len(tokens))], model.new_cache(len(job.blocks)), rows)
-    return float(
-        torch.nn.functional.cross_entropy(logits.float(), torch.tensor(tokens[1:], device=logits.device))
-    )
+    block_count = len(tokens) // BLOCK_SIZE + 1
+    job = Job(0, len(tokens), 0, 0, blocks=list(range(block_count)))
+    rows = list(range(len(tokens) - 1))  # the last token has no next one to predict
+    logits = model.forward(tokens, [Slice(job, 0, len(tokens))], model.new_cache(block_count), rows)
+    next_tokens = torch.tensor(tokens[1:], device=logits.device)
+    return float(torch.nn.functional.cross_entropy(logits.float(), next_tokens))
 
 
 def _chat_prompt(harness: Harness, name: str, text: str) -> list[int]:

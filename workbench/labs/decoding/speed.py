@@ -23,17 +23,17 @@ def throughput(harness: Harness, knobs: ThroughputKnobs) -> Iterator[Throughput]
     run_to_end(engine, [fixed_length(requests[0].prompt[:16], 1)])
     runs = [run_to_end(engine, requests) for _ in range(knobs.runs)]
 
-    full = [s.seconds for steps in runs for s in steps if s.decodes and len(s.step.work) == knobs.batch]
+    every_step = [timed for steps in runs for timed in steps]
+    full = [timed.seconds for timed in every_step if timed.decodes and len(timed.step.work) == knobs.batch]
     step_s = median(full) if full else None
-    read = _bytes_read(model, knobs.batch * (knobs.input + knobs.output // 2))
+    run_s = median(sum(timed.seconds for timed in steps) for steps in runs)
+    prefill_s = median(sum(timed.seconds for timed in steps if not timed.decodes) for steps in runs)
+    mean_context = knobs.input + knobs.output // 2
+    read = _bytes_read(model, knobs.batch * mean_context)
     yield Throughput(
         hardware=str(engine.facts),
-        output_tokens_per_s=knobs.batch
-        * knobs.output
-        / median(sum(s.seconds for s in steps) for steps in runs),
-        prefill_tokens_per_s=knobs.batch
-        * knobs.input
-        / median(sum(s.seconds for s in steps if not s.decodes) for steps in runs),
+        output_tokens_per_s=knobs.batch * knobs.output / run_s,
+        prefill_tokens_per_s=knobs.batch * knobs.input / prefill_s,
         decode_step_s=step_s,
         bandwidth_gb_per_s=read / step_s / 1e9 if step_s else None,
     )
@@ -62,13 +62,18 @@ def roofline(harness: Harness, knobs: DecodingKnobs) -> Iterator[Roofline | str]
 def _cost(model: Llama, phase: str, tokens: int, seconds: float) -> StepCost:
     """Each weight is a multiply and an add for each token. Prefill needs logits for its last token only."""
     config = model.config
-    decodes = phase == "decode"
+    if phase == "decode":  # one token for each request, which attends to its whole context
+        rows_of_logits = tokens
+        kv_tokens = tokens * _CONTEXT
+        pairs = tokens * _CONTEXT
+    else:  # one prompt, in which each token attends to those before it
+        rows_of_logits = 1
+        kv_tokens = tokens
+        pairs = tokens * tokens // 2
     head = config.vocabulary * config.width
-    weights = (model.multiplied_weights - head) * tokens + head * (tokens if decodes else 1)
-    pairs = tokens * _CONTEXT if decodes else tokens * tokens // 2
-    attention = 2 * pairs * config.layers * config.heads * config.head_size
-    read = _bytes_read(model, tokens * _CONTEXT if decodes else tokens)
-    return StepCost(phase, tokens, seconds, 2 * (weights + attention), read)
+    weights = (model.multiplied_weights - head) * tokens + head * rows_of_logits
+    attention = 2 * pairs * config.layers * config.heads * config.head_size  # for keys, and for values
+    return StepCost(phase, tokens, seconds, 2 * (weights + attention), _bytes_read(model, kv_tokens))
 
 
 def _bytes_read(model: Llama, kv_tokens: int) -> int:

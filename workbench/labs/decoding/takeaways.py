@@ -26,7 +26,7 @@ def about_roofline(result: Roofline) -> Takeaway:
             f"{eight_against_one(result):.1f}×",
             f"{eight_against_one(there):.2f}×",
         ),
-        "The ridge, in operations a byte": (f"{result.ridge:.0f}", f"{there.ridge:.0f}"),
+        "Compute-bound from (FLOPs per byte)": (f"{result.ridge:.0f}", f"{there.ridge:.0f}"),
     }
     return Takeaway(
         f"Decoding one request does {alone.operations / alone.bytes:.1f} operations for each byte it reads, "
@@ -37,7 +37,7 @@ def about_roofline(result: Roofline) -> Takeaway:
         eight_against_one(there),
         Twin(
             figures,
-            "A GPU has far more arithmetic for each byte of bandwidth, so its ridge lies far to the right.",
+            "A GPU has far more arithmetic for each byte of bandwidth, so it turns compute-bound much later.",
         ),
     )
 

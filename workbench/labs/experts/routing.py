@@ -1,4 +1,8 @@
-"""Listen to the real model's routers, in the lab worker."""
+"""Listen to the real model's routers, in the lab worker.
+
+The model tells an observer which experts each token picked, once for each layer of each step. The three
+experiments differ only in what they feed it: one sentence, a page of prose or code, or ever larger batches.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -25,7 +29,8 @@ def picks(harness: Harness, knobs: ExpertKnobs, text: str) -> Iterator[Picks | s
     yield _LOADING
     model = _mixture(harness)
     tokens = model.tokenizer.encode(text, add_special_tokens=False).ids
-    heard = _routes_of(model, kept := tokens[:MOST_TOKENS])
+    kept = tokens[:MOST_TOKENS]
+    heard = _routes_of(model, kept)
     yield Picks(
         [model.tokenizer.decode([token], skip_special_tokens=False) for token in kept],
         model.config.experts,
@@ -55,14 +60,16 @@ def batches(harness: Harness, knobs: ExpertKnobs) -> Iterator[Batches | str]:
     model = _mixture(harness)
     config = model.config
     facts = engine_for(model, [fixed_length([0], 1)]).facts
-    sizes = (
-        config.experts,
-        config.experts_per_token,
-        model.expert_bytes,
-        model.weight_bytes - model.expert_bytes,
+    result = Batches(
+        hardware=str(facts),
+        experts=config.experts,
+        per_token=config.experts_per_token,
+        expert_bytes=model.expert_bytes,
+        other_bytes=model.weight_bytes - model.expert_bytes,
+        steps=[],
     )
-    result = Batches(str(facts), *sizes, [])
-    for batch in sorted({min(2**power, knobs.largest_batch) for power in range(7)}):
+    batch_sizes = {min(2**power, knobs.largest_batch) for power in range(7)}
+    for batch in sorted(batch_sizes):
         # Prompts from far apart, as a server's are.
         requests = [fixed_length(page[:_CONTEXT], _STEPS) for page in harness.prompts(model, [700] * batch)]
         shares: list[float] = []
@@ -78,7 +85,8 @@ def batches(harness: Harness, knobs: ExpertKnobs) -> Iterator[Batches | str]:
 
 
 def _mixture(harness: Harness) -> Llama:
-    if not (model := harness.model("moe")).config.experts:
+    model = harness.model("moe")
+    if not model.config.experts:
         raise InvalidInput("WORKBENCH_MOE_MODEL names a dense model, which has no experts to watch.")
     return model
 

@@ -16,12 +16,14 @@ def at_layer(layers: Sized, layer: int) -> int:
 
 
 def about_picks(picks: Picks, layer: int) -> Takeaway:
-    chosen = picks.chosen[at := at_layer(picks.chosen, layer)]
+    at = at_layer(picks.chosen, layer)
+    chosen = picks.chosen[at]
     used = len({expert for token in chosen for expert in token})
     finding = (
         f"In layer {at + 1}, {counted(len(chosen), 'token')} used {used} of the {picks.experts} experts."
     )
-    if kept := [len({*before} & {*after}) for before, after in pairwise(chosen)]:
+    kept = [len(set(before) & set(after)) for before, after in pairwise(chosen)]
+    if kept:
         finding += f" A token shared {fmean(kept):.1f} of its {len(chosen[0])} with the token before it."
     lesson = (
         "Routing is decided for each token in each layer, and not for a request or a topic. So a mixture "

@@ -1,5 +1,7 @@
 """The routers of a real mixture of experts."""
 
+import functools
+
 import streamlit as st
 
 from workbench.core.formatting import quantity
@@ -22,20 +24,21 @@ from workbench.ui.pieces import chart, sampled_input
 def picks_view(knobs: ExpertKnobs) -> None:
     def draw(picks: Picks) -> None:
         chart(charts.picks_grid(picks, knobs.layer), "picks")
-        cut = f" Only the first {MOST_TOKENS} tokens are shown." * picks.was_cut
+        cut = f" Only the first {MOST_TOKENS} tokens are shown." if picks.was_cut else ""
         st.caption(
             f"A row is a token. A blue cell is an expert that it picked, darker for a larger share.{cut}"
         )
 
     text = sampled_input(SAMPLES, "routed text", long=True)
+    is_the_labs_own = text == SENTENCE
     experiment_view(
         "expert-picks",
-        lambda bench, knobs: experiment.picks(bench, knobs, text),
+        experiment.picks if is_the_labs_own else functools.partial(experiment.picks, text=text),
         knobs,
         draw,
         lambda picks: takeaways.about_picks(picks, knobs.layer),
         instant=["layer"],
-        given=None if text == SENTENCE else text,
+        given=None if is_the_labs_own else text,
     )
 
 
