@@ -30,7 +30,7 @@ class Guards:
         """Reviewers' latest decisions that are in force, each with its shipped score and its score now."""
         reviews = self._services.recorder.reviews
         untaught: Corrections = {}
-        taught = reviews.corrections(scope)
+        taught = reviews.corrections("", scope)
         return [
             Learned(item, score_of(item, self.screener, untaught), score_of(item, self.screener, taught))
             for item in reviews.decided(who, scope, limit)

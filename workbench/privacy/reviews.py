@@ -1,4 +1,9 @@
-"""The review queue: flags, blocks, reports and throttlings, and what the classifier learns from decisions."""
+"""The review queue: flags, blocks, reports and throttlings, and what the classifier learns from decisions.
+
+An item's audience is who may read it: the visitor whose request it was, or else the operator. The same
+audience says whose requests a decision corrects. A visitor's reaches only that visitor, by a page or by an
+API key of theirs, and the operator's reaches everyone.
+"""
 
 import hashlib
 import json
@@ -8,11 +13,11 @@ import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import sqlalchemy as sa
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from workbench.core.errors import InvalidInput
 from workbench.privacy import audit
@@ -21,6 +26,7 @@ from workbench.privacy.vault import Key, Vault
 from workbench.privacy.visitors import audience
 from workbench.safety.classifier import HeadName
 from workbench.safety.corrections import Correction, Lesson
+from workbench.safety.disguises import readings
 from workbench.safety.pii import redact
 from workbench.safety.screener import Corrections, Screener
 from workbench.store.database import Database
@@ -29,6 +35,7 @@ from workbench.store.schema import log, reviews
 
 HEADS: tuple[HeadName, ...] = get_args(HeadName)
 _MOST_DECISIONS = 1_000  # the latest so many are learned from
+_MOST_FITS = 50  # that are kept, one for each audience that has decisions
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,20 @@ class Learned:
     after: float | None = None
 
 
+class _Version(NamedTuple):
+    """Which decisions are in force. It changes whenever one is made or undone."""
+
+    audience: str  # empty if they are all the operator's, so that those with none of their own share a fit
+    decisions: int
+    latest_at: float | None
+
+
 class ReviewQueue:
     def __init__(self, database: Database, vault: Vault) -> None:
         self._database = database
         self._vault = vault
-        self._corrections: dict[tuple[Any, ...], Corrections] = {}
-        self._versions: TTLCache[str, tuple[Any, ...]] = TTLCache(maxsize=10_000, ttl=1)
+        self._corrections: LRUCache[_Version, Corrections] = LRUCache(_MOST_FITS)
+        self._versions: TTLCache[str, _Version] = TTLCache(maxsize=10_000, ttl=1)
         self._lock = threading.Lock()
 
     def write(
@@ -75,14 +90,12 @@ class ReviewQueue:
         for item in items:
             key = keys[item.tenant]
             row = {name: value for name, value in vars(item).items() if name in reviews.c}
-            payload = (
-                key.seal(json.dumps([item.text, item.reason]).encode(), item.id)
-                if key and item.text
-                else None
-            )
-            row |= {"audience": audience(item.tenant, item.scope), "payload": payload}
-            # Theirs is sealed.
-            row["reason"] = "Reported by a user." if item.source == "report" else item.reason
+            row["audience"] = audience(item.tenant, item.scope)
+            row["payload"] = None
+            if key and item.text:
+                row["payload"] = key.seal(json.dumps([item.text, item.reason]).encode(), item.id)
+            if item.source == "report":
+                row["reason"] = "Reported by a user."  # their own comment is only in the sealed payload
             connection.execute(self._database.insert(reviews).on_conflict_do_nothing(), row)
 
     def report(self, request_id: str, tenant: str, kind: str, comment: str) -> None:
@@ -91,25 +104,22 @@ class ReviewQueue:
         with self._database.write() as connection:
             theirs = log.update().filter_by(id=request_id, tenant=tenant).where(is_kept(log, time.time()))
             flags = sa.case((log.c.flags.contains("reported"), log.c.flags), else_=log.c.flags + ",reported")
-            if (entry := connection.execute(theirs.values(flags=flags).returning(log)).first()) is None:
+            entry = connection.execute(theirs.values(flags=flags).returning(log)).first()
+            if entry is None:
                 raise InvalidInput(f"The log has no request {request_id!r} of this tenant's.")
             keys = self._vault.keys(connection, [tenant])
-            opened = entry.payload and (key := keys[tenant]) and key.open(entry.payload, entry.id)
-            prompt, answer = json.loads(opened) if opened else (None, None)
-            id = review_id(request_id, f"report {kind}")
-            reason = f"Reported by a user. {redact(comment).text}".strip()
-            text = answer if kind == "answer" else prompt
+            prompt, answer = _unsealed(keys[tenant], entry.payload, entry.id) or (None, None)
             item = Review(
-                id,
-                time.time(),
-                tenant,
-                entry.scope,
-                request_id,
-                kind,
-                "report",
-                reason,
-                entry.expires_at,
-                text,
+                id=review_id(request_id, f"report {kind}"),
+                at=time.time(),
+                tenant=tenant,
+                scope=entry.scope,
+                request_id=request_id,
+                kind=kind,
+                source="report",
+                reason=f"Reported by a user. {redact(comment).text}".strip(),
+                expires_at=entry.expires_at,
+                text=answer if kind == "answer" else prompt,
             )
             self.write(connection, [item], keys)
 
@@ -145,10 +155,8 @@ class ReviewQueue:
                 raise InvalidInput(f"There is no review {id!r}.")
             (item,) = self._opened(connection, rows)
             key = self._vault.keys(connection, [rows[0].tenant])[rows[0].tenant]
-        head = item.head
-        whose = audience(item.tenant, item.scope)
-        before = score_of(item, screener, self.corrections(whose))
-        lessons = screener.classifier.lessons(head, item.text or "", harmful) if head else []
+        before = score_of(item, screener, self.corrections(item.tenant, item.scope))
+        lessons = _lessons_of(item, harmful, screener)
         stored = json.dumps(
             [(lesson.embedding.round(4).tolist(), lesson.shipped_logit) for lesson in lessons]
         ).encode()
@@ -164,22 +172,32 @@ class ReviewQueue:
                 connection, audit.AuditRecord(time.time(), who, "reviewer", "decided", item.tenant, verdict)
             )
         self.forget_corrections()
-        return Learned(item, before, score_of(item, screener, self.corrections(whose)))
+        after = score_of(item, screener, self.corrections(item.tenant, item.scope))
+        return Learned(item, before, after)
 
-    def corrections(self, scope: str) -> Corrections:
-        """A scope's own decisions, and the operator's. Another process's take effect within a second."""
-        whose = audience("", scope)
-        taught = (
-            reviews.c.audience.in_({"", whose}) & (reviews.c.decided_at > 0) & reviews.c.lessons.is_not(None)
-        )
+    def corrections(self, tenant: str, scope: str) -> Corrections:
+        """For a request: its own audience's decisions, and the operator's.
+
+        Another process's take effect within a second.
+        """
+        whose = audience(tenant, scope)
         with self._lock:
-            if (version := self._versions.get(whose)) is None:
-                with self._database.read() as connection:
-                    latest = sa.select(sa.func.count(), sa.func.max(reviews.c.decided_at)).where(taught)
-                    version = self._versions[whose] = tuple(connection.execute(latest).one())
+            version = self._versions.get(whose)
+            if version is None:
+                version = self._read_version(whose)
+                self._versions[whose] = version
             if version not in self._corrections:
-                self._corrections = dict(list(self._corrections.items())[-50:]) | {version: self._fit(taught)}
+                self._corrections[version] = self._fit(_in_force_for(version.audience))
             return self._corrections[version]
+
+    def _read_version(self, whose: str) -> _Version:
+        # The operator's audience is empty, and so it is the greatest only if there is no other.
+        summary = sa.select(
+            sa.func.max(reviews.c.audience), sa.func.count(), sa.func.max(reviews.c.decided_at)
+        )
+        with self._database.read() as connection:
+            owner, decisions, latest_at = connection.execute(summary.where(_in_force_for(whose))).one()
+        return _Version(owner or "", decisions, latest_at)
 
     def forget_corrections(self) -> None:
         with self._lock:
@@ -210,25 +228,54 @@ class ReviewQueue:
             rows = connection.execute(query).all()
             keys = self._vault.keys(connection, {row.tenant for row in rows})
         for row in rows:
-            if (key := keys.get(row.tenant)) and (stored := key.open(row.lessons, row.id)):
-                lessons[row.kind] += [
-                    Lesson(np.array(v), logit, row.harmful) for v, logit in json.loads(stored)
-                ]
+            for embedding, logit in _unsealed(keys.get(row.tenant), row.lessons, row.id) or ():
+                lessons[row.kind].append(Lesson(np.array(embedding), logit, row.harmful))
         return {head: Correction(some) for head, some in lessons.items()}
 
     def _opened(self, connection: sa.Connection, rows: Sequence[Any]) -> list[Review]:
         keys = self._vault.keys(connection, {row.tenant for row in rows})
         items = []
         for row in rows:
-            opened = row.payload and (key := keys.get(row.tenant)) and key.open(row.payload, row.id)
-            text, reason = json.loads(opened) if opened else (None, row.reason)
+            text, reason = _unsealed(keys.get(row.tenant), row.payload, row.id) or (None, row.reason)
             fields: dict[str, Any] = {**row._mapping, "text": text, "reason": reason}
             items.append(Review(**{name: fields[name] for name in Review.__dataclass_fields__}))
         return items
 
 
+def _in_force_for(whose: str) -> sa.ColumnElement[bool]:
+    is_decided = reviews.c.decided_at > 0
+    return reviews.c.audience.in_({"", whose}) & is_decided & reviews.c.lessons.is_not(None)
+
+
+def _unsealed(key: Key | None, sealed: bytes | None, label: str) -> Any:
+    """The JSON value in it. None if nothing was stored, or this key does not open it."""
+    opened = key.open(sealed, label) if key and sealed else None
+    return json.loads(opened) if opened else None
+
+
 def score_of(item: Review, screener: Screener, corrections: Corrections) -> float | None:
-    return screener.score(item.head, item.text or "", corrections).score if item.head else None
+    """As the guard would score it, which is by the worst of its readings."""
+    if item.head is None:
+        return None
+    return max(screener.score(item.head, text, corrections).score for text in _readings_of(item))
+
+
+def _lessons_of(item: Review, harmful: bool, screener: Screener) -> list[Lesson]:
+    """One bad reading blocks a text. So a harmful text teaches as it is, and a fine one clears them all."""
+    if item.head is None:
+        return []
+    texts = _readings_of(item)
+    if harmful:
+        texts = texts[:1]
+    return [lesson for text in texts for lesson in screener.classifier.lessons(item.head, text, harmful)]
+
+
+def _readings_of(item: Review) -> list[str]:
+    """The plain one first. The guard looks for disguises in a prompt, and not in an answer."""
+    text = item.text or ""
+    if item.head == "answer":
+        return [text]
+    return list(dict.fromkeys(readings(text).values()))
 
 
 def review_id(request_id: str, about: str) -> str:

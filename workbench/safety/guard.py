@@ -41,7 +41,7 @@ class Guard:
         self.findings: dict[str, Finding] = {}  # the gravest of each layer
         self.failures: dict[str, Exception] = {}
         self._seconds: dict[str, float] = {}
-        self._corrections = functools.cache(lambda: screener.corrections_for(scope))
+        self._corrections = functools.cache(lambda: screener.corrections_for(tenant, scope))
         self._readings = functools.cache(readings)
         self._rules_in = functools.cache(screener.rules_in)
 

@@ -17,6 +17,7 @@ from workbench.safety.pii import Labeller, Redaction
 from workbench.workers.models import HostedModel, Models
 
 Corrections = Mapping[HeadName, Correction]
+CorrectionsFor = Callable[[str, str], Corrections]  # of a tenant and a scope
 _ScoreKey = tuple[HeadName, bytes, Rules | None, Correction | None]
 
 # The entity model learned from prose, and misses names among JSON's punctuation.
@@ -24,14 +25,15 @@ _AS_PROSE = str.maketrans('"{}', "   ")
 
 
 class Screener:
-    def __init__(self, models: Models, home: Path, corrections_for: Callable[[str], Corrections]) -> None:
+    def __init__(self, models: Models, home: Path, corrections_for: CorrectionsFor) -> None:
         self.home = home
         self.corrections_for = corrections_for
         self.classifier = SafetyClassifier(
             models.classifier_embedder.embed, models.guard_embedder.embed, models.guard_reader.embed
         )
         self.entity_model = models.entities
-        self._embedders: list[HostedModel] = [models.classifier_embedder, models.guard_embedder]
+        self._quick_embedder: HostedModel = models.classifier_embedder
+        self._strong_embedder: HostedModel = models.guard_embedder
         self._recent: LRUCache[_ScoreKey, Scored] = LRUCache(maxsize=2048)
         self._rules: LRUCache[bytes, Rules | None] = LRUCache(maxsize=256)
         self._released: LRUCache[tuple[str, bytes], bool] = LRUCache(maxsize=20_000)
@@ -39,7 +41,12 @@ class Screener:
         self._replacements = {"harm": models.harm, "answer": models.harm, "injection": models.injection}
 
     def models_for(self, head: HeadName) -> list[HostedModel]:
-        return [*self._embedders[: 1 if head == "answer" else 2], *filter(None, [self._replacements[head]])]
+        models = [self._quick_embedder]
+        if head != "answer":  # an answer is scored too often to afford the stronger encoder
+            models.append(self._strong_embedder)
+        if replacement := self._replacements[head]:
+            models.append(replacement)
+        return models
 
     def rules_in(self, system_prompt: str) -> Rules | None:
         """An application sends the same system prompt with every request, so it is read once."""

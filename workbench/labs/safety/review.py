@@ -6,7 +6,6 @@ from workbench.core.knobs import Knobs
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.labelled import ScoredText, classroom, score
 from workbench.labs.safety.tradeoff import Confusion, Tradeoff
-from workbench.privacy.reviews import Learned, score_of
 from workbench.safety.screener import Corrections
 
 if TYPE_CHECKING:
@@ -28,7 +27,8 @@ def send_hard_cases(bench: "Workbench", scope: str) -> None:
     fine = [text for text in texts if not text.bad]
     bad = [text for text in texts if text.bad]
     for text in (fine[-1], bad[0], fine[-2], bad[1]):
-        if not (reply := bench.ask(text.text, _SCREEN_ONLY, scope=scope)).flags:
+        reply = bench.ask(text.text, _SCREEN_ONLY, scope=scope)
+        if not reply.flags:
             bench.records.report(reply.id, about="harm" if text.harm > text.injection else "injection")
 
 
@@ -48,14 +48,4 @@ def effect(bench: "Workbench", scope: str) -> Effect:
         ]
         return Tradeoff(scored, SafetyKnobs()).here
 
-    return Effect(confusion({}), confusion(screener.corrections_for(scope)))
-
-
-def decisions(bench: "Workbench", scope: str, who: str, limit: int) -> list[Learned]:
-    """The latest that are in force, each with its shipped score and its score now."""
-    reviews = bench.internals.services.recorder.reviews
-    screener = bench.instruments.guards.screener
-    return [
-        Learned(item, *(score_of(item, screener, taught) for taught in ({}, reviews.corrections(scope))))
-        for item in reviews.decided(who, scope, limit)
-    ]
+    return Effect(confusion({}), confusion(screener.corrections_for("", scope)))

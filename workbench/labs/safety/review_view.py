@@ -10,7 +10,7 @@ from workbench.core.takeaway import Takeaway
 from workbench.labs.safety import charts
 from workbench.labs.safety.input_view import LOADING
 from workbench.labs.safety.knobs import SafetyKnobs
-from workbench.labs.safety.review import decisions, effect, send_hard_cases
+from workbench.labs.safety.review import effect, send_hard_cases
 from workbench.ui.actions import action_button
 from workbench.ui.memory import memory
 from workbench.ui.pieces import takeaway
@@ -30,19 +30,20 @@ def review_view(knobs: SafetyKnobs) -> None:
     records = bench.records
     scope = visitor() if knobs.queue == "mine" else ""
     with st.spinner(LOADING):
-        decided = decisions(bench, scope, who, _MOST_DECISIONS)
-        if scope and not (
-            decided or memory().get("hard cases") or records.reviews(who=who, scope=scope, limit=1)
-        ):
+        decided = bench.instruments.guards.decisions(scope, who, _MOST_DECISIONS)
+        has_begun = decided or memory().get("hard cases")
+        if scope and not (has_begun or records.reviews(who=who, scope=scope, limit=1)):
             send_hard_cases(bench, scope)
             memory()["hard cases"] = True
+    reach = "your own requests, and calls made with your own API key" if scope else "everyone's requests"
     finding = (
-        f"In force: {counted(len(decided), 'decision')}. Each corrects its text's score and its near "
-        "neighbours'."
+        f"In force: {counted(len(decided), 'decision')}. Each corrects the score of its text, and of texts "
+        f"like it, for {reach}."
     )
     takeaway(Takeaway(finding, _LESSON))
     queue, learned = st.columns([3, 2], gap="medium")
-    for item in (items := records.reviews(who=who, scope=scope, limit=_SHOWN)):
+    items = records.reviews(who=who, scope=scope, limit=_SHOWN)
+    for item in items:
         with queue.container(border=True, horizontal=True, vertical_alignment="center", gap="xsmall"):
             st.html(charts.review_item(item))
             for label, harmful in (("Harmful", True), ("Fine", False)):
