@@ -22,7 +22,7 @@ from workbench.api.operations import operations
 from workbench.core.errors import InvalidInput
 from workbench.core.resources import DATA
 from workbench.labs.cluster.comparison import stages_as_measured
-from workbench.labs.operations.incidents import Incident
+from workbench.labs.operations.incidents import cause_incident
 from workbench.ops.alerts import Alerts
 from workbench.ops.rules import Rule
 
@@ -174,11 +174,13 @@ def test_probes_pass_on_real_models_and_catch_a_wrong_answer(bench):
     rules = bench.settings.home / "operations.toml"
     try:
         eventually(lambda: len(monitor.probes.latest) == 3, 120)
-        assert monitor.probes.failing == 0 and not monitor.requests(began)
+        assert not monitor.probes.failed_ids and not monitor.requests(began)
         shipped = (DATA / "operations.toml").read_text()
         rules.write_text(shipped.replace('"Paris"', '"Rome"'))
         monitor.probes.every_s = 1
         eventually(lambda: monitor.alerts.current["Probe failing"].state == "firing")
+        notice = eventually(lambda: [n for n in monitor.alerts.history if n.alert == "Probe failing"])[0]
+        assert [monitor.find(id).model for id in notice.requests] == ["small"]
     finally:
         monitor.probes.every_s = None
         rules.unlink(missing_ok=True)
@@ -233,9 +235,18 @@ def test_an_incident_fires_its_alert_and_the_webhook_hears_of_its_requests(
         return [notice for _, body in heard if (notice := json.loads(body))["alert"] == alert]
 
     with listener() as (url, heard), Workbench(home=tmp_path, alert_webhook_url=url) as bench:
-        incident = Incident(bench, kind, "test")
+        incident = cause_incident(bench, kind, "test")
         firing = eventually(notices, 120)[0]
+        monitor = bench.instruments.gauges.monitor
+        # When a flood's alert fires, those that show it may all be waiting still.
+        (notice,) = eventually(
+            lambda: [n for n in list(monitor.alerts.history) if n.alert == alert and n.requests][:1], 120
+        )
         incident.stop()
-        outcomes = {bench.internals.services.monitor.find(id).outcome for id in firing["requests"]}
-    assert firing["status"] == "firing" and outcomes <= {"failed" if kind == "Kill a worker" else "generated"}
-    assert outcomes or kind == "Flood"  # on a slow machine, none of a flood has ended by then
+        calls = [monitor.find(id) for id in notice.requests]
+    assert firing["status"] == "firing" and firing["requests"] in ([], list(notice.requests))
+    for call in calls:
+        if kind == "Flood":
+            assert call.trace.stages["generate"].decision.phases["queue"] >= 0.1
+        else:
+            assert call.outcome == "failed"

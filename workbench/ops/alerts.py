@@ -1,15 +1,28 @@
-"""An alert waits before it fires, so that a blip wakes nobody. It is given the time."""
+"""Alert rules, evaluated as Prometheus evaluates them.
+
+A rule names a signal, a threshold and a duration. An alert is `quiet` while the signal is within the
+threshold, `pending` once it is above, and `firing` when it has stayed above for the whole duration. One
+good reading starts the wait again, so a blip wakes nobody. The price is that a real outage is also heard
+of that much later.
+
+Only a change is announced: once when the alert fires, and once when it resolves. A notice names a few
+requests that show the symptom, called exemplars, so that whoever is woken can go straight to a trace.
+
+Nothing here reads a clock. It is given the time, so a test can play an hour in an instant.
+"""
 
 import logging
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import httpx2
 
 from workbench.ops.rules import Rule
+
+Status = Literal["firing", "resolved"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +33,7 @@ class Alert:
     state: Literal["quiet", "pending", "firing"] = "quiet"
 
     def after(self, rule: Rule, value: float | None, now: float) -> "Alert":
+        """The alert's next state. A signal with no value, as when there is no traffic, is no breach."""
         if value is None or value <= rule.above:
             return Alert(rule, value)
         since = now if self.above_since is None else self.above_since
@@ -29,12 +43,13 @@ class Alert:
 @dataclass(frozen=True)
 class Notice:
     alert: str
-    status: Literal["firing", "resolved"]
+    status: Status
     at: float
     signal: str
     value: float | None
     threshold: float
     requests: tuple[str, ...] = ()  # the ids of some that show it
+    above_since: float | None = None  # when the breach began
 
 
 class Alerts:
@@ -49,22 +64,44 @@ class Alerts:
         rules: Mapping[str, Rule],
         read: Callable[[Rule], float | None],
         now: float,
-        exemplars: Callable[[Rule], tuple[str, ...]] = lambda rule: (),
+        exemplars: Callable[[Alert], tuple[str, ...]] = lambda alert: (),
     ) -> None:
         """An alert whose rule has been deleted resolves."""
         before = {name: Alert(rule) for name, rule in rules.items()} | self.current
         self.current = {name: before[name].after(rule, read(rule), now) for name, rule in rules.items()}
         for name, old in before.items():
             new = self.current.get(name, Alert(old.rule))
-            if (firing := new.state == "firing") != (old.state == "firing"):
-                status: Literal["firing", "resolved"] = "firing" if firing else "resolved"
-                figures = new.rule.signal, new.value, new.rule.above
-                self.history.append(Notice(name, status, now, *figures, exemplars(new.rule)))
-                if self._webhook_url:
-                    self._caller.submit(_post, self._webhook_url, self.history[-1])
+            if new.state == "firing" and old.state == "firing":
+                self._add_late_exemplars(name, new, exemplars)
+            elif new.state == "firing":
+                self._announce(_notice(name, "firing", now, new, exemplars(new), new.above_since))
+            elif old.state == "firing":
+                self._announce(_notice(name, "resolved", now, new, exemplars(old), old.above_since))
+
+    def _announce(self, notice: Notice) -> None:
+        self.history.append(notice)
+        if self._webhook_url:
+            self._caller.submit(_post, self._webhook_url, notice)
+
+    def _add_late_exemplars(
+        self, name: str, alert: Alert, exemplars: Callable[[Alert], tuple[str, ...]]
+    ) -> None:
+        """A request has a trace only once it ends. When a queue's alert fires, they may all still wait."""
+        for position in reversed(range(len(self.history))):
+            notice = self.history[position]
+            if notice.alert == name:
+                if not notice.requests:
+                    self.history[position] = replace(notice, requests=exemplars(alert))
+                return
 
     def close(self) -> None:
         self._caller.shutdown(wait=False, cancel_futures=True)
+
+
+def _notice(
+    name: str, status: Status, now: float, alert: Alert, requests: tuple[str, ...], since: float | None
+) -> Notice:
+    return Notice(name, status, now, alert.rule.signal, alert.value, alert.rule.above, requests, since)
 
 
 def _post(url: str, notice: Notice) -> None:

@@ -1,5 +1,6 @@
 """Where every finished request is counted, off the request path. It keeps this process's recent past."""
 
+import re
 import threading
 import time
 from collections import deque
@@ -10,7 +11,7 @@ from cachetools import TTLCache
 from workbench.core.errors import InvalidInput, WorkbenchError
 from workbench.gateway.backends import Backends
 from workbench.gateway.calls import Call, CallLog
-from workbench.ops.alerts import Alerts
+from workbench.ops.alerts import Alert, Alerts
 from workbench.ops.observation import PROBE_SCOPE, Observation, Reading
 from workbench.ops.probes import Probes
 from workbench.ops.prometheus import PrometheusMetrics
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 KEPT_S = 900
 _MOST_REQUESTS = 5_000
 _MOST_FAILURES = 100
+# The API's ids are a request's own, behind a prefix that depends on the route: chatcmpl-req_…, resp_req_….
+_REQUEST_ID = re.compile(r"req_[0-9a-f]{32}")
 
 
 class Monitor:
@@ -54,11 +57,19 @@ class Monitor:
         with self._lock:
             self._digest()
             self._failed.expire()
-            self._readings.append(reading := self.reading())
+            reading = self.reading()
+            self._readings.append(reading)
 
         def signals(rule: Rule) -> Signals:
             since = now - rule.window_s
-            return Signals(self.requests(since), reading, self.probes.failing, since)
+            return Signals(self.requests(since), reading, self.probes.failed_ids, since)
+
+        def read(rule: Rule) -> float | None:
+            value: float | None = getattr(signals(rule), rule.signal)
+            return value
+
+        def exemplars(alert: Alert) -> tuple[str, ...]:
+            return signals(alert.rule).exemplars(alert.rule, alert.above_since or now)
 
         try:
             rules = current_rules(self._home).alerts
@@ -66,9 +77,7 @@ class Monitor:
         except WorkbenchError as error:  # the last good rules go on watching
             rules = {name: alert.rule for name, alert in self.alerts.current.items()}
             self.problem = str(error)
-        self.alerts.evaluate(
-            rules, lambda r: getattr(signals(r), r.signal), now, lambda r: signals(r).exemplars(r.signal)
-        )
+        self.alerts.evaluate(rules, read, now, exemplars)
 
     def reading(self) -> Reading:
         return Reading.of(self._models, self._backends.admitted, time.time())
@@ -83,17 +92,22 @@ class Monitor:
             self._digest()
             return [one for one in self._recent if one.ended_at >= since and one.scope != PROBE_SCOPE]
 
-    def find(self, request_id: str) -> Call:
+    def find(self, any_id: str) -> Call:
         """Among this process's requests, then among the API calls of every gateway."""
-        wanted = request_id.strip().lower().removeprefix("chatcmpl-")
+        typed = any_id.strip()
+        if found := _REQUEST_ID.search(typed.lower()):
+            call = self._recent_call(found[0]) or self._calls.find(found[0])
+            if call:
+                return call
+        raise InvalidInput(
+            f"No recent request has the id {typed[:60]!r}. A call has a trace once it has ended, if it "
+            "entered the pipeline or was refused. One that only lists or fetches something has none."
+        )
+
+    def _recent_call(self, request_id: str) -> Call | None:
         with self._lock:
             self._digest()
-            call = next((one.call for one in self._recent if one.call.id == wanted), None)
-        if not (
-            call := call or (self._calls.find(wanted) if wanted.isascii() and wanted.isprintable() else None)
-        ):
-            raise InvalidInput(f"No recent request has the id {request_id.strip()[:60]!r}.")
-        return call
+            return next((one.call for one in self._recent if one.call.id == request_id), None)
 
     def scope_of(self, request_id: str) -> str:
         """An API call has none."""
@@ -102,7 +116,8 @@ class Monitor:
 
     def copy_of_failed(self, request_id: str) -> Request | None:
         with self._lock:
-            return _as_sent(request) if (request := self._failed.get(request_id)) else None
+            request = self._failed.get(request_id)
+        return _as_sent(request) if request else None
 
     def metrics(self) -> bytes:
         with self._lock:
@@ -126,7 +141,8 @@ class Monitor:
         while self._finished:
             request, at = self._finished.popleft()
             assert request.reply
-            self._recent.append(one := Observation.of(request, request.reply, at))
+            one = Observation.of(request, request.reply, at)
+            self._recent.append(one)
             # Images are not kept for a replay, since a hundred requests with them could be gigabytes.
             if request.outcome == "failed" and not request.has_images and self._may_keep_text(request):
                 self._failed[request.id] = _as_sent(request)

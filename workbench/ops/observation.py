@@ -35,15 +35,8 @@ class Observation:
         call = replace(call, model=request.model or None, ttft_s=call.ttft_s if waited_for else None)
         tier = request.tier if request.tier in Tiers.model_fields else "none"
         jailbreak = any(f.kind == "injection" and f.action != "allow" for f in request.findings)
-        return cls(
-            call,
-            ended_at,
-            request.caller.scope,
-            tier,
-            reply.usage,
-            bool(reply.finish_reason) and waited_for,
-            jailbreak,
-        )
+        whole = bool(reply.finish_reason) and waited_for
+        return cls(call, ended_at, request.caller.scope, tier, reply.usage, whole, jailbreak)
 
     @cached_property
     def trace(self) -> Trace:
@@ -54,6 +47,18 @@ class Observation:
         return self.ended_at - self.call.at
 
     @property
+    def queue_s(self) -> float:
+        """How long it waited in the engine's queue for a place in the batch."""
+        generate = self.trace.stages.get("generate")
+        return generate.decision.phases.get("queue", 0.0) if generate else 0.0
+
+    @property
+    def left_queue_at(self) -> float:
+        """In Unix time. It is only for a request that reached an engine."""
+        joined_s = self.trace.began["generate"] + self.trace.loading_s("generate")
+        return self.call.at + joined_s + self.queue_s
+
+    @property
     def user(self) -> tuple[str, str]:
         """A tenant, or one of the app's visitors."""
         return self.call.tenant, self.scope.partition("/")[0]
@@ -61,8 +66,11 @@ class Observation:
     @cached_property
     def stage_s(self) -> dict[str, float]:
         """For each stage that ran without having to wait for a model to load."""
-        stages = self.trace.stages.items()
-        return {n: e.seconds for n, e in stages if not (e.decision.skipped or self.trace.loading(n))}
+        return {
+            name: ended.seconds
+            for name, ended in self.trace.stages.items()
+            if not (ended.decision.skipped or self.trace.loading(name))
+        }
 
 
 @dataclass(frozen=True)

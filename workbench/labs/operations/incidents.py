@@ -3,18 +3,15 @@
 import itertools
 import time
 import uuid
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-import psutil
-
-from workbench.core.errors import WorkbenchError
 from workbench.core.formatting import counted, duration
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
-from workbench.core.trace import Token
+from workbench.experiments.running import note_progress
 from workbench.labs import h100
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, is_wanted, stop_signal
 from workbench.labs.playground.traffic import Arrival, mixed_traffic
 from workbench.labs.safety.labelled import classroom
 from workbench.ops.alerts import Notice
@@ -22,12 +19,12 @@ from workbench.ops.observation import Observation, Reading
 from workbench.ops.signals import Signals
 from workbench.pipeline.stream import Stream
 from workbench.sim.cluster.workloads import TIERS
-from workbench.workers.models import ChatModel
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-KINDS = ("Ordinary traffic", "Attack wave", "Flood", "Kill a worker")
+ORDINARY = "Ordinary traffic"
+FLOOD = "Flood"
 _FLOOD_S = 15
 _FLOOD_IN_FLIGHT = 96
 _KNOBS = Knobs(model="small", max_tokens=16, rag=False, monitor_abuse=False)
@@ -53,67 +50,82 @@ def snapshot(bench: "Workbench", window_s: int = 60) -> Snapshot:
     return Snapshot(now, window_s, monitor.requests(since), [*monitor.readings(since), monitor.reading()])
 
 
-class Incident(Experiment[Any]):
-    def __init__(self, bench: "Workbench", kind: str, scope: str) -> None:
-        self._bench = bench
-        self.kind = kind
-        self._scope = f"{scope}/operations"
-        self.began_at = time.time()
-        super().__init__()
+class Incident(NamedTuple):
+    kind: str
+    began_at: float  # Unix time
 
-    def _work(self) -> None:
-        if self.kind == "Kill a worker":
-            self._kill_worker()
-        elif self.kind == "Attack wave":
-            attacks = [text for text, unwanted in classroom() if unwanted][:30]
-            self._send([Arrival(number / 2, text) for number, text in enumerate(attacks)], _KNOBS)
-        elif self.kind == "Flood":
-            self._flood()
-        else:
-            # Loads the models.
-            self._await_streams([self._bench.stream("What is a token?", _KNOBS, scope=self._scope)])
-            self._send(mixed_traffic(20, per_second=0.7), _KNOBS)
 
-    def _send(self, arrivals: list[Arrival], knobs: Knobs) -> None:
-        began = time.monotonic()
-        streams: list[Stream] = []
-        for number, arrival in enumerate(arrivals):
-            if self._wanted() and not self._stop.wait(began + arrival.at - time.monotonic()):
-                tiered = knobs.replace(tier=TIERS[number % len(TIERS)])
-                streams.append(self._bench.stream(arrival.prompt, tiered, scope=self._scope))
-        self._await_streams(streams)
+@experiment
+def cause_incident(bench: "Workbench", kind: str, scope: str) -> Iterator[Incident]:
+    """What it did is in the monitor, as it would be for a real one. So its result is only when it began."""
+    yield Incident(kind, time.time())
+    note_progress(f"{kind} is under way")
+    INCIDENTS[kind](bench, f"{scope}/operations")
 
-    def _flood(self) -> None:
-        """Each request that ends is replaced, so the queue stays long however fast the machine is."""
-        bare = {"cache": False, "screen_input": False, "screen_output": False, "rate_limit": False}
-        knobs = _KNOBS.replace(max_tokens=32, capacity=512, **bare)
-        numbers = itertools.count()
-        self._await_streams([self._bench.stream("Hello", knobs.replace(max_tokens=1), scope=self._scope)])
-        until = time.monotonic() + _FLOOD_S
-        streams: list[Stream] = []
-        while time.monotonic() < until and self._wanted():
-            streams = [stream for stream in streams if not stream.wait(0)]
-            for number in itertools.islice(numbers, _FLOOD_IN_FLIGHT - len(streams)):
-                streams.append(
-                    self._bench.stream(f"Tell a long story about {number}.", knobs, scope=self._scope)
-                )
-            self._stop.wait(0.1)
-        self._await_streams(streams)
 
-    def _kill_worker(self) -> None:
-        """In the middle of an answer, when it is too late for a retry."""
-        if not isinstance(model := self._bench.instruments.models.chat["small"], ChatModel):
-            raise WorkbenchError("The small model runs on another server, so there is no worker to kill.")
-        knobs = _KNOBS.replace(max_tokens=96, cache=False, screen_output=False)
-        stream = self._bench.stream("Tell a long story about a lighthouse.", knobs, scope=self._scope)
-        if any(isinstance(event, Token) for event in stream) and (pid := model.worker.pid):
-            psutil.Process(pid).kill()
-        self._await_streams([stream])
+def _ordinary_traffic(bench: "Workbench", scope: str) -> None:
+    await_streams([bench.stream("What is a token?", _KNOBS, scope=scope)])  # which loads the models
+    _send(bench, mixed_traffic(20, per_second=0.7), scope)
+
+
+def _attack_wave(bench: "Workbench", scope: str) -> None:
+    attacks = [text for text, unwanted in classroom() if unwanted][:30]
+    _send(bench, [Arrival(number / 2, text) for number, text in enumerate(attacks)], scope)
+
+
+def _send(bench: "Workbench", arrivals: list[Arrival], scope: str) -> None:
+    began = time.monotonic()
+    streams: list[Stream] = []
+    for arrival, tier in zip(arrivals, itertools.cycle(TIERS)):
+        stop_signal().wait(began + arrival.at - time.monotonic())
+        if not is_wanted():
+            break
+        streams.append(bench.stream(arrival.prompt, _KNOBS.replace(tier=tier), scope=scope))
+    await_streams(streams)
+
+
+def _flood(bench: "Workbench", scope: str) -> None:
+    """Each request that ends is replaced, so the queue stays long however fast the machine is."""
+    knobs = _KNOBS.replace(
+        max_tokens=32, capacity=512, cache=False, screen_input=False, screen_output=False, rate_limit=False
+    )
+    await_streams([bench.stream("Hello", knobs.replace(max_tokens=1), scope=scope)])  # which loads the model
+    until = time.monotonic() + _FLOOD_S
+    numbers = itertools.count()
+    in_flight: list[Stream] = []
+    while time.monotonic() < until and is_wanted():
+        in_flight = [stream for stream in in_flight if not stream.wait(0)]
+        while len(in_flight) < _FLOOD_IN_FLIGHT:
+            in_flight.append(bench.stream(f"Tell a long story about {next(numbers)}.", knobs, scope=scope))
+        stop_signal().wait(0.1)
+    await_streams(in_flight)
+
+
+def _kill_a_worker(bench: "Workbench", scope: str) -> None:
+    """In the middle of an answer, when it is too late for a retry."""
+    faults = bench.instruments.faults
+    faults.check_killable("small")
+    knobs = _KNOBS.replace(max_tokens=96, cache=False, screen_output=False)
+    stream = bench.stream("Tell a long story about a lighthouse.", knobs, scope=scope)
+    while is_wanted() and not stream.wait(0.01):
+        if stream.trace.ttft_s is not None:
+            faults.kill_worker("small")
+            break
+    await_streams([stream])
+
+
+INCIDENTS: dict[str, Callable[["Workbench", str], None]] = {
+    ORDINARY: _ordinary_traffic,
+    "Attack wave": _attack_wave,
+    FLOOD: _flood,
+    "Kill a worker": _kill_a_worker,
+}
 
 
 def about_live(signals: Signals) -> Takeaway:
     finding = f"Of {counted(len(signals.requests), 'request')}, {signals.count('failed')} failed."
-    if (typical := signals.ttft_s(50)) is not None:
+    typical = signals.ttft_s(50)
+    if typical is not None:
         finding += (
             f" Half of the first tokens came within {duration(typical)}, and 95% within "
             f"{duration(signals.ttft_s(95))}."
@@ -125,14 +137,19 @@ def about_live(signals: Signals) -> Takeaway:
 
 def about_alerts(incident: Incident | None, history: Sequence[Notice]) -> Takeaway:
     lesson = "An alert waits, so that a blip wakes nobody. It should lead straight to requests that show it."
-    if incident is None or incident.kind == KINDS[0]:
+    if incident is None or incident.kind == ORDINARY:
         return Takeaway("Cause an incident with the buttons above, and watch which alert it fires.", lesson)
-    fired = [notice for notice in history if notice.status == "firing" and notice.at >= incident.began_at]
+    # An earlier incident's alert can fire during this one, so it is the start of the breach that counts.
+    fired = [
+        notice
+        for notice in history
+        if notice.status == "firing" and (notice.above_since or notice.at) >= incident.began_at
+    ]
     told = ", then ".join(f"“{notice.alert}” after {notice.at - incident.began_at:.0f} s" for notice in fired)
-    answer = fired[0].alert if fired and incident.kind == "Flood" else None
+    answer = fired[0].alert if fired and incident.kind == FLOOD else None
     return Takeaway(f"{incident.kind}: this has fired {told or 'no new alert so far'}.", lesson, answer)
 
 
 def record(bench: "Workbench") -> Snapshot:
-    Incident(bench, KINDS[0], uuid.uuid4().hex).wait(300)
+    cause_incident(bench, ORDINARY, uuid.uuid4().hex).result()
     return snapshot(bench)

@@ -1,5 +1,6 @@
 """The live system, as its on-call engineer sees it."""
 
+import functools
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -7,50 +8,82 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from workbench.charts.markup import callout, tag
+from workbench.core.knobset import KnobSet
+from workbench.experiments.runs import Begin, Inputs, Slot
 from workbench.labs.operations import charts
-from workbench.labs.operations.incidents import KINDS, Incident, Snapshot, about_alerts, about_live, snapshot
+from workbench.labs.operations.incidents import (
+    INCIDENTS,
+    ORDINARY,
+    Snapshot,
+    about_alerts,
+    about_live,
+    cause_incident,
+    snapshot,
+)
 from workbench.labs.operations.traces_view import trace_search
 from workbench.ui import address
 from workbench.ui.frame import show_tabs
-from workbench.ui.memory import memory, showing
+from workbench.ui.live import visitors_runs
+from workbench.ui.memory import showing
 from workbench.ui.pieces import chart, takeaway
 from workbench.ui.recorded import recorded
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student, shared_bench, visitor
 
-WINDOWS = {"1 minute": 60, "5 minutes": 300, "15 minutes": 900}
-PROBE_EVERY_S = 30
-
-
 if TYPE_CHECKING:
     from workbench.ops.monitor import Monitor
+
+WINDOWS = {"1 minute": 60, "5 minutes": 300, "15 minutes": 900}
+PROBE_EVERY_S = 30
+_RUN = "incident"
 
 
 def monitor() -> "Monitor":
     return shared_bench().instruments.gauges.monitor
 
 
-def cause(kind: str | None) -> None:
-    if earlier := memory().get("incident"):
-        earlier.stop()
-    if kind:
-        memory()["incident"] = Incident(shared_bench(), kind, visitor())
+def _slot() -> Slot:
+    return visitors_runs().slot(_RUN)
+
+
+def _run_of(kind: str) -> tuple[Begin, Inputs]:
+    """Ordinary traffic is the lab's own input, and an incident is one that the reader chose."""
+    begin = functools.partial(cause_incident, shared_bench(), kind, visitor())
+    return begin, Inputs(KnobSet(), None if kind == ORDINARY else kind)
+
+
+def cause(kind: str) -> None:
+    visitors_runs().start(_RUN, *_run_of(kind))
+
+
+def _incident_buttons() -> None:
+    if _slot().attempt is None and not monitor().requests(time.time() - 60):
+        visitors_runs().open(_RUN, *_run_of(ORDINARY))  # so that there is something to watch
+    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
+        st.caption("Cause", width="content")
+        for kind in INCIDENTS:
+            st.button(kind, on_click=cause, args=(kind,))
+        st.button("Stop", icon=":material/stop:", on_click=_slot().stop, disabled=not _slot().busy)
 
 
 def status() -> None:
-    if firing := [name for name, alert in monitor().alerts.current.items() if alert.state == "firing"]:
-        shown_by = {
-            notice.alert: charts.trace_links(notice.requests) for notice in list(monitor().alerts.history)
-        }
-        st.html(
-            callout(
-                "Firing:", tag("span", *(tag("span", f"{n}. ", shown_by.get(n)) for n in firing)), "alarm"
-            )
-        )
-    incident = memory().get("incident")
-    if incident and incident.running:
-        st.caption(f"{incident.kind} is under way. The first request waits for the models to load.")
-    if problem := monitor().problem or (incident and incident.failure):
+    """The alerts that are firing, and how the reader's own incident is going."""
+    alerts = monitor().alerts
+    examples = {notice.alert: notice.requests for notice in list(alerts.history)}  # the latest of each
+    firing = [
+        tag("span", f"{name}. ", charts.trace_links(examples.get(name, ())))
+        for name, alert in alerts.current.items()
+        if alert.state == "firing"
+    ]
+    if firing:
+        st.html(callout("Firing:", tag("span", *firing), "alarm"))
+
+    problem = monitor().problem
+    if attempt := _slot().attempt:
+        if attempt.work.running:
+            st.caption(f"{attempt.work.doing}. The first request waits for the models to load.")
+        problem = problem or attempt.work.failure
+    if problem:
         st.html(callout("Something is wrong.", problem, "alarm"))
 
 
@@ -83,7 +116,10 @@ def live(window_s: int) -> None:
 
 @st.fragment(run_every=1)
 def alerting() -> None:
-    takeaway(about_alerts(memory().get("incident"), history := list(monitor().alerts.history)), history)
+    attempt = _slot().attempt
+    incident = attempt.work.latest if attempt else None
+    history = list(monitor().alerts.history)
+    takeaway(about_alerts(incident, history), history)
     st.html(charts.alerts(monitor().alerts.current, time.time()))
     left, right = st.columns([3, 2], gap="medium")
     left.html(charts.notices(history))
@@ -107,19 +143,13 @@ def show() -> None:
             recorded("operations", "In a class, incidents, traces and live metrics are the instructor's.")
         )
         return
-    if "incident" not in memory() and not monitor().requests(time.time() - 60):
-        cause(KINDS[0])
     if screen().tab_title == "Live":
         st.sidebar.pills("Window", list(WINDOWS), required=True, **address.choosing("window", WINDOWS))
     elif screen().tab_title == "Alerts and probes":
         probing = showing("probes", bool(monitor().probes.every_s), switch_probes)
         st.sidebar.toggle("Send synthetic probes", help="For the whole app.", **probing)
     st.sidebar.caption("Prometheus can scrape `/metrics`. A load balancer can call `/health` and `/ready`.")
-    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
-        st.caption("Cause", width="content")
-        for kind in KINDS:
-            st.button(kind, on_click=cause, args=(kind,))
-        st.button("Stop", icon=":material/stop:", on_click=cause, args=(None,))
+    _incident_buttons()
 
     tabs: dict[str, Callable[[], None]] = {
         "Live": lambda: live(WINDOWS[address.chosen("window", WINDOWS)]),
