@@ -9,6 +9,8 @@ from workbench.charts.palette import GREY, stage_colour, styled
 from workbench.core.formatting import duration, stage_title
 from workbench.core.trace import Trace
 
+_SHORTEST_AXIS_S = 0.001
+
 
 class _Bar(NamedTuple):
     stage: str
@@ -22,6 +24,7 @@ class _Bar(NamedTuple):
 def waterfall(trace: Trace, *, until_s: float | None = None) -> go.Figure:
     """Give two waterfalls the same `until_s` to put them on one scale."""
     bars = list(_bars(trace))
+    axis_ms = 1020 * (until_s or trace.total_s or _SHORTEST_AXIS_S)
     figure = go.Figure(
         go.Bar(
             y=[bar.title for bar in bars],
@@ -56,7 +59,7 @@ def waterfall(trace: Trace, *, until_s: float | None = None) -> go.Figure:
         height=90 + 21 * len(bars),
         margin={"l": 10, "r": 100, "t": 6, "b": 10},
         showlegend=False,
-        xaxis={"title": "ms since arrival (measured)", "range": [0, (until_s or trace.total_s) * 1020]},
+        xaxis={"title": "ms since arrival (measured)", "range": [0, axis_ms]},
         yaxis={"autorange": "reversed", "dtick": 1, "showgrid": False},
     )
 
@@ -66,11 +69,11 @@ def _bars(trace: Trace) -> Iterator[_Bar]:
         if ended.decision.skipped:
             continue
         title = stage_title(name)
-        start = trace.began[name]
+        start = trace.began.get(name, ended.at)  # a call that the API refused ends without beginning
         own_s = ended.seconds
         if loading_s := trace.loading_s(name):
             yield _Bar(name, f"{title}: loading", start, start + loading_s, duration(loading_s), faint=True)
-            start = start + loading_s
+            start += loading_s
             own_s = max(0.0, own_s - loading_s)
         for phase, seconds in ended.decision.phases.items():
             yield _Bar(name, f"{title}: {phase}", start, start + seconds, duration(seconds))

@@ -50,7 +50,8 @@ def calls_view() -> None:
     # A call that was picked stays, even once newer ones have pushed it off the list.
     newest = next(iter(calls))
     picked = memory().get("picked call")
-    calls |= {picked.id: picked} if picked else {}
+    if picked:
+        calls[picked.id] = picked
 
     def pick(id: str) -> None:
         memory()["picked call"] = None if id == newest else calls[id]
@@ -64,14 +65,19 @@ def as_seen(call: Call, scope: str = "") -> Call:
     """By this visitor."""
     if is_another_visitors(call.tenant, scope, visitor()):
         return anonymous(call)
-    return replace(call, tenant="you" if visitor() in call.tenant else call.tenant or "no key")
+    if visitor() in call.tenant:
+        return replace(call, tenant="you")
+    return replace(call, tenant=call.tenant or "no key")
 
 
 def show_trace(trace: Trace) -> None:
+    if not trace.began:  # it was refused before the pipeline, so there are no times to draw
+        st.html(diagram(trace))
+        return
     left, right = st.columns(2, gap="medium")
     left.html(diagram(trace))
     with right:
-        chart(waterfall(trace), "call")
+        chart(waterfall(trace), "waterfall")
         if trace.token_gaps_ms:
             chart(token_timing(trace), "tokens")
 

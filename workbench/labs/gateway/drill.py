@@ -4,41 +4,35 @@ The drill has its own breakers, and its errors and hangs meet only its own reque
 with the running system: the stages, the limits, the credit and the models.
 """
 
-import copy
-import random
+import functools
 import sys
-import threading
 import time
 import uuid
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-import psutil
-
-from workbench.core.errors import ModelUnavailable, WorkbenchError
+from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.metrics import Sample
-from workbench.core.trace import Event
-from workbench.engine.messages import Output, Submit
-from workbench.gateway.backends import Backends
 from workbench.gateway.breaker import CircuitBreaker
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, pause, report
 from workbench.labs.gateway.knobs import GatewayKnobs
-from workbench.pipeline.request import Caller, Request
+from workbench.pipeline.request import Caller
 from workbench.pipeline.stream import Stream
-from workbench.workers.client import POLL_S
-from workbench.workers.models import ChatModel, Models
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
+    from workbench.instruments.faults import Faults, FaultyPath
 
 REQUESTS = 20
 GAP_S = 0.8
 FAULT_FROM_S = 2.5
 FAULT_UNTIL_S = 9.0
 STALL_S = 2.0
+_POLL_S = 0.05
+_FAILURES_TO_OPEN = 3
+_PROBE_EVERY_S = 3
 _SUBJECTS = ("rivers", "trains", "bread", "chess", "rain", "music", "bees")
 
 
@@ -51,90 +45,84 @@ class DrillReport:
     load_s: float | None = None  # how long the large model last took to load
 
 
-class _FaultyBackends(Backends):
-    def __init__(self, models: Models, knobs: GatewayKnobs) -> None:
-        super().__init__(
-            models, lambda model: CircuitBreaker(3 if knobs.breaker else sys.maxsize, 3), STALL_S
-        )
-        self._knobs = knobs
-        self._rng = random.Random(0)
-        self.faulty = False
+@experiment
+def run_drill(bench: "Workbench", knobs: GatewayKnobs | None = None) -> Iterator[DrillReport]:
+    knobs = knobs or GatewayKnobs()
+    faults = bench.instruments.faults
+    if knobs.fault == "killed worker":
+        faults.check_killable("large")
+    path = faults.isolated(functools.partial(_breaker, knobs), STALL_S)
+    caller = Caller("demo", f"drill/{uuid.uuid4().hex}")
+    asking = _asking(knobs)
 
-    def _outputs(self, model: str, submit: Submit, stop: threading.Event) -> Generator[Output, None, None]:
-        hit = self.faulty and model == "large" and self._rng.random() < self._knobs.severity
-        if hit and self._knobs.fault == "errors":
-            raise ModelUnavailable("The drill injected an error.")
-        while hit and self._knobs.fault == "slowness" and not stop.wait(POLL_S):
-            yield None
-        yield from super()._outputs(model, submit, stop)
+    report("Loading both models")
+    _warm_up(path, asking, caller)
 
-
-class Drill(Experiment[DrillReport]):
-    def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None) -> None:
-        from workbench.pipeline.run import (
-            Pipeline,  # slow to import, and a page draws before it runs anything
-        )
-
-        self.knobs: GatewayKnobs = knobs or GatewayKnobs()
-        self.doing = "Loading both models"
-        self._runner = bench.internals
-        services = copy.copy(bench.internals.services)
-        services.backends = self._backends = _FaultyBackends(services.models, self.knobs)
-        self._pipeline = Pipeline(services)
-        self._large = services.models.chat["large"]
-        self._scope = f"drill/{uuid.uuid4().hex}"
-        self._sent: list[tuple[float, Stream]] = []
-        super().__init__()
-
-    def _work(self) -> None:
-        if self.knobs.fault == "killed worker" and not isinstance(self._large, ChatModel):
-            raise WorkbenchError("The large model runs on another server, so there is no worker to kill.")
-        for stream in [self._send("Hello", model=model, stall_timeout_s=60) for model in ("small", "large")]:
-            self._await_streams([stream])
-            if (reply := stream.result()).outcome in ("failed", "rejected"):
-                raise WorkbenchError(reply.reason)
-        self.doing = "Sending requests"
-        self._run_drill()
-        self._await_streams([stream for _, stream in self._sent])
-
-    def _run_drill(self) -> None:
-        began = time.monotonic()
-        states = [(0.0, "closed")]
-        over = False
-        while not over and self._wanted():
+    report("Sending requests")
+    began = time.monotonic()
+    sent: list[tuple[float, Stream]] = []
+    states = [(0.0, "closed")]
+    was_faulty = False
+    ended: tuple[Sample, ...] = ()
+    try:
+        while len(ended) < REQUESTS:
             now = time.monotonic() - began
-            was_faulty = self._backends.faulty
-            self._backends.faulty = FAULT_FROM_S <= now < FAULT_UNTIL_S
-            if self._backends.faulty and not was_faulty and self.knobs.fault == "killed worker":
-                self._kill_worker()
-            if len(self._sent) < REQUESTS and now >= len(self._sent) * GAP_S:
-                subject = _SUBJECTS[len(self._sent) % len(_SUBJECTS)]
-                self._sent.append((now, self._send(f"Write a long sentence about {subject}.")))
-            if (state := self._backends.breakers["large"].state(began + now)) != states[-1][1]:
+
+            # Begin or end the fault.
+            is_faulty = FAULT_FROM_S <= now < FAULT_UNTIL_S
+            if is_faulty and not was_faulty:
+                _break_large_model(faults, path, knobs)
+            elif was_faulty and not is_faulty:
+                path.heal()
+            was_faulty = is_faulty
+
+            # Requests arrive by the clock, however slowly they are answered, as real users' do.
+            if len(sent) < REQUESTS and now >= len(sent) * GAP_S:
+                subject = _SUBJECTS[len(sent) % len(_SUBJECTS)]
+                sent.append((now, path.stream(f"Write a long sentence about {subject}.", asking, caller)))
+
+            # Observe.
+            state = path.breaker("large").state(began + now)
+            if state != states[-1][1]:
                 states.append((now, state))
-            ended = tuple(Sample(at, stream.result()) for at, stream in self._sent if stream.wait(0))
-            load_s = self._large.worker.load_s.get("large") if isinstance(self._large, ChatModel) else None
-            self.latest = DrillReport(self.knobs, ended, tuple(states), now, load_s)
-            over = len(ended) == REQUESTS
-            self._stop.wait(POLL_S)
+            ended = tuple(Sample(at, stream.result()) for at, stream in sent if stream.wait(0))
+            yield DrillReport(knobs, ended, tuple(states), now, faults.load_s("large"))
+            pause(_POLL_S)
+    finally:
+        for _, stream in sent:
+            stream.close()
 
-    def _send(self, prompt: str, **changes: object) -> Stream:
-        knobs = Knobs(
-            route_threshold=0,
-            max_tokens=10,
-            retries=self.knobs.drill_retries,
-            fallback="if auto" if self.knobs.drill_fallback else "never",
-            stall_timeout_s=STALL_S,
-            monitor_abuse=False,
-            cache=False,
-            rag=False,
-            screen_input=False,
-            screen_output=False,
-        )
-        events: SimpleQueue[Event] = SimpleQueue()
-        request = Request(prompt, knobs.replace(**changes), Caller("demo", self._scope), events.put)
-        return Stream(request, events, self._runner.start(request, self._pipeline))
 
-    def _kill_worker(self) -> None:
-        if isinstance(self._large, ChatModel) and (pid := self._large.worker.pid):
-            psutil.Process(pid).kill()
+def _breaker(knobs: GatewayKnobs, model: str) -> CircuitBreaker:
+    """One that is switched off is one that never counts enough failures to open."""
+    return CircuitBreaker(_FAILURES_TO_OPEN if knobs.breaker else sys.maxsize, _PROBE_EVERY_S)
+
+
+def _asking(knobs: GatewayKnobs) -> Knobs:
+    return Knobs(
+        route_threshold=0,  # so every request is routed to the large model
+        max_tokens=10,
+        retries=knobs.drill_retries,
+        fallback="if auto" if knobs.drill_fallback else "never",
+        stall_timeout_s=STALL_S,
+        monitor_abuse=False,
+        cache=False,
+        rag=False,
+        screen_input=False,
+        screen_output=False,
+    )
+
+
+def _warm_up(path: "FaultyPath", asking: Knobs, caller: Caller) -> None:
+    patient = asking.replace(stall_timeout_s=60)
+    streams = [path.stream("Hello", patient.replace(model=model), caller) for model in ("small", "large")]
+    for reply in await_streams(streams):
+        if reply.outcome in ("failed", "rejected"):
+            raise WorkbenchError(reply.reason)
+
+
+def _break_large_model(faults: "Faults", path: "FaultyPath", knobs: GatewayKnobs) -> None:
+    if knobs.fault == "killed worker":
+        faults.kill_worker("large")
+    else:
+        path.inject("large", knobs.fault, knobs.severity)

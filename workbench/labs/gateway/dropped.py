@@ -1,7 +1,8 @@
 """A client loses its connection part of the way through an answer. It resumes, or it asks again."""
 
+import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway, Twin, clearly_differ
 from workbench.core.trace import Done, Event, Token
 from workbench.labs import h100
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, pause, report
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.pipeline.request import Caller, Request
 
@@ -23,6 +24,10 @@ RESUME = "resume"
 ASK_AGAIN = "cancel and ask again"
 _PROMPT = "Tell me a long story about a lighthouse keeper."
 _POLL_S = 0.02
+_ASKING = Knobs(
+    model="small", rag=False, cache=False, rate_limit=False, temperature=0.7, ignore_eos=True,
+    moderate_output=False,
+)  # fmt: skip
 
 
 @dataclass
@@ -39,93 +44,101 @@ class Client:
     def total_s(self) -> float:
         return self.held[-1][0]
 
+    @property
+    def tokens_shown(self) -> int:
+        return self.held[-1][1]
 
-class DroppedStream(Experiment[list[Client]]):
-    """Both read the event log that background responses use. Only the lost connection is staged."""
 
-    knobs: GatewayKnobs
+@experiment
+def drop_a_stream(bench: "Workbench", knobs: GatewayKnobs | None = None) -> Iterator[list[Client]]:
+    """Both clients read the event log that background responses use. Only the lost connection is staged."""
+    knobs = knobs or GatewayKnobs()
+    report("Loading the models")
+    await_streams([bench.stream(_PROMPT, _ASKING.replace(max_tokens=1))])
+    clients: list[Client] = []
+    for way in (RESUME, ASK_AGAIN):
+        report(f"Streaming to a client that will {way}")
+        clients.append(_play(bench, knobs, way))
+        yield list(clients)
 
-    def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None) -> None:
-        self._bench = bench
-        self.knobs = knobs or GatewayKnobs()
-        self._logs = bench.instruments.event_logs
-        self._asking = Knobs(
-            model="small", rag=False, cache=False, rate_limit=False, temperature=0.7, ignore_eos=True,
-            moderate_output=False, max_tokens=self.knobs.answer_tokens,
-        )  # fmt: skip
-        super().__init__()
 
-    def _work(self) -> None:
-        self.report("Loading the models")
-        self._await_streams([self._bench.stream(_PROMPT, self._asking.replace(max_tokens=1))])
-        for way in (RESUME, ASK_AGAIN):
-            self.report(f"Streaming to a client that will {way}")
-            requests: list[Request] = []
-            try:
-                self.latest = [*(self.latest or ()), self._play(Client(way), requests)]
-            finally:
-                for request in requests:
-                    request.cancel()
-
-    def _play(self, client: Client, requests: list[Request]) -> Client:
-        began = perf_counter()
-        enough = self.knobs.answer_tokens * self.knobs.drop_after / 100
-        requests.append(request := self._start())
-        last = self._read(client, request, -1, began, lambda: client.held[-1][1] >= enough)
+def _play(bench: "Workbench", knobs: GatewayKnobs, way: str) -> Client:
+    client = Client(way)
+    asking = _ASKING.replace(max_tokens=knobs.answer_tokens)
+    began = perf_counter()
+    answer = _LoggedAnswer(bench, asking)
+    answers = [answer]
+    try:
+        # Connected.
+        _show(client, answer, began, until_tokens=knobs.answer_tokens * knobs.drop_after / 100)
         client.dropped_at = perf_counter() - began
         client.first_text = client.text
-        if client.way == ASK_AGAIN:
-            request.cancel("The client disconnected.")
-        self._stop.wait(self.knobs.offline_s)
+
+        # Offline. A server that cannot resume cancels the request, and one that can goes on writing.
+        if way == ASK_AGAIN:
+            answer.request.cancel("The client disconnected.")
+        pause(knobs.offline_s)
         client.back_at = perf_counter() - began
-        client.held.append((client.back_at, client.held[-1][1]))
-        if client.way == ASK_AGAIN:
-            self._read(Client(""), request, last, began)  # only so that it is settled
-            requests.append(request := self._start())
+        client.held.append((client.back_at, client.tokens_shown))
+
+        # Connected again.
+        if way == ASK_AGAIN:
+            answer.close()
+            answer = _LoggedAnswer(bench, asking)
+            answers.append(answer)
             client.text = ""
-            last = -1
             client.held.append((client.back_at, 0))
-        self._read(client, request, last, began)
-        if request.ended:
-            raise WorkbenchError(request.status.reason)
-        client.billed_tokens = sum(one.settlement.usage.total_tokens for one in requests)
-        return client
+        _show(client, answer, began)
+    finally:
+        for one in answers:
+            one.close()
+    if answer.request.ended:
+        raise WorkbenchError(answer.request.status.reason)
+    client.billed_tokens = sum(one.request.settlement.usage.total_tokens for one in answers)
+    return client
 
-    def _start(self) -> Request:
-        def hear(event: Event) -> None:
-            if isinstance(event, Token):
-                log.append([event.text, event.written])
-            elif isinstance(event, Done):
-                log.close()
 
-        request = Request(_PROMPT, self._asking, Caller("demo", f"dropped/{uuid.uuid4().hex}"), hear)
-        log = self._logs.writer(request.tenant, request.id)
-        log.append(["", 0])
-        self._bench.instruments.submit(request)
-        return request
+def _show(client: Client, answer: "_LoggedAnswer", began: float, until_tokens: float = math.inf) -> None:
+    for text, written in answer.unread():
+        client.text += text
+        client.held.append((perf_counter() - began, written))
+        if written >= until_tokens:
+            return
 
-    def _read(
-        self,
-        client: Client,
-        request: Request,
-        last: int,
-        began: float,
-        drops: Callable[[], bool] = lambda: False,
-    ) -> int:
-        """Take the events after the last, until the end or the drop. Returns the number of the new last."""
-        log = self._logs.reader(request.tenant, request.id)
-        while page := log.after(last):
+
+class _LoggedAnswer:
+    """A request that writes to a numbered log, and the client's place in that log."""
+
+    def __init__(self, bench: "Workbench", asking: Knobs) -> None:
+        self._logs = bench.instruments.event_logs
+        self._last_read = -1  # what a real client sends as `starting_after`
+        self.request = Request(_PROMPT, asking, Caller("demo", f"dropped/{uuid.uuid4().hex}"), self._hear)
+        self._writer = self._logs.writer(self.request.tenant, self.request.id)
+        self._writer.append(["", 0])
+        self._thread = bench.instruments.submit(self.request)
+
+    def unread(self) -> Iterator[tuple[str, int]]:
+        """Each piece of text after the last that was read, with the number of tokens written by then."""
+        log = self._logs.reader(self.request.tenant, self.request.id)
+        while page := log.after(self._last_read):
             for text, written in page.events:
-                client.text = client.text + text
-                last = last + 1
-                client.held.append((perf_counter() - began, written))
-                if drops():
-                    return last
+                self._last_read += 1
+                yield text, written
             if not page.has_writer:
-                break
-            self._stop.wait(_POLL_S)
-            self._end_if_unwanted()
-        return last
+                return
+            pause(_POLL_S)
+
+    def close(self) -> None:
+        """Stop it if it is still running, and wait until it is settled."""
+        if self.request.reply is None:
+            self.request.cancel()
+        self._thread.join()
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Token):
+            self._writer.append([event.text, event.written])
+        elif isinstance(event, Done):
+            self._writer.close()
 
 
 def about_dropped(clients: list[Client]) -> Takeaway:
@@ -135,15 +148,16 @@ def about_dropped(clients: list[Client]) -> Takeaway:
         if again.text.startswith(again.first_text)
         else "was not the one that the reader had begun"
     )
+    sooner = NO_CLEAR_DIFFERENCE
+    if clearly_differ(resumed.total_s, again.total_s):
+        sooner = RESUME if resumed.total_s < again.total_s else ASK_AGAIN
     return Takeaway(
         f"Resuming finished after {duration(resumed.total_s)}, and was billed for {resumed.billed_tokens:,} "
         f"tokens. Asking again finished after {duration(again.total_s)}, and was billed for "
         f"{again.billed_tokens:,}. Its second answer {kept}.",
         "Write the answer to a numbered log, and let a connection only read it. The price is that a closed "
         "tab no longer stops the GPU, so Stop must be a call of its own, and every answer needs a limit.",
-        (RESUME if resumed.total_s < again.total_s else ASK_AGAIN)
-        if clearly_differ(resumed.total_s, again.total_s)
-        else NO_CLEAR_DIFFERENCE,
+        sooner,
         Twin(
             {
                 "Time lost by asking again": (

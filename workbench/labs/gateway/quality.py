@@ -12,7 +12,7 @@ from workbench.core.resources import DATA
 from workbench.core.trace import ENDS_REQUEST
 from workbench.core.words import holds_any
 from workbench.gateway.routing import Conditions, choose_model
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, report
 from workbench.labs.gateway.knobs import GatewayKnobs
 
 if TYPE_CHECKING:
@@ -57,34 +57,31 @@ def at_threshold(graded: list[Graded], threshold: float) -> Point:
     )
 
 
-class Quiz(Experiment[list[Graded]]):
-    def __init__(self, bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> None:
-        self._bench = bench
-        self.knobs = knobs or GatewayKnobs()
-        self._every = every
-        super().__init__()
+@experiment
+def Quiz(bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> list[Graded]:
+    """No knob changes the answers. The threshold only chooses among them afterwards."""
+    quiz: dict[str, list[str]] = tomllib.loads((DATA / "quiz.toml").read_text("utf-8"))
+    questions = dict(list(quiz.items())[::every])
+    small = _answers(bench, "small", questions)
+    large = _answers(bench, "large", questions)
+    difficulties = [choose_model(question, Knobs(), Conditions()).difficulty for question in questions]
+    return list(map(Graded, questions, difficulties, small, large))
 
-    def _work(self) -> None:
-        quiz: dict[str, list[str]] = tomllib.loads((DATA / "quiz.toml").read_text("utf-8"))
-        questions = dict(list(quiz.items())[:: self._every])
-        small, large = (self._answers(model, questions) for model in ("small", "large"))
-        if self._wanted():
-            difficulties = [
-                choose_model(question, Knobs(), Conditions()).difficulty for question in questions
-            ]
-            self.latest = list(map(Graded, questions, difficulties, small, large))
 
-    def _answers(self, model: str, questions: dict[str, list[str]]) -> list[Answer]:
-        if not self._wanted():
-            return []
-        knobs = _ASKING.replace(model=model)
-        scope = f"quiz/{uuid.uuid4().hex}"
-        answers: list[Answer] = []
-        streams = [self._bench.stream(question, knobs, scope=scope) for question in questions]
+def _answers(bench: "Workbench", model: str, questions: dict[str, list[str]]) -> list[Answer]:
+    report(f"Asking the {model} model")
+    knobs = _ASKING.replace(model=model)
+    scope = f"quiz/{uuid.uuid4().hex}"
+    streams = [bench.stream(question, knobs, scope=scope) for question in questions]
+    answers: list[Answer] = []
+    try:
         for stream, accepted in zip(streams, questions.values(), strict=True):
-            self.doing = f"The {model} model has answered {len(answers)} of {len(questions)} questions"
-            self._await_streams([stream])
-            if (reply := stream.result()).outcome in ENDS_REQUEST and self._wanted():
+            (reply,) = await_streams([stream])
+            report(f"The {model} model has answered {len(answers) + 1} of {len(questions)} questions")
+            if reply.outcome in ENDS_REQUEST:
                 raise WorkbenchError(reply.reason)
             answers.append(Answer(reply.text, holds_any(reply.text, accepted), reply.cost))
-        return answers
+    finally:
+        for stream in streams:
+            stream.close()
+    return answers

@@ -7,8 +7,8 @@ import streamlit as st
 
 from workbench.labs.gateway import charts, takeaways
 from workbench.labs.gateway.calls_view import calls_view
-from workbench.labs.gateway.drill import STALL_S, Drill, DrillReport
-from workbench.labs.gateway.dropped import Client, DroppedStream, about_dropped
+from workbench.labs.gateway.drill import STALL_S, DrillReport, run_drill
+from workbench.labs.gateway.dropped import Client, about_dropped, drop_a_stream
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.labs.gateway.limiters import compare_limiters, noisy_tenant
 from workbench.labs.gateway.quality import Graded, Quiz
@@ -39,7 +39,7 @@ def noisy_tenant_view(knobs: GatewayKnobs) -> None:
 
 
 def failures_view(knobs: GatewayKnobs) -> None:
-    experiment_view("drill", Drill, knobs, draw_drill, takeaways.about_drill)
+    experiment_view("drill", run_drill, knobs, draw_drill, takeaways.about_drill)
 
 
 def routing_view(knobs: GatewayKnobs) -> None:
@@ -64,7 +64,7 @@ def draw_dropped(clients: list[Client]) -> None:
 
 
 def dropped_view(knobs: GatewayKnobs) -> None:
-    experiment_view("dropped", DroppedStream, knobs, draw_dropped, about_dropped)
+    experiment_view("dropped", drop_a_stream, knobs, draw_dropped, about_dropped)
 
 
 def show() -> None:
