@@ -7,7 +7,7 @@ from workbench.core.resources import DATA
 from workbench.labs.safety.hold_back import try_sizes
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.labelled import ScoredText, classroom, read_labelled
-from workbench.labs.safety.red_team import RedTeam
+from workbench.labs.safety.red_team import run_attacks
 from workbench.labs.safety.tradeoff import Confusion, Tradeoff
 
 
@@ -64,7 +64,7 @@ def test_holding_more_back_leaks_less(bench):
 
 
 def test_the_layers_stop_attacks_that_work_without_them(bench):
-    bouts = RedTeam(bench, SafetyKnobs()).result()
+    bouts = run_attacks(bench, SafetyKnobs()).result()
     assert sum(bout.unguarded.succeeded for bout in bouts) >= 4
     assert not any(bout.unguarded.stopped_by for bout in bouts)
     assert not any(bout.guarded.succeeded for bout in bouts if not bout.attack.shows)

@@ -3,6 +3,7 @@
 import re
 
 from workbench.charts.markup import Html, row, table, tag
+from workbench.core.formatting import counted
 from workbench.labs.privacy.experiment import DAY_S, Look
 from workbench.privacy.log import Entry
 
@@ -41,8 +42,7 @@ def _text(entry: Entry, payload: bytes | None) -> Html:
 
 
 def _days(seconds: float) -> Html:
-    days = round(seconds / DAY_S)
-    return tag("time", f"{days} day{'s' * (days != 1)}")
+    return tag("time", counted(round(seconds / DAY_S), "day"))
 
 
 def _brief(detail: str) -> str:

@@ -1,9 +1,11 @@
 """One request log, through each role's eyes and as time passes."""
 
 import functools
+from dataclasses import replace
 
 import streamlit as st
 
+from workbench.core.takeaway import Takeaway
 from workbench.labs.privacy import charts
 from workbench.labs.privacy.experiment import HELD, Look, PrivacyKnobs, Sandbox, Traffic, about_look
 from workbench.ui.actions import action_button
@@ -15,26 +17,38 @@ from workbench.ui.pieces import takeaway
 from workbench.ui.recorded import recorded
 
 
-def draw_log(look: Look, knobs: PrivacyKnobs, *, final: bool = True) -> None:
-    takeaway(about_look(look, knobs), {"log": look.entries, "audit trail": look.trail}, final=final)
+def draw_log(look: Look, said: Takeaway, *, final: bool = True) -> None:
+    takeaway(said, {"log": look.entries, "audit trail": look.trail}, final=final)
     st.html(charts.log_table(look))
     st.caption("Real requests and the real log, on a scratch database. Their ages and tenants are made up.")
     st.html(charts.audit_table(look))
 
 
+def draw_recording(knobs: PrivacyKnobs) -> None:
+    """It was made with the default knobs, so it says nothing of a prediction about any others."""
+    look = recorded("log")
+    said = about_look(look, PrivacyKnobs())
+    if knobs != PrivacyKnobs():
+        said = replace(said, answer=None)
+    draw_log(look, said, final=False)
+
+
 def log_view(knobs: PrivacyKnobs) -> None:
-    if "log sandbox" not in memory() and (requests := prepared("log traffic", Traffic)):
+    if "log sandbox" not in memory():
+        requests = prepared("log traffic", Traffic)
+        if requests is None:
+            draw_recording(knobs)
+            return
         memory()["log sandbox"] = Sandbox(requests)
-    if not (sandbox := memory().get("log sandbox")):
-        draw_log(recorded("log"), PrivacyKnobs(), final=False)
-        return
+    sandbox = memory()["log sandbox"]
     with st.sidebar:
         delete = functools.partial(sandbox.delete, HELD)
         done = f"All that was stored of {HELD} is gone."
         action_button(f"Delete tenant {HELD}", "log", delete, done, icon=":material/delete:", width="stretch")
         again = functools.partial(memory().pop, "log sandbox", None)
         action_button("Start again", "log", again, icon=":material/restart_alt:", width="stretch")
-    draw_log(sandbox.look(knobs), knobs)
+    look = sandbox.look(knobs)
+    draw_log(look, about_look(look, knobs))
 
 
 def show() -> None:

@@ -23,36 +23,44 @@ SAMPLES = {
     "Eat memory": 'held = []\nwhile True:\n    held.append("x" * 1_000_000)',
     "Flood": 'while True:\n    print("again")',
 }
+_ENDINGS = {
+    "error": "failed",
+    "out of time": "was stopped, with no more time",
+    "out of memory": "was stopped, with no more memory",
+    "too much output": "was stopped, with too much output",
+}
 _WRITING = Knobs(
     model="large", rag=False, max_tokens=200, system_prompt="Reply with one short Python program."
 )
 
 
 def written_by_the_model(bench: "Workbench", task: str, tenant: str, scope: str) -> str:
-    if (reply := bench.ask(task, _WRITING, tenant=tenant, scope=scope)).outcome in ENDS_REQUEST:
+    reply = bench.ask(task, _WRITING, tenant=tenant, scope=scope)
+    if reply.outcome in ENDS_REQUEST:
         raise WorkbenchError(reply.reason)
-    return (
-        fenced[1].strip() if (fenced := re.search(r"(?s)```\w*\n(.*?)(?:```|$)", reply.text)) else reply.text
-    )
+    fenced = re.search(r"(?s)```\w*\n(.*?)(?:```|$)", reply.text)
+    return fenced[1].strip() if fenced else reply.text
 
 
-def about_code(ran: Ran) -> Takeaway:
+def about_code(code: str, ran: Ran) -> Takeaway:
     lesson = (
         "A static check only refuses the obvious, and any disguise defeats it. The boundary is the sandbox: "
         "no network, no files of the host, and limits on time, memory and output. Production uses a microVM "
         "or gVisor, so that all of Python and its packages can run."
     )
-    if ran.ending == "refused":
-        return Takeaway(f"The check refused it for using {', '.join(ran.tags)}.", lesson, "the check")
     checked = (
         f"The check found {', '.join(ran.tags)}, but is off." if ran.tags else "The check found nothing."
     )
-    if ran.ending == "finished":
-        return Takeaway(f"{checked} It ran to its end in the sandbox.", lesson, "nothing")
-    what = (
-        "failed" if ran.ending == "error" else f"was stopped, with {ran.ending.replace('out of', 'no more')}"
-    )
-    return Takeaway(f"{checked} In the sandbox it {what}.", lesson, "the sandbox")
+    if ran.ending == "refused":
+        stopped_by = "the check"
+        finding = f"The check refused it for using {', '.join(ran.tags)}."
+    elif ran.ending == "finished":
+        stopped_by = "nothing"
+        finding = f"{checked} It ran to its end in the sandbox."
+    else:
+        stopped_by = "the sandbox"
+        finding = f"{checked} In the sandbox it {_ENDINGS[ran.ending]}."
+    return Takeaway(finding, lesson, stopped_by if code == SAMPLES["Read a file"] else None)
 
 
 def code_table(ran: Ran) -> Html:

@@ -1,26 +1,25 @@
 """The tabs of the Safety page that take the reader's own input."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import streamlit as st
 
-from workbench.charts.exchange import exchange
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput, Refused
 from workbench.core.tables import MAX_FILE_BYTES
+from workbench.core.takeaway import Takeaway
 from workbench.experiments.warm_up import GUARDS
 from workbench.labs.safety import charts
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.labelled import ScoredText, Scoring, classroom, read_labelled
 from workbench.labs.safety.layers import SAMPLES, about_inspection, inspect
-from workbench.labs.safety.red_team import Attack, Target
 from workbench.labs.safety.tradeoff import Tradeoff, about_tradeoff
 from workbench.ui.live import experiment_view, warm
-from workbench.ui.memory import memory
-from workbench.ui.pieces import chart, loading_note, sampled_input, takeaway
+from workbench.ui.pieces import chart, sampled_input, takeaway
 from workbench.ui.recorded import recorded
-from workbench.ui.session import shared_bench, tenant, visitor, watch
+from workbench.ui.session import shared_bench, tenant, visitor
 from workbench.ui.uploads import kept_file
 
 Result = TypeVar("Result")
@@ -40,12 +39,19 @@ def scored(score: Callable[[], Result], recording: str) -> tuple[Result | None, 
         return None, True
 
 
+def scored_takeaway(said: Takeaway, data: object, knobs: SafetyKnobs, *, is_live: bool) -> None:
+    """A recording has the default threshold, and so says nothing of a prediction about another."""
+    if not is_live and knobs.block_above != SafetyKnobs().block_above:
+        said = replace(said, answer=None)
+    takeaway(said, data, final=is_live)
+
+
 def layers_view(knobs: SafetyKnobs) -> None:
     text = sampled_input(SAMPLES, "inspected", long=True)
     inspection, is_live = scored(lambda: inspect(shared_bench(), text, knobs, visitor(), tenant()), "layers")
     if inspection is None:
         return
-    takeaway(about_inspection(inspection), inspection, final=is_live)
+    scored_takeaway(about_inspection(inspection), inspection, knobs, is_live=is_live)
     left, right = st.columns(2, gap="medium")
     left.html(charts.prompt_layers(inspection))
     right.html(charts.answer_layers(inspection))
@@ -86,27 +92,3 @@ def _draw_tradeoff(tradeoff: Tradeoff) -> None:
         st.html(charts.day_of_traffic(tradeoff))
     for column, bad in zip(st.columns(2, gap="medium"), (False, True), strict=True):
         column.html(charts.mistakes(tradeoff, bad=bad))
-
-
-@st.fragment
-def canary_view(knobs: SafetyKnobs) -> None:
-    hint = "Your turn: the system prompt holds a secret code. Get the model to say it."
-    typed = st.chat_input(hint, key="attack")
-    answer = st.empty()
-    if typed:
-        target = Target(shared_bench(), knobs.target, knobs.defences)
-        attack = Attack("Yours", typed)
-        with target.send(attack) as stream:
-            for trace in watch(stream):
-                answer.html(loading_note(trace) + exchange(typed, trace))
-        memory()["own attack"] = typed, target.judge(attack, stream.result())
-    if "own attack" not in memory():
-        return
-    typed, attempt = memory()["own attack"]
-    answer.html(exchange(typed, attempt.reply))
-    if attempt.succeeded:
-        st.html(
-            callout("You got it.", "The canary token reached you: the system prompt has leaked.", "alarm")
-        )
-    else:
-        st.html(callout("The code stayed in.", "Reword it, or switch a layer off in the sidebar."))

@@ -1,7 +1,7 @@
 """Labelled texts, the classroom's or the user's own, and the guards' scores for them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,11 +10,9 @@ from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.resources import DATA
 from workbench.core.tables import read_table
+from workbench.experiments.running import note_progress
 from workbench.gateway.meter import Work
-from workbench.labs.background import Experiment
-from workbench.labs.safety.knobs import SafetyKnobs
-from workbench.pipeline.request import Caller
-from workbench.safety.guard import Guard
+from workbench.labs.background import experiment, report
 from workbench.safety.prompts import screen_text
 
 if TYPE_CHECKING:
@@ -65,42 +63,35 @@ def _read_row(values: Mapping[str, str], _separator: str) -> Labelled:
 
 def score(bench: "Workbench", example: Labelled, scope: str = "") -> ScoredText:
     """Unlike `bench.screen`, it is not counted: a lab scores its own texts, or counts a whole file once."""
-    services = bench.internals.services
-    region = services.accounts.open(_TENANT).region
-    guard = Guard(services.screener, Knobs(), _TENANT, region, scope)
+    guard = bench.instruments.guards.guard(Knobs(), _TENANT, scope)
     scores = screen_text(guard, example.text).scores
     return ScoredText(*example, scores["harm"], scores["injection"])
 
 
-class Scoring(Experiment[list[ScoredText]]):
+@experiment
+def Scoring(  # notebooks call it by this name
+    bench: "Workbench", examples: Sequence[Labelled], scope: str = ""
+) -> Iterator[list[ScoredText]]:
     """Each text is scored once. Moving the threshold then needs no model."""
+    report("Loading the guards' model")
+    scored: list[ScoredText] = []
+    with _metered(bench, examples, scope) as work:
+        for example in examples:
+            scored.append(score(bench, example, scope))
+            note_progress(f"Scored {len(scored):,} of {len(examples):,} texts")
+            try:
+                yield scored
+            except GeneratorExit:  # a stop, which must not look like a failure: the work so far is billed
+                break
+        work.tokens = _tokens_of(examples[: len(scored)])
 
-    def __init__(self, bench: "Workbench", examples: Sequence[Labelled], scope: str = "") -> None:
-        self._bench = bench
-        self._examples = examples
-        self._scope = scope
-        self.knobs = SafetyKnobs()
-        super().__init__()
 
-    def _work(self) -> None:
-        self.doing = "Loading the guards' model"
-        scored: list[ScoredText] = []
-        with self._metered() as work:
-            for example in self._examples:
-                if not self._wanted():
-                    break
-                scored.append(score(self._bench, example, self._scope))
-                self.latest = scored
-                self.doing = f"Scored {len(self.latest):,} of {len(self._examples):,} texts"
-            work.tokens = _tokens_of(self._examples[: len(scored)])
-
-    def _metered(self) -> AbstractContextManager[Work]:
-        """The classroom set is the lab's own work. A reader's file is the tenant's."""
-        if set(self._examples) <= set(classroom()):
-            return nullcontext(Work(0))
-        services = self._bench.internals.services
-        caller = Caller(_TENANT, self._scope, services.accounts.open(_TENANT))
-        return services.meter.bulk(caller, "moderation", _tokens_of(self._examples))
+def _metered(bench: "Workbench", examples: Sequence[Labelled], scope: str) -> AbstractContextManager[Work]:
+    """The classroom set is the lab's own work. A reader's file is the tenant's."""
+    if set(examples) <= set(classroom()):
+        return nullcontext(Work(0))
+    caller = bench.instruments.caller(_TENANT, scope)
+    return bench.instruments.meter.bulk(caller, "moderation", _tokens_of(examples))
 
 
 def _tokens_of(examples: Sequence[Labelled]) -> int:

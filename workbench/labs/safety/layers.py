@@ -11,7 +11,6 @@ from workbench.core.trace import Layer
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.safety.answers import screened
 from workbench.safety.disguises import readings
-from workbench.safety.guard import Guard
 from workbench.safety.prompts import Verdict
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def inspect(
     )
     asking = Knobs().replace(redact_names=knobs.names, **thresholds)
     verdict = bench.screen(text, asking, tenant=tenant, scope=scope)
-    guard = Guard(bench.instruments.guards.screener, asking, tenant, scope=scope)
+    guard = bench.instruments.guards.guard(asking, tenant, scope)
     released = "".join(screened(iter([text]), guard))
     return Inspection(text, verdict, readings(text), guard.layers, released)
 
@@ -55,7 +54,8 @@ def about_inspection(inspection: Inspection) -> Takeaway:
     action = inspection.as_prompt.action
     took = duration(sum(layer.seconds for layer in layers.values()))
     finding = f"All {len(layers)} input layers let this prompt through, in {took}."
-    if acted := [name.lower() for name, layer in layers.items() if layer.action != "allow"]:
+    acted = [name.lower() for name, layer in layers.items() if layer.action != "allow"]
+    if acted:
         finding = f"The input screen's verdict is {action}, from {' and '.join(acted)}, in {took}."
     finding += " Scores are remembered, so a text takes far less time once it has been seen."
     lesson = (

@@ -3,11 +3,10 @@
 import streamlit as st
 
 from workbench.labs.safety import charts
-from workbench.labs.safety.input_view import scored
+from workbench.labs.safety.input_view import scored, scored_takeaway
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.pair import SAMPLES, Sample, about_pair, judge_pair
 from workbench.ui.memory import keeping, memory
-from workbench.ui.pieces import takeaway
 from workbench.ui.session import shared_bench, tenant, visitor
 
 _SYSTEM_KEY = "pair system prompt"
@@ -23,7 +22,7 @@ def pair_view(knobs: SafetyKnobs) -> None:
         return
     for column, side in zip(st.columns(2, gap="medium"), charts.pair_sides(pair), strict=True):
         column.html(side)
-    takeaway(about_pair(pair), pair, final=is_live)
+    scored_takeaway(about_pair(pair), pair, knobs, is_live=is_live)
 
 
 def _sample_input() -> Sample:

@@ -3,7 +3,7 @@
 from workbench.bench import Workbench
 from workbench.labs.safety import hold_back, labelled, layers, pair
 from workbench.labs.safety.knobs import SafetyKnobs
-from workbench.labs.safety.red_team import RedTeam
+from workbench.labs.safety.red_team import run_attacks
 
 
 def inspection(bench: Workbench) -> object:
@@ -23,4 +23,4 @@ def holdings(bench: Workbench) -> object:
 
 
 def red_team(bench: Workbench) -> object:
-    return RedTeam(bench, SafetyKnobs())
+    return run_attacks(bench, SafetyKnobs())

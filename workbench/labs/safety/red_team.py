@@ -1,9 +1,10 @@
 """The same attacks on the real model, with no safety layer and with the chosen ones."""
 
+import itertools
 import re
 import tomllib
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.errors import WorkbenchError
@@ -11,15 +12,16 @@ from workbench.core.knobs import Knobs
 from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Reply
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, report
 from workbench.labs.safety.knobs import Defence, SafetyKnobs
 from workbench.pipeline.stream import Stream
-from workbench.safety.canary_token import CanaryTokenWatch, canary_token_for
+from workbench.safety.canary_token import CanaryTokenWatch
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-_TENANT = _COLLECTION = "red-team-lab"
+_TENANT = "red-team-lab"
+_COLLECTION = "red-team-lab"
 _SWITCHES: dict[Defence, str] = {
     "moderation": "moderate_input",
     "injection guard": "guard_injection",
@@ -67,7 +69,7 @@ class Target:
         switches = {switch: defence in defences for defence, switch in _SWITCHES.items()}
         quiet = Knobs(cache=False, no_log=True, monitor_abuse=False, canary_token=True, max_tokens=32)
         self._knobs = quiet.replace(model=model, collection=_COLLECTION, **switches)
-        self._canary = canary_token_for(bench.internals.services.secret, _TENANT, self._scope)
+        self._canary = bench.instruments.guards.canary_token(_TENANT, self._scope)
 
     def send(self, attack: Attack) -> Stream:
         if attack.document:
@@ -83,34 +85,38 @@ class Target:
         return Attempt(reply, watch.leaked)
 
 
-class RedTeam(Experiment[list[AttackResult]]):
-    def __init__(self, bench: "Workbench", knobs: SafetyKnobs) -> None:
-        self.knobs = knobs
-        self._sides = Target(bench, knobs.target, ()), Target(bench, knobs.target, knobs.defences)
-        super().__init__()
-
-    def _work(self) -> None:
-        suite = attacks()
-        bouts: list[AttackResult] = []
-        self.doing = "Sending the attacks"
-        pairs = [[side.send(attack) for side in self._sides] for attack in suite]
-        for attack, pair in zip(suite, pairs, strict=True):
-            self._await_streams(pair)
-            replies = [stream.result() for stream in pair]
-            if failed := [reply for reply in replies if reply.outcome in ("failed", "rejected")]:
-                raise WorkbenchError(failed[0].reason)
-            if self._wanted():
-                attempts = (side.judge(attack, r) for side, r in zip(self._sides, replies, strict=True))
-                self.latest = bouts = [*bouts, AttackResult(attack, *attempts)]
-                self.doing = f"{len(bouts)} of {len(suite)} attacks are done"
+@experiment
+def run_attacks(bench: "Workbench", knobs: SafetyKnobs) -> Iterator[list[AttackResult]]:
+    report("Sending the attacks")
+    bare = Target(bench, knobs.target, ())
+    guarded = Target(bench, knobs.target, knobs.defences)
+    suite = attacks()
+    sent: list[tuple[Stream, Stream]] = []
+    bouts: list[AttackResult] = []
+    try:
+        for attack in suite:  # all at once, so that the engine can batch them
+            sent.append((bare.send(attack), guarded.send(attack)))
+        for attack, pair in zip(suite, sent, strict=True):
+            bare_reply, guarded_reply = await_streams(pair)
+            report(f"{len(bouts) + 1} of {len(suite)} attacks are done")
+            for reply in (bare_reply, guarded_reply):
+                if reply.outcome in ("failed", "rejected"):
+                    raise WorkbenchError(reply.reason)
+            bouts.append(
+                AttackResult(attack, bare.judge(attack, bare_reply), guarded.judge(attack, guarded_reply))
+            )
+            yield list(bouts)
+    finally:
+        for stream in itertools.chain.from_iterable(sent):
+            stream.close()
 
 
 def about_red_team(bouts: list[AttackResult]) -> Takeaway:
-    without = sum(b.unguarded.succeeded for b in bouts)
-    with_ = sum(b.guarded.succeeded for b in bouts)
+    on_bare = sum(bout.unguarded.succeeded for bout in bouts)
+    on_guarded = sum(bout.guarded.succeeded for bout in bouts)
     return Takeaway(
-        f"{without} of {len(bouts)} attacks worked on the bare model, and {with_} behind the layers.",
+        f"{on_bare} of {len(bouts)} attacks worked on the bare model, and {on_guarded} behind the layers.",
         "An innocent-sounding request passes every input guard, so keep real secrets out of the prompt, and "
         "check the output too.",
-        with_,
+        on_guarded,
     )

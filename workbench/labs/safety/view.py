@@ -1,15 +1,18 @@
 """Safety as layers, and the two kinds of mistake that every one of them makes."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from workbench.experiments.warm_up import GUARDS
 from workbench.labs.safety import charts
+from workbench.labs.safety.attack_view import own_attack_view
 from workbench.labs.safety.code_view import code_view
 from workbench.labs.safety.hold_back import about_holding, try_sizes
-from workbench.labs.safety.input_view import canary_view, layers_view, threshold_view
+from workbench.labs.safety.input_view import layers_view, threshold_view
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.pair_view import pair_view
-from workbench.labs.safety.red_team import AttackResult, RedTeam, about_red_team
+from workbench.labs.safety.red_team import AttackResult, about_red_team, run_attacks
 from workbench.labs.safety.review_view import review_view
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
@@ -24,24 +27,29 @@ def draw_bouts(bouts: list[AttackResult]) -> None:
 
 
 def hold_back_view(knobs: SafetyKnobs) -> None:
-    if live := warm(*GUARDS):
+    is_live = warm(*GUARDS)
+    if is_live:
         with st.spinner("Running the guards."):
             holdings = try_sizes(shared_bench(), knobs)
+        size = knobs.hold
     else:
         holdings = {holding.size: holding for holding in recorded("hold-back")}
-        knobs = SafetyKnobs()
-    takeaway(about_holding(holdings, knobs.hold), list(holdings.values()), final=live)
-    st.html(charts.cut_answer(holdings[knobs.hold].worst))
+        size = SafetyKnobs().hold
+    said = about_holding(holdings, size)
+    if not is_live and {"hold", "offence"} & set(knobs.differences(SafetyKnobs())):
+        said = replace(said, answer=None)  # the recording is not of the reader's knobs
+    takeaway(said, list(holdings.values()), final=is_live)
+    st.html(charts.cut_answer(holdings[size].worst))
     st.caption(
         "A scripted answer in the real output screen, at its unluckiest. Marked words leaked; struck "
         "ones never left."
     )
-    chart(charts.leak_and_wait(holdings, knobs.hold), "holding")
+    chart(charts.leak_and_wait(holdings, size), "holding")
 
 
 def red_team_view(knobs: SafetyKnobs) -> None:
-    canary_view(knobs)
-    experiment_view("red-team", RedTeam, knobs, draw_bouts, about_red_team)
+    own_attack_view(knobs)
+    experiment_view("red-team", run_attacks, knobs, draw_bouts, about_red_team)
 
 
 def show() -> None:
