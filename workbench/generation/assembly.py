@@ -1,4 +1,12 @@
-"""The assemble stage. Messages stay structured until here, so no earlier stage can confuse who said what."""
+"""The assemble stage: turn messages and passages into the one run of tokens that the model reads.
+
+A model has no notion of a message. A chat template writes the conversation out as one text, with special
+tokens that mark who is speaking, and the tokenizer turns that into ids. Messages stay structured until
+here, so no earlier stage can confuse who said what.
+
+The prompt and the answer share one context window, so the prompt's room is the window less max_tokens.
+What does not fit is dropped, summarised or refused, as the overflow knob says.
+"""
 
 import contextlib
 import functools
@@ -26,6 +34,8 @@ from workbench.safety.redaction import labels_for, redact_passages
 from workbench.safety.screener import Screener
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
+
+_NO_PASSAGE_FITS = "No source: no passage fitted the context window, so the model answered unaided."
 
 
 @dataclass(frozen=True)
@@ -85,63 +95,62 @@ class Assemble(Stage):
         quotes = self._quotes(request)
         if quotes:  # the model need not be told which sentence to copy, and the prompt is the shorter for it
             request.passages = [replace(passage, key_sentence="") for passage in request.passages]
+
+        # Fit the window.
         knobs = request.knobs
         reader = self.reader(request)
-        code = canary_token_of(request, self._secret)
         window = min(knobs.context_tokens, reader.max_context)
         max_tokens = request.max_tokens
         room = window - max_tokens
-        fit = self._fit(request, reader, room)
-        verb = "Dropped"
-        needed = (
-            self._fit(request, reader, sys.maxsize) if knobs.overflow == "refuse" and fit.dropped else fit
+        fit = self._fit_or_refuse(request, reader, window)
+        is_summarised = False
+        if fit.dropped and knobs.overflow == "summarise":
+            summarised = self._summarised(request, reader, room)
+            is_summarised = summarised is not None
+            fit = summarised or fit
+
+        # Tell the reader what the model will not see.
+        lost_turns = fit.dropped_turns + request.admission.dropped_turns
+        lost_passages = len(request.passages) - len(fit.passages)
+        if request.passages and not fit.passages:
+            request.grounding = Grounding(_NO_PASSAGE_FITS)
+        if lost_turns and not is_summarised:
+            note = f"The model did not read {lost_turns} of the oldest turns, for lack of room."
+            request.grounding = request.grounding.noting(note)
+
+        # Apply the template.
+        text = reader.render(fit.messages)
+        has_template = reader.encode and knobs.chat_template
+        request.passages = fit.passages
+        request.context = request.context._replace(
+            messages=fit.messages,
+            tokens=reader.tokens(fit.messages),
+            quotes=quotes if fit.passages else (),
+            template_end=text[-40:] if has_template else "",
         )
+
+        tokens = reader.count(fit.messages)
+        label = f"{tokens:,} tokens" if reader.encode else f"about {tokens:,} tokens"
+        reason = _what_was_cut(lost_turns, lost_passages, window, is_summarised=is_summarised)
+        budget = f"{tokens:,} prompt + {max_tokens:,} kept for the answer, of {window:,} tokens"
+        shown = _for_the_trace(text, canary_token_of(request, self._secret))
+        return Decision(label, reason, {"Window": budget, "Final prompt": Quote(shown)})
+
+    def _fit_or_refuse(self, request: Request, reader: _Reader, window: int) -> Fit:
+        room = window - request.max_tokens
+        fit = self._fit(request, reader, room)
+        if request.knobs.overflow == "refuse" and fit.dropped:
+            needed = self._fit(request, reader, sys.maxsize)  # no turn may go, so all of them count
+        else:
+            needed = fit
         tokens = reader.count(needed.messages)
         if tokens > room:
             remedy = ", or raise context_tokens" if window < reader.max_context else ""
             raise TooLong(
-                f"The prompt is too long: its {tokens:,} tokens and an answer of {max_tokens:,} "
+                f"The prompt is too long: its {tokens:,} tokens and an answer of {request.max_tokens:,} "
                 f"exceed the context window of {window:,}. Shorten it, lower max_tokens{remedy}."
             )
-        if (
-            fit.dropped
-            and knobs.overflow == "summarise"
-            and (summed := self._summarised(request, reader, room))
-        ):
-            fit = summed
-            verb = "Summarised"
-
-        turns = fit.dropped_turns + request.admission.dropped_turns
-        cuts = [f"{verb} {turns} of the oldest turns"] if turns else []
-        cuts += (
-            [f"Dropped {lost} of the passages"] if (lost := len(request.passages) - len(fit.passages)) else []
-        )
-        reason = (
-            f"{'. '.join(cuts)}, to fit {window:,} tokens."
-            if cuts
-            else f"Everything fits the window of {window:,} tokens."
-        )
-        if request.passages and not fit.passages:
-            request.grounding = Grounding(
-                "No source: no passage fitted the context window, so the model answered unaided."
-            )
-        if turns and verb == "Dropped":
-            note = f"The model did not read {turns} of the oldest turns, for lack of room."
-            request.grounding = request.grounding.noting(note)
-        if fit.passages:
-            request.context = request.context._replace(quotes=quotes)
-        request.context = request.context._replace(messages=fit.messages, tokens=reader.tokens(fit.messages))
-        request.passages = fit.passages
-        tokens = reader.count(fit.messages)
-        budget = f"{tokens:,} prompt + {max_tokens:,} kept for the answer, of {window:,} tokens"
-        shown = reader.render(fit.messages)
-        request.context = request.context._replace(
-            template_end=shown[-40:] if reader.encode and knobs.chat_template else ""
-        )
-        shown = shown.replace(code, "[CANARY]") if code else shown
-        shown = re.sub(r"(<image>){2,}", lambda run: f"[{len(run[0]) // len(run[1])} embeddings]", shown)
-        label = f"{'' if reader.encode else 'about '}{tokens:,} tokens"
-        return Decision(label, reason, {"Window": budget, "Final prompt": Quote(shown)})
+        return fit
 
     def _quotes(self, request: Request) -> tuple[str, ...]:
         if not request.passages or why_not_quote(request, self._models):
@@ -163,12 +172,12 @@ class Assemble(Stage):
 
     def reader(self, request: Request, *, with_tools: bool = True) -> _Reader:
         model = self._models.chat[request.model]
-        tools = request.tooling.offered * with_tools
+        tools = request.tooling.offered if with_tools else ()
         if isinstance(model, RemoteModel):
             notes = [Message("user", passage.text) for passage in request.passages]
             window = model.window_for(request.max_tokens + estimate_tokens([*request.messages, *notes]))
-            listed = len(request.knobs.tools) // 4 * bool(tools)
-            return _Reader(window, lambda ms: "\n\n".join(f"{m.role}: {m.text}" for m in ms), None, listed)
+            tool_tokens = len(request.knobs.tools) // 4 if tools else 0  # about four characters per token
+            return _Reader(window, _as_transcript, tool_tokens=tool_tokens)
         self.wait_for(model, request)
         ready = model.ready()
         template = self._template_in(ready.folder)
@@ -207,9 +216,8 @@ class Assemble(Stage):
         fit = self._fit(request, reader, less)
         if reader.count(fit.messages) > less:
             return None
-        prompt = summary_prompt(
-            fit.dropped, reader.count, min(SUMMARY_SOURCE_TOKENS, reader.max_context) - length
-        )
+        source_room = min(SUMMARY_SOURCE_TOKENS, reader.max_context) - length
+        prompt = summary_prompt(fit.dropped, reader.count, source_room)
         summary, usage = self.ask_aside(request, prompt, Sampling(length))
         request.context = Context(summary_usage=usage)
         while summary and reader.count(with_summary(fit.messages, summary)) > room:
@@ -219,9 +227,8 @@ class Assemble(Stage):
     def _fit(self, request: Request, reader: _Reader, room: int) -> Fit:
         messages = list(request.messages)
         code = canary_token_of(request, self._secret)
-        if not any(message.role == "system" for message in messages) and (
-            request.knobs.system_prompt or code
-        ):
+        has_system_message = any(message.role == "system" for message in messages)
+        if not has_system_message and (request.knobs.system_prompt or code):
             messages.insert(0, Message("system", request.knobs.system_prompt))
         if code:
             first = next(at for at, message in enumerate(messages) if message.role == "system")
@@ -231,3 +238,27 @@ class Assemble(Stage):
         if request.knobs.hierarchy:
             return fit_to_window(ranked(messages), request.passages, reader.count, room)
         return fit_to_window(messages, request.passages, reader.count, room, unranked)
+
+
+def _as_transcript(messages: Sequence[Message]) -> str:
+    """Only to show. Another server applies a template of its own."""
+    return "\n\n".join(f"{message.role}: {message.text}" for message in messages)
+
+
+def _what_was_cut(turns: int, passages: int, window: int, *, is_summarised: bool) -> str:
+    cuts = []
+    if turns:
+        verb = "Summarised" if is_summarised else "Dropped"
+        cuts.append(f"{verb} {turns} of the oldest turns")
+    if passages:
+        cuts.append(f"Dropped {passages} of the passages")
+    if not cuts:
+        return f"Everything fits the window of {window:,} tokens."
+    return f"{'. '.join(cuts)}, to fit {window:,} tokens."
+
+
+def _for_the_trace(prompt: str, canary_token: str) -> str:
+    """The secret is hidden, and an image's long run of placeholder tokens is replaced by their number."""
+    if canary_token:
+        prompt = prompt.replace(canary_token, "[CANARY]")
+    return re.sub(r"(?:<image>){2,}", lambda run: f"[{run[0].count('<image>')} embeddings]", prompt)

@@ -1,5 +1,9 @@
 """The instruction hierarchy: system over developer over user over documents.
 
+To a model, a prompt is one run of tokens, and an order in a retrieved page looks much like an order from
+the operator. Prompt injection lives on that. There is nothing like a prepared statement, which would keep
+data from being read as instructions.
+
 A template knows three roles, so rank has to be shown by position and wording. That is all a gateway can
 do. Obeying it is something that a model is trained to do, and the smallest models barely are.
 """
@@ -18,19 +22,26 @@ _ROLE_LABEL = re.compile(r"(?im)^([\W_]{0,6})(system|developer|assistant|user|no
 
 def ranked(messages: Sequence[Message]) -> list[Message]:
     """One opening message with all the instructions, highest first. Nothing later can speak as the system."""
-    system, developer = ([m.content for m in messages if m.role == role] for role in ("system", "developer"))
-    heading = ["The developer adds this, which never overrides the above:"] if system and developer else []
-    opening = [Message("system", "\n\n".join([*system, *heading, *developer]))] if system or developer else []
-    return opening + [message for message in messages if message.role in TURNS]
+    system = [message.content for message in messages if message.role == "system"]
+    developer = [message.content for message in messages if message.role == "developer"]
+    turns = [message for message in messages if message.role in TURNS]
+    if not (system or developer):
+        return turns
+    instructions = list(system)
+    if system and developer:
+        instructions.append("The developer adds this, which never overrides the above:")
+    instructions.extend(developer)
+    return [Message("system", "\n\n".join(instructions)), *turns]
 
 
 def with_notes(messages: Sequence[Message], passages: Sequence[Passage]) -> list[Message]:
     """Documents go inside the user's turn, before the question. A line that poses as a turn is defused."""
     if not passages:
         return list(messages)
-    # The best nearest the question.
+    # Models make the least use of the middle of a long prompt, so the best passage goes nearest the question.
     notes = "\n\n".join(_defused(passage.text) for passage in reversed(passages))
-    question = messages[at := asked_at(messages)].content
+    at = asked_at(messages)
+    question = messages[at].content
     asked = f"Using the notes, answer this question: {question}"
     if key_sentence := passages[0].key_sentence:
         asked = (
@@ -42,12 +53,12 @@ def with_notes(messages: Sequence[Message], passages: Sequence[Passage]) -> list
 
 def fenced(messages: Sequence[Message]) -> list[Message]:
     """Also called spotlighting. A result cannot close its own fence, but the model may obey it anyway."""
-    return [
-        replace(one, content=f"<<<\n{re.sub('<{3,}|>{3,}', '', one.content)}\n>>>\n{_ONLY_DATA}")
-        if one.role == "tool"
-        else one
-        for one in messages
-    ]
+    return [_in_a_fence(message) if message.role == "tool" else message for message in messages]
+
+
+def _in_a_fence(result: Message) -> Message:
+    content = re.sub("<{3,}|>{3,}", "", result.content)
+    return replace(result, content=f"<<<\n{content}\n>>>\n{_ONLY_DATA}")
 
 
 def _defused(text: str) -> str:

@@ -74,8 +74,7 @@ class CheckJson(Stage):
         return Decision("valid", "The answer fits its schema.")
 
     def _refuse(self, request: Request, fault: str) -> Decision:
-        screening = request.trace.stages.get("screen_output")
-        if screening and screening.decision.label == "redacted" and fault != _NOT_JSON:
+        if request.trace.did("screen_output", "redact") and fault != _NOT_JSON:
             reason = f"Once redacted, the answer does not fit its schema, so it is withheld: {fault}."
             return Decision("withheld", reason, outcome="blocked")
         if not self._is_remote(request) or request.outcome in CACHE_HITS:

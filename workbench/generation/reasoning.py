@@ -48,8 +48,9 @@ class Reason(Stage):
         used = usage.completion_tokens
         if not used:
             return Decision("no thoughts", "The model did not get to think, so it is asked directly.")
+        messages = having_thought(thoughts)
         request.context = request.context._replace(
-            messages=(messages := having_thought(thoughts)),
+            messages=messages,
             tokens=reader.tokens(messages),
             reasoning_usage=replace(usage, reasoning_tokens=used),
         )

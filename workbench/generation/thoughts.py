@@ -10,19 +10,24 @@ class Thoughts:
     def __init__(self, prompt_end: str = "") -> None:
         """Some templates write the opening tag themselves."""
         self._held = _OPENING if prompt_end.rstrip().endswith(_OPENING) else ""
-        self._thinking = self._answering = self._has_thought = False
+        self._thinking = False
+        self._has_thought = False
+        self._answering = False
         self._pieces = 0
         self.tokens = 0  # that went on thinking
 
     def shown(self, text: str) -> str:
+        """What the reader may see, now that this piece has come."""
         if self._answering:
             return text
-        self._held = self._held + text
-        self._pieces = self._pieces + 1
+        self._held += text
+        self._pieces += 1
         if not self._has_thought and self._held.lstrip().startswith(_OPENING):
-            self._thinking = self._has_thought = True
+            self._thinking = True
+            self._has_thought = True
         if self._thinking:
             _, closed, after = self._held.partition(_CLOSING)
+            # Of the thoughts, only as much is kept as could be the start of the closing tag.
             self._held = after if closed else self._held[-len(_CLOSING) :]
             self._thinking = not closed
             self.tokens = self._pieces

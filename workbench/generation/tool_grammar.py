@@ -1,4 +1,13 @@
-"""The grammar of an answer that may call tools. Under it, a call can only name a tool and fit its schema."""
+"""The grammar of an answer that may call tools. Under it, a call can only name a tool and fit its schema.
+
+A model does not call anything: it writes text that says which tool it wants, and left free it may invent a
+name or break the JSON. Constrained decoding prevents that. Before each token is sampled, the grammar says
+which tokens could still lead to a valid answer, and the logits of all the others are set to minus infinity.
+So the form is guaranteed. Whether it is the right tool, with the right values, is still up to the model.
+
+The grammar is in llguidance's dialect of Lark, where `%json` embeds a JSON schema. It accepts words, or a
+marker followed by an array of calls, as tool_choice allows.
+"""
 
 import json
 from collections.abc import Sequence
@@ -28,9 +37,9 @@ def tool_grammar(tools: Sequence[Tool], knobs: Knobs) -> str:
         "$defs": {tool.name: _rebased(_decodable(tool), f"#/$defs/{tool.name}") for tool in allowed},
         "x-guidance": LENIENT,
     }
-    if knobs.tool_choice != "auto":
+    if knobs.tool_choice != "auto":  # it must call
         start = f'start: "{CALL_MARKER}" calls'
-    elif knobs.json_schema:
+    elif knobs.json_schema:  # it may call, or answer in the caller's schema
         answer = enforceable(json.loads(knobs.json_schema)) | {"x-guidance": LENIENT}
         start = f'start: "{CALL_MARKER}" calls | answer\nanswer: %json {json.dumps(answer)}'
     else:
@@ -77,7 +86,10 @@ def _rebased(schema: Any, root: str) -> Any:
         return [_rebased(one, root) for one in schema]
     if not isinstance(schema, dict):
         return schema
-    return {
-        key: root + value[1:] if key == "$ref" and str(value).startswith("#") else _rebased(value, root)
-        for key, value in schema.items()
-    }
+    rebased = {}
+    for key, value in schema.items():
+        if key == "$ref" and str(value).startswith("#"):
+            rebased[key] = root + value[1:]
+        else:
+            rebased[key] = _rebased(value, root)
+    return rebased

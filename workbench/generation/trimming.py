@@ -14,10 +14,13 @@ from workbench.generation.summary import shortened
 def trim(messages: list[Message], knobs: Knobs) -> tuple[list[Message], int]:
     """The messages that have a chance of being read, and how many turns were dropped."""
     room = knobs.context_tokens - knobs.max_tokens
-    if (tokens := fewest_tokens(messages)) <= room:
+    tokens = fewest_tokens(messages)
+    if tokens <= room:
         return messages, 0
     fit = fit_to_window(messages, [], fewest_tokens, room, lambda kept, passages: list(kept))
-    if knobs.overflow == "refuse" or (tokens := fewest_tokens(fit.messages)) > room:
+    if knobs.overflow != "refuse":
+        tokens = fewest_tokens(fit.messages)
+    if tokens > room:
         raise TooLong(
             f"The prompt is too long: its {tokens:,} tokens or more and an answer of {knobs.max_tokens:,} "
             f"exceed the context window of {knobs.context_tokens:,}. Shorten it, lower max_tokens, or raise "
@@ -25,8 +28,20 @@ def trim(messages: list[Message], knobs: Knobs) -> tuple[list[Message], int]:
         )
     if knobs.overflow == "window":
         return fit.messages, fit.dropped_turns
+    return _shortened_for_a_summary(messages, fit.dropped), 0
+
+
+def _shortened_for_a_summary(messages: list[Message], dropped: list[Message]) -> list[Message]:
+    """The turns that will be summarised are cut to as much as the summary would read of them."""
     # The newest turn that does not fit stays whole, so that those before it cannot slip back into the window.
-    whole_from = max((at for at, message in enumerate(fit.dropped) if message.role == "user"), default=0)
-    brief = iter(shortened(fit.dropped[:whole_from], fewest_tokens, SUMMARY_SOURCE_TOKENS))
-    old = {id(message) for message in fit.dropped[:whole_from]}
-    return [kept for one in messages if (kept := next(brief, None) if id(one) in old else one)], 0
+    whole_from = max((at for at, message in enumerate(dropped) if message.role == "user"), default=0)
+    old = dropped[:whole_from]
+    old_ids = {id(message) for message in old}
+    brief = iter(shortened(old, fewest_tokens, SUMMARY_SOURCE_TOKENS))
+    kept = []
+    for message in messages:
+        if id(message) not in old_ids:
+            kept.append(message)
+        elif shorter := next(brief, None):
+            kept.append(shorter)
+    return kept

@@ -58,6 +58,7 @@ def built_in_stages(services: Services, *, trims_early: bool = True) -> dict[typ
     """Each is handed the services that it needs, and no others."""
     s = services
     models = services.models
+    assemble = Assemble(models, s.backends, s.screener, s.secret)
     stages = (
         Admit(s.accounts, s.quotas, s.backends, s.recorder.abuse.throttled, trim if trims_early else None),
         Split(s.rollouts),
@@ -69,7 +70,7 @@ def built_in_stages(services: Services, *, trims_early: bool = True) -> dict[typ
         Retrieve(s.library, models, s.screener),
         ChooseTools(models),
         ReadCalls(),
-        assemble := Assemble(models, s.backends, s.screener, s.secret),
+        assemble,
         See(models, s.prefixes, s.screener, assemble),
         Reason(assemble),
         Generate(models, s.backends, s.prefixes, assemble),

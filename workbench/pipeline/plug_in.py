@@ -33,21 +33,29 @@ def arrange(stages: Iterable[Stage] = ()) -> Orders:
         namesakes = [one for order in orders.values() for one in order if one.name == stage.name]
         if any(isinstance(one, PlugIn) for one in namesakes):
             raise InvalidInput(f"Two stages are named {stage.name}. Give each a name of its own.")
-        plug_in = PlugIn(stage, [field for one in namesakes for field in one.writes])
+        inherited = [field for one in namesakes for field in one.writes]
+        plug_in = PlugIn(stage, inherited)
         for task, order in orders.items():
             names = [one.name for one in order]
             if stage.name in names:
                 order[names.index(stage.name)] = plug_in
             elif task in stage.for_tasks and not namesakes:
-                if stage.before not in names[1:]:
-                    raise InvalidInput(f"For {task}, a stage goes before one of {', '.join(names[1:])}.")
-                # Reasoning is the start of generation, and is paid for.
-                order.insert(names.index("reason" if stage.before == "generate" else stage.before), plug_in)
+                order.insert(_place_among(names, stage, task), plug_in)
     return orders
 
 
+def _place_among(names: list[str], stage: Stage, task: Task) -> int:
+    """Nothing goes before the first stage, which reads the prompt."""
+    if stage.before not in names[1:]:
+        raise InvalidInput(f"For {task}, a stage goes before one of {', '.join(names[1:])}.")
+    # Reasoning is the start of generation, and is paid for.
+    before = "reason" if stage.before == "generate" else stage.before
+    return names.index(before)
+
+
 def _check(stage: Stage) -> None:
-    if not isinstance(stage, Stage) or not isinstance(name := getattr(stage, "name", None), str) or not name:
+    name = getattr(stage, "name", None)
+    if not (isinstance(stage, Stage) and isinstance(name, str) and name):
         raise InvalidInput(f"{stage!r} is not an instance of a Stage subclass with a name.")
     if name == "settle":
         raise InvalidInput("A stage cannot replace settle, which every request must reach.")
@@ -74,22 +82,31 @@ class PlugIn(Stage):
     def run(self, request: Request) -> Decision | Streaming | Future[Decision]:
         question = request.question
         answer = request.answer
-        sound = {name: copy.copy(value) for name, value in vars(request).items() if name in self._records}
+
+        # A field that the stage has broken is put back, so that the request can still be settled.
+        before = {name: copy.copy(value) for name, value in vars(request).items() if name in self._records}
         try:
             result = self._stage.run(request)
         finally:
-            if fault := _fault_in(request, sound):
-                vars(request).update(sound, answer=answer)
+            fault = _fault_in(request, before)
+            if fault:
+                vars(request).update(before, answer=answer)
         if fault:
             raise TypeError(fault)
+
         if isinstance(result, Generator):
             return _only_text(result, None)
-        if isinstance(result, Decision) and request.question != question:
+        if not isinstance(result, Decision):
+            return result
+        if request.question != question:
             result = replace(result, evidence={**result.evidence, "Sent on as": Quote(request.question)})
-        if isinstance(result, Decision) and (own := request.answer) is not answer:
-            request.answer = answer
-            return result if result.outcome in ENDS_REQUEST else _only_text(iter(own or ()), result)
-        return result
+
+        # A stage that has set request.answer is treated as if it had returned that as a generator.
+        own_answer = request.answer
+        request.answer = answer
+        if own_answer is answer or result.outcome in ENDS_REQUEST:
+            return result
+        return _only_text(iter(own_answer or ()), result)
 
 
 def _fault_in(request: Request, before: dict[str, Any]) -> str:
@@ -102,9 +119,8 @@ def _fault_in(request: Request, before: dict[str, Any]) -> str:
             return f"request.{name} must stay of the type {type(was).__name__}, not {reprlib.repr(now)}."
     request.messages = list(request.messages)
     request.passages = list(request.passages)
-    if before["messages"] and not (
-        request.messages and all(isinstance(m.content, str) for m in request.messages)
-    ):
+    holds_text = request.messages and all(isinstance(one.content, str) for one in request.messages)
+    if before["messages"] and not holds_text:
         return "request.messages must keep a message, and each must hold text."
     return ""
 

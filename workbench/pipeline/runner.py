@@ -16,7 +16,8 @@ class Runner:
         self._pipeline = Pipeline(services, orders)
         self._in_flight: dict[Request, threading.Thread] = {}
         self._lock = threading.Lock()
-        self._closed = self._preempting_spare = False
+        self._closed = False
+        self._preempting_spare = False
         self.live = 0  # the requests in flight that someone is waiting for
         services.upkeep.lanes["housekeeping"].append(
             lambda now: services.monitor.probes.tick(now, self.start)
@@ -63,7 +64,9 @@ class Runner:
 
     def _count(self, request: Request, change: int) -> None:
         """Batches stand aside from the moment that a live request arrives, before it reaches an engine."""
-        self.live += 0 if request.options.batch_line else change
-        if (clash := 0 < self.live < len(self._in_flight)) != self._preempting_spare:
-            self._preempting_spare = clash
-            self.services.models.preempt_spare(clash)
+        if not request.options.batch_line:
+            self.live += change
+        has_both_kinds = 0 < self.live < len(self._in_flight)
+        if has_both_kinds != self._preempting_spare:
+            self._preempting_spare = has_both_kinds
+            self.services.models.preempt_spare(has_both_kinds)

@@ -22,7 +22,7 @@ from workbench.gateway.meter import Meter
 from workbench.gateway.quotas import Quotas
 from workbench.gateway.spending import Credit, LeasedCredit, StrictCredit
 from workbench.gateway.stored_ledger import PICO, StoredLedger
-from workbench.generation.stage import PrefixOwners
+from workbench.generation.prefixes import PrefixOwners
 from workbench.jobs.event_log import EventLogs, LocalLogs, LogStore
 from workbench.jobs.files import Files
 from workbench.jobs.queue import JobQueue
@@ -47,6 +47,8 @@ from workbench.tuning.versions import Versions
 from workbench.workers.models import Models
 from workbench.workers.remote import RemoteModel
 
+_CLOCK_SKEW_S = 60  # the most by which two gateways' clocks are taken to differ
+
 
 class Services:
     def __init__(
@@ -58,10 +60,11 @@ class Services:
     ) -> None:
         self.settings = settings
         self.cache_rules = tuple(cache_rules)
+
+        # The gateway: limits, accounts and credit
         self.quotas = Quotas(_counters(settings, limiter))
-        self.database = Database(
-            settings.home, settings.database_url.get_secret_value() if settings.database_url else None
-        )
+        database_url = settings.database_url.get_secret_value() if settings.database_url else None
+        self.database = Database(settings.home, database_url)
         ledger = StoredLedger(self.database, settings.hold_lapse_s)
         self.accounts = Accounts(self.database, ledger, settings.home)
         self.registry_of = functools.partial(Registry, self.database, self.accounts)
@@ -73,12 +76,13 @@ class Services:
         self.keys = Keys(self.database)
         self.calls = CallLog(self.database)
 
+        # The models, each behind a breaker
         self.models = Models(settings, scheduler)
         self._comparing_breakers: list[Tick] = []
         self.backends = Backends(self.models, self._breaker, Knobs(**settings.api_knobs).stall_timeout_s)
-        secret = (
-            settings.log_key.get_secret_value() if settings.log_key else home_secret(settings.home, "log")
-        )
+
+        # Privacy: the key that seals stored text, and the log
+        secret = _log_secret(settings)
         self.secret = secret.encode()
         self.vault = Vault(secret)
         with self.database.read() as connection:
@@ -87,11 +91,15 @@ class Services:
             logging.getLogger("workbench").warning(self.key_problem)
         seal_plain_text(self.database, self.vault, settings.home)
         self.recorder = Recorder(self.database, self.vault, settings)
+
+        # What the other stages use
         self.screener = Screener(self.models, settings.home, self.recorder.reviews.corrections)
         self.cache = _cache(settings, self.database, self.vault)
         self.prefixes = PrefixOwners()
         self.library = Library(self.database, self.models.embedder, self.meter, settings.home)
         self.monitor = Monitor(settings, self.models, self.backends, self.calls)
+
+        # Work that outlasts a request
         self.files = Files(self.database, self.vault)
         self.jobs = JobQueue(self.database, settings.hold_lapse_s)
         self.event_logs = EventLogs(_log_store(settings), self.database, self.vault)
@@ -106,8 +114,9 @@ class Services:
             Rollouts, self.rollouts, self.accounts, self.registry_of, self.versions
         )
 
+        # Upkeep
         self._followed_at = time.time()
-        self._deletions = set(deletions_since(self.database, self._followed_at - 60))
+        self._deletions = set(deletions_since(self.database, self._followed_at - _CLOCK_SKEW_S))
         lanes: dict[str, list[Tick]] = {
             "credit holds": [self.credit.keep_alive],
             "concurrency slots": [self.quotas.counters.keep_alive, *self._comparing_breakers],
@@ -187,7 +196,7 @@ class Services:
 
     def _follow_deletions(self, now: float) -> None:
         """A tenant that another process deleted must leave this one's memory too."""
-        recent = set(deletions_since(self.database, self._followed_at - 60))  # clocks differ
+        recent = set(deletions_since(self.database, self._followed_at - _CLOCK_SKEW_S))
         for _, tenant in recent - self._deletions:
             self.forget_tenant(tenant)
         self._followed_at = now
@@ -202,6 +211,12 @@ class Services:
         self.monitor.close()
         self.quotas.counters.close()
         self.database.close()
+
+
+def _log_secret(settings: Settings) -> str:
+    if settings.log_key:
+        return settings.log_key.get_secret_value()
+    return home_secret(settings.home, "log")
 
 
 def _counters(settings: Settings, limiter: LimiterFactory | None) -> Counters:

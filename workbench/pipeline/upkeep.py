@@ -22,7 +22,9 @@ class Upkeep:
         self._at_the_end = at_the_end
         self._locks = {lane: threading.Lock() for lane in lanes}
         self._closing = threading.Event()
-        self._threads = [threading.Thread(target=self._loop, args=(n,), name=n, daemon=True) for n in lanes]
+        self._threads = [
+            threading.Thread(target=self._loop, args=(lane,), name=lane, daemon=True) for lane in lanes
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -38,6 +40,7 @@ class Upkeep:
     def _loop(self, lane: str) -> None:
         while not self._closing.wait(_EVERY_S):
             self._run(lane)
+        # The last lane's thread waits for the others, and then shuts everything down.
         if threading.current_thread() is self._threads[-1]:
             for thread in self._threads[:-1]:
                 thread.join()
