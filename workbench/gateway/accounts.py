@@ -97,30 +97,44 @@ class Accounts:
     def grant(self, tenant: str, amount: object, days: float | None, id: str | None) -> None:
         if days is not None and not (isinstance(days, int | float) and 0 < days < math.inf):
             raise InvalidInput(f"days must be a number above 0, not {days!r}.")
-        if not (picodollars := _picodollars(amount)):
+        picodollars = _picodollars(amount)
+        if not picodollars:
             raise InvalidInput("A grant must be of more than $0.")
         name = check_name(id or f"grant_{uuid.uuid4().hex}", "The grant's id")
         now = time.time()
         self.open(tenant)
-        self.ledger.grant(tenant, name, picodollars, now, days and now + days * 86_400)
+        expires = None if days is None else now + days * 86_400
+        self.ledger.grant(tenant, name, picodollars, now, expires)
 
     def statement(self, tenant: str) -> Statement:
         now = time.time()
         ledger = self.ledger.replayed(tenant, now)
         totals = dict.fromkeys(Kind, 0)
         for event, changes, *_ in ledger.history():
-            if event.at <= now:
-                totals[event.kind] += int(-changes[0][1] if event.kind == Kind.EXPIRY else event.amount)
-        amounts = (totals[Kind.GRANT], totals[Kind.SPEND], totals[Kind.EXPIRY], ledger.balance(now))
-        return Statement(*map(in_dollars, (*amounts, self.ledger.held(tenant, now))))
+            if event.at > now:
+                continue
+            if event.kind == Kind.EXPIRY:
+                _, change = changes[0]  # only what was left of the grant is lost
+                totals[event.kind] -= int(change)
+            else:
+                totals[event.kind] += int(event.amount)
+        return Statement(
+            granted=in_dollars(totals[Kind.GRANT]),
+            spent=in_dollars(totals[Kind.SPEND]),
+            expired=in_dollars(totals[Kind.EXPIRY]),
+            balance=in_dollars(ledger.balance(now)),
+            held=in_dollars(self.ledger.held(tenant, now)),
+        )
 
     def bill(self, tenant: str, since: float | None = None, until: float | None = None) -> Bill:
         names = ("prompt_tokens", "completion_tokens", "cached_tokens", "picodollars")
         counted = sa.func.count().filter(charges.c.outcome != CONTINUED)
         query = sa.select(charges.c.model, counted, *(sa.func.sum(charges.c[name]) for name in names))
         query = query.filter_by(tenant=tenant).group_by(charges.c.model)
-        query = query if since is None else query.where(charges.c.at >= since)
-        query = query if until is None else query.where(charges.c.at < until)
+        if since is not None:
+            query = query.where(charges.c.at >= since)
+        if until is not None:
+            query = query.where(charges.c.at < until)
         with self._database.read() as connection:
             lines = {
                 model or "none": Bill(requests, Usage(*map(int, tokens)), in_dollars(picodollars))
@@ -135,6 +149,7 @@ class Accounts:
 
 
 def _picodollars(dollars: object) -> int:
-    if (amount := exact(dollars)) > 1_000_000 or amount * PICO % 1:
+    amount = exact(dollars)
+    if amount > 1_000_000 or amount * PICO % 1:
         raise InvalidInput(f"Credit is at most $1,000,000 a grant, to 12 decimal places, not {dollars}.")
     return int(amount * PICO)

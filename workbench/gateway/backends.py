@@ -27,7 +27,9 @@ class Backends:
     def unhealthy(self) -> frozenset[str]:
         now = time.monotonic()
         return frozenset(
-            n for n, model in self._models.items() if model.recovering or self.breakers[n].wait_s(now)
+            name
+            for name, model in self._models.items()
+            if model.recovering or self.breakers[name].wait_s(now)
         )
 
     def admit(self, change: int) -> int:
@@ -46,7 +48,8 @@ class Backends:
         """One attempt, behind the model's breaker and under a watchdog."""
         breaker = self.breakers[model]
         with self.lock:
-            if not breaker.admit(now := time.monotonic()):
+            now = time.monotonic()
+            if not breaker.admit(now):
                 raise Overloaded(
                     f"The {model} model keeps failing, so its breaker is open.", breaker.wait_s(now)
                 )
@@ -73,10 +76,19 @@ class Backends:
 def _watched(
     outputs: Iterator[Output], model: str, timeout_s: float
 ) -> Iterator[Piece | Finished | Refusing]:
+    """The watchdog. It limits a silence and not the whole call, since a long answer is not a fault.
+
+    A model yields None whenever it has been polled and has nothing to report.
+    """
     silent_since = None
     for output in outputs:
         if isinstance(output, Piece | Finished | Refusing):
             yield output
-        silent_since = None if output else silent_since or time.monotonic()
-        if silent_since and time.monotonic() - silent_since >= timeout_s:
+        if output:
+            silent_since = None
+            continue
+        now = time.monotonic()
+        if silent_since is None:
+            silent_since = now
+        if now - silent_since >= timeout_s:
             raise Stalled(f"The {model} model made no progress for {timeout_s:g} s.")

@@ -74,21 +74,22 @@ class CallLog:
         """A call that never reached the pipeline. Its message is left out, since it may quote the caller."""
         why = f"{status} {responses.get(status, 'Error')}: the API answered before the pipeline began."
         ended = StageEnded(0.0, "api", 0.0, Decision("refused", why, outcome="rejected"))
-        nothing: tuple[None, int, Decimal, None] = None, 0, Decimal(0), None
-        self._refused.append(
-            Call(
-                id,
-                time.time(),
-                tenant,
-                ascii(route)[1:-1][:100],
-                status,
-                "rejected",
-                *nothing,
-                [],
-                [],
-                [ended],
-            )
+        call = Call(
+            id=id,
+            at=time.time(),
+            tenant=tenant,
+            route=ascii(route)[1:-1][:100],  # the caller chose it, so it may hold anything
+            status=status,
+            outcome="rejected",
+            model=None,
+            tokens=0,
+            cost=Decimal(0),
+            ttft_s=None,
+            began=[],
+            loading=[],
+            ended=[ended],
         )
+        self._refused.append(call)
 
     def flush(self) -> None:
         """Off the request path: no caller waits for this write."""
@@ -123,18 +124,29 @@ class CallLog:
 
 def without_text(at: float, tenant: str, route: str, status: int, reply: Reply) -> Call:
     trace = reply.trace
-    ended = []
-    for stage in trace.stages.values():
-        decision = stage.decision
-        evidence = {name: value for name, value in decision.evidence.items() if not isinstance(value, Quote)}
-        has_text = decision.answer is not None or len(evidence) < len(decision.evidence)
-        ended.append(
-            replace(stage, decision=replace(decision, evidence=evidence, answer=None)) if has_text else stage
-        )
-    began = [event for event in trace if isinstance(event, StageBegan)]
-    loading = [event for event in trace if isinstance(event, Loading) and event.fraction is None]
-    result = reply.outcome, reply.model, reply.usage.total_tokens, reply.cost, trace.ttft_s
-    return Call(reply.id, at, tenant, route, status, *result, began, loading, ended)
+    return Call(
+        id=reply.id,
+        at=at,
+        tenant=tenant,
+        route=route,
+        status=status,
+        outcome=reply.outcome,
+        model=reply.model,
+        tokens=reply.usage.total_tokens,
+        cost=reply.cost,
+        ttft_s=trace.ttft_s,
+        began=[event for event in trace if isinstance(event, StageBegan)],
+        loading=[event for event in trace if isinstance(event, Loading) and event.fraction is None],
+        ended=[_without_quotes(stage) for stage in trace.stages.values()],
+    )
+
+
+def _without_quotes(stage: StageEnded) -> StageEnded:
+    decision = stage.decision
+    if decision.answer is None and not decision.quotes:
+        return stage
+    evidence = {name: value for name, value in decision.evidence.items() if not isinstance(value, Quote)}
+    return replace(stage, decision=replace(decision, evidence=evidence, answer=None))
 
 
 def anonymous(call: Call) -> Call:
@@ -142,6 +154,10 @@ def anonymous(call: Call) -> Call:
     ended = []
     for stage in call.ended:
         was = stage.decision
-        label = "skipped" if was.skipped else (was.outcome or "done").replace("_", " ")
-        ended.append(replace(stage, decision=Decision(label, "", outcome=was.outcome, phases=was.phases)))
+        if was.skipped:
+            plain = Decision.skip("")
+        else:
+            label = (was.outcome or "done").replace("_", " ")
+            plain = Decision(label, "", outcome=was.outcome, phases=was.phases)
+        ended.append(replace(stage, decision=plain))
     return replace(call, tenant="another visitor", model=None, ended=ended)

@@ -1,5 +1,9 @@
 """A ledger of credit that expires, fed by events that may arrive in any order.
 
+A grant adds credit for a span of time. A spend takes from the grants that expire soonest, since that leaves
+the least to expire unused. So one number cannot hold a balance: what expires on Friday depends on which
+grants paid for Monday's spends, and a grant that is reported late changes that answer.
+
 The balance at a moment is defined as a replay of all events in timestamp order. Replaying for every
 question would take quadratic time, so the ledger keeps its replay, with what each event changed. An
 event in order adds one step. A late one undoes the steps after it, which are redone when next needed.
@@ -73,11 +77,15 @@ class Ledger:
         if overspend not in get_args(Overspend):
             raise InvalidInput(f"overspend must be reject, drain or debt, not {overspend!r}.")
         self._overspend = overspend
-        self._known: dict[str, Event] = {}
+        self._known: dict[str, Event] = {}  # by id, so that a repeat is recognised
+
+        # The replay has got somewhere in time. Every event is on one side of that point.
         self._past: list[Step] = []
         self._future: list[Event] = []  # a heap
+
+        # The grants, as they stand at that point.
         self._left: dict[str, Amount] = {}
-        self._soonest: list[tuple[float, Event]] = []  # a heap of grants; an empty one goes when on top
+        self._soonest: list[tuple[float, Event]] = []  # a heap by expiry; an empty grant goes when on top
         self._in_soonest: set[str] = set()
 
     def grant(self, id: str, amount: Amount | float, at: float, expires: float | None = None) -> None:
@@ -98,19 +106,20 @@ class Ledger:
 
     def receipt(self, id: str) -> Receipt:
         """A spend's result as things stand now, which a late event may have changed."""
-        if (event := self._known.get(id)) is None:
+        event = self._known.get(id)
+        if event is None:
             raise InvalidInput(f"The ledger has no event with the id {id!r}.")
         if event.kind != Kind.SPEND:
             return Receipt(False, 0, 0, {})
         self._replay_until(event.at)
-        if (step := self._past[-1]).event is not event:
+        step = self._past[-1]
+        if step.event is not event:
             step = self._past[bisect.bisect_left(self._past, event, key=attrgetter("event"))]
         with decimal.localcontext(_EXACT):
             paid_from = {grant: -change for grant, change in step.changes}
             paid = sum(paid_from.values())
-            return Receipt(
-                paid == event.amount or self._overspend != "reject", paid, event.amount - paid, paid_from
-            )
+            accepted = paid == event.amount or self._overspend != "reject"
+            return Receipt(accepted, paid, event.amount - paid, paid_from)
 
     def record(self, event: Event) -> None:
         """Take an event in without working out its result. One that is already known is ignored."""
@@ -118,13 +127,16 @@ class Ledger:
             _check_is_repeat(self._known[event.id], event)
             return
         self._known[event.id] = event
-        if event.at == event.expires:
+        if event.at == event.expires:  # a grant that is never valid
             return
+
+        # A late event winds the replay back to just before its place.
         while self._past and self._past[-1].event > event:
             self._undo()
         heapq.heappush(self._future, event)
         if event.expires < math.inf:
-            heapq.heappush(self._future, Event(event.expires, Kind.EXPIRY, *event[2:]))
+            expiry = Event(event.expires, Kind.EXPIRY, event.expires, event.id_length, event.id, event.amount)
+            heapq.heappush(self._future, expiry)
 
     def history(self) -> Sequence[Step]:
         """Every event in replay order, expiries included, with what it changed."""
@@ -139,29 +151,44 @@ class Ledger:
                 self._past.append(self._apply(heapq.heappop(self._future)))
 
     def _apply(self, event: Event) -> Step:
-        debt, balance = (self._past[-1].debt, self._past[-1].balance) if self._past else (0, 0)
+        debt: Amount = 0
+        balance: Amount = 0
+        if self._past:
+            debt = self._past[-1].debt
+            balance = self._past[-1].balance
+
+        # An expiry takes whatever is left of its grant.
         if event.kind == Kind.EXPIRY:
             lost = self._left[event.id]
             return Step(event, (self._change(event.id, -lost),), debt, balance - lost)
+
+        # A grant pays off any debt first.
         if event.kind == Kind.GRANT:
             repaid = min(debt, event.amount)
             kept = self._change(event.id, event.amount - repaid)
             return Step(event, (kept,), debt - repaid, balance + event.amount)
+
+        # A spend that the grants cannot cover is rejected, forgiven or owed.
         if event.amount > balance and self._overspend == "reject":
             return Step(event, (), debt, balance)
-
-        changes = []
-        unpaid = event.amount
-        while unpaid and self._soonest:
-            grant = self._soonest[0][1].id
-            if taken := min(unpaid, self._left[grant]):
-                changes.append(self._change(grant, -taken))
-                unpaid -= taken
-            else:
-                heapq.heappop(self._soonest)
-                self._in_soonest.remove(grant)
+        changes, unpaid = self._take(event.amount)
         forgiven = unpaid if self._overspend == "drain" else 0
-        return Step(event, tuple(changes), debt + unpaid - forgiven, balance - event.amount + forgiven)
+        return Step(event, changes, debt + unpaid - forgiven, balance - event.amount + forgiven)
+
+    def _take(self, amount: Amount) -> tuple[tuple[tuple[str, Amount], ...], Amount]:
+        """From the grants that expire soonest. Gives the change to each, and what they could not pay."""
+        changes = []
+        unpaid = amount
+        while unpaid and self._soonest:
+            _, grant = self._soonest[0]
+            taken = min(unpaid, self._left[grant.id])
+            if taken:
+                changes.append(self._change(grant.id, -taken))
+                unpaid -= taken
+            else:  # it is used up, or has expired
+                heapq.heappop(self._soonest)
+                self._in_soonest.remove(grant.id)
+        return tuple(changes), unpaid
 
     def _undo(self) -> None:
         step = self._past.pop()
@@ -172,6 +199,7 @@ class Ledger:
 
     def _change(self, grant: str, by: Amount) -> tuple[str, Amount]:
         self._left[grant] = self._left.get(grant, 0) + by
+        # The grant is new, or an undo has refilled one that had left the heap.
         if by > 0 and grant not in self._in_soonest:
             self._in_soonest.add(grant)
             heapq.heappush(self._soonest, (self._known[grant].expires, self._known[grant]))

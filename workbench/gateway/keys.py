@@ -56,10 +56,9 @@ class Keys:
 
     def revoke(self, key_or_id: str) -> None:
         when = sa.func.coalesce(keys.c.revoked_at, time.time())
+        update = keys.update().filter_by(id=_id_of(key_or_id)).values(revoked_at=when)
         with self._database.write() as connection:
-            if not connection.execute(
-                keys.update().filter_by(id=_id_of(key_or_id)).values(revoked_at=when)
-            ).rowcount:
+            if not connection.execute(update).rowcount:
                 raise InvalidInput("There is no such key. Give a key, or an id from `workbench keys list`.")
 
     def records(self) -> list[KeyRecord]:
@@ -69,7 +68,8 @@ class Keys:
 
 
 def _id_of(key: str) -> str:
-    return found[0] if (found := _ID.match(key.strip())) else ""
+    found = _ID.match(key.strip())
+    return found[0] if found else ""
 
 
 def _hash(key: str) -> str:

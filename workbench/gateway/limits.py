@@ -1,7 +1,15 @@
-"""Four ways to allow so much a period, behind one interface. `limits.lua` is their twin on Redis.
+"""Four ways to allow so much per period, behind one interface. `limits.lua` is their twin on Redis.
 
-Nobody knows an answer's length in advance. So a request reserves the most that it could use, and
-settlement gives back the difference. Settling at zero undoes a reservation altogether.
+They agree on the long-run rate, and differ in what they do with a burst:
+
+    token bucket    lets a whole period's allowance through at once, and refills steadily
+    leaky bucket    queues the burst, and lets it out evenly
+    fixed window    counts from zero in each period, so two bursts can meet at a boundary
+    sliding window  counts the latest period, wherever that began
+
+An ordinary API knows what a call costs when it arrives. Here the cost is in tokens, and nobody knows an
+answer's length in advance. So a request reserves the most that it could use, and settlement gives back the
+difference. Settling at zero undoes a reservation altogether.
 """
 
 import math
@@ -35,7 +43,11 @@ LimiterFactory = Callable[[int, float], Limiter]  # given the limit, and its per
 
 
 class _Bucket:
-    """A level that use raises, and that falls steadily by one limit a period."""
+    """A level that use raises, and that falls steadily by one limit per period.
+
+    No timer lowers it. Each call works out how far it has fallen since the last, so an idle tenant costs
+    nothing. The level is what has been used: a token bucket's tokens are the room above it.
+    """
 
     def __init__(self, limit: int, period_s: float = 60) -> None:
         self._limit = limit
@@ -55,8 +67,11 @@ class _Bucket:
             self._at = now
 
     def _answer(self, granted: bool, amount: int, now: float, wait_s: float) -> Reservation:
-        self._level += amount if granted else 0
-        return Reservation(granted, amount, now, self._limit - self._level, wait_s, self._level / self._rate)
+        if granted:
+            self._level += amount
+        remaining = self._limit - self._level
+        reset_s = self._level / self._rate
+        return Reservation(granted, amount, now, remaining, wait_s, reset_s)
 
 
 class TokenBucket(_Bucket):
@@ -65,7 +80,9 @@ class TokenBucket(_Bucket):
     def reserve(self, amount: int, now: float) -> Reservation:
         self._drain(now)
         excess = self._level + amount - self._limit
-        return self._answer(excess <= 0, amount, now, max(0.0, excess) / self._rate)
+        if excess <= 0:
+            return self._answer(True, amount, now, wait_s=0.0)
+        return self._answer(False, amount, now, wait_s=excess / self._rate)
 
 
 class LeakyBucket(_Bucket):
@@ -73,42 +90,53 @@ class LeakyBucket(_Bucket):
 
     def reserve(self, amount: int, now: float) -> Reservation:
         self._drain(now)
-        queue_s = self._level / self._rate
+        queue_s = self._level / self._rate  # until those ahead of it have left
         longest_s = self._period_s / 6
-        granted = queue_s <= longest_s
-        return self._answer(granted, amount, now, queue_s if granted else queue_s - longest_s)
+        if queue_s <= longest_s:
+            return self._answer(True, amount, now, wait_s=queue_s)
+        return self._answer(False, amount, now, wait_s=queue_s - longest_s)
 
 
 class _Window:
     """Counts use in slots of time, and forgets a slot when `slots_kept` have begun since."""
 
-    slots_a_period: int
+    slots_per_period: int
     slots_kept: int
 
     def __init__(self, limit: int, period_s: float = 60) -> None:
         self._limit = limit
-        self._slot_s = period_s / self.slots_a_period
+        self._slot_s = period_s / self.slots_per_period
         self._used: dict[int, int] = {}
 
     def reserve(self, amount: int, now: float) -> Reservation:
+        # Forget the slots that have left the window.
         self._used = {slot: used for slot, used in self._used.items() if self._ends(slot) > now}
+
         remaining = self._limit - sum(self._used.values())
-        wait_s = 0.0
-        if granted := amount <= remaining:
-            self._used[self._slot(now)] = self._used.get(self._slot(now), 0) + amount
+        granted = amount <= remaining
+        if granted:
+            slot = self._slot(now)
+            self._used[slot] = self._used.get(slot, 0) + amount
             remaining -= amount
+            wait_s = 0.0
         else:
-            lacking = amount - remaining
-            for slot in sorted(self._used):
-                if lacking > 0:
-                    lacking = lacking - self._used[slot]
-                    wait_s = self._ends(slot) - now
-        return Reservation(granted, amount, now, remaining, wait_s, self._ends(max(self._used)) - now)
+            wait_s = self._frees_at(amount - remaining) - now
+        reset_s = self._ends(max(self._used)) - now
+        return Reservation(granted, amount, now, remaining, wait_s, reset_s)
 
     def settle(self, reservation: Reservation, used: int, now: float) -> None:
         """The difference goes to the slot that was charged, never to a later one."""
-        if (slot := self._slot(reservation.at)) in self._used:
+        slot = self._slot(reservation.at)
+        if slot in self._used:
             self._used[slot] = max(0, self._used[slot] + used - reservation.amount)
+
+    def _frees_at(self, lacking: int) -> float:
+        """When enough of the oldest slots will have left the window."""
+        for slot in sorted(self._used):
+            lacking -= self._used[slot]
+            if lacking <= 0:
+                break
+        return self._ends(slot)
 
     def _slot(self, at: float) -> int:
         return math.floor(at / self._slot_s)
@@ -118,16 +146,17 @@ class _Window:
 
 
 class FixedWindow(_Window):
-    """One counter a period. Cheap, but twice the limit can pass in a moment, either side of a boundary."""
+    """One counter per period. Cheap, but twice the limit can pass in a moment, either side of a boundary."""
 
-    slots_a_period = slots_kept = 1
+    slots_per_period = 1
+    slots_kept = 1
 
 
 class SlidingWindow(_Window):
     """No period, wherever it starts, holds more than the limit. Sixty counters stand in for a full log."""
 
-    slots_a_period = 60
-    slots_kept = 61
+    slots_per_period = 60
+    slots_kept = 61  # the oldest is partly inside the window, so it still counts
 
 
 class ConcurrencyLimit:
@@ -137,9 +166,11 @@ class ConcurrencyLimit:
         self._free = limit
 
     def reserve(self, amount: int, now: float) -> Reservation:
-        if granted := amount <= self._free:
-            self._free -= amount
-        return Reservation(granted, amount, now, self._free, 0.0 if granted else 1.0)
+        if amount > self._free:
+            # Nobody knows when a running request will end, so the wait is only a suggestion.
+            return Reservation(False, amount, now, self._free, wait_s=1.0)
+        self._free -= amount
+        return Reservation(True, amount, now, self._free)
 
     def settle(self, reservation: Reservation, used: int, now: float) -> None:
         self._free += reservation.amount

@@ -1,7 +1,12 @@
 """Choose between the cheap model and the good one.
 
-Difficulty is guessed from surface signs, with assumed weights. That is how most routers start: it
-costs microseconds, and it can always say why.
+A large model costs several times as much per token, and many prompts do not need it. A router scores each
+prompt's difficulty before any model has read it, and sends it to the large model only if that reaches a
+threshold. The threshold is the trade between cost and quality. It rises when the large model is scarce, so
+that what there is of it goes to the hardest prompts.
+
+Here difficulty is guessed from surface signs, with assumed weights. That costs microseconds, and it can
+always say why. With enough rated answers, a small trained classifier can take the place of the signs.
 """
 
 import re
@@ -12,6 +17,7 @@ from workbench.core.knobs import Knobs, is_tuned
 _BUSY = 0.5
 _RAISE_UNDER_PRESSURE = 0.2
 _LONG_PROMPT_CHARACTERS = 1_500
+# Each sign has a name, the chance that it alone defeats the small model, and a pattern.
 _SIGNS = (
     ("code", 0.6, r"```|\b(?:def|class) \w+ ?[(:]|\b(?:python|javascript|sql|regex|debug|refactor)\b"),
     ("arithmetic", 0.55, r"\d ?[+*/×÷^%=] ?\d|\d - \d|\b(?:calculate|solve|prove|equation)\b"),
@@ -48,12 +54,15 @@ class Choice:
 
 
 def choose_model(question: str, knobs: Knobs, conditions: Conditions) -> Choice:
-    return route(*_estimate_difficulty(question), knobs, conditions)
+    difficulty, signs = _estimate_difficulty(question)
+    return route(difficulty, signs, knobs, conditions)
 
 
 def route(difficulty: float, signs: list[str], knobs: Knobs, conditions: Conditions) -> Choice:
     pressures = _pressures(knobs, conditions)
     threshold = min(1.0, knobs.route_threshold + _RAISE_UNDER_PRESSURE * len(pressures))
+
+    # The first rule that applies decides. Difficulty comes last.
     if is_tuned(knobs.model):
         model = "small"
         reason = f"{knobs.model} is the small model with an adapter."
@@ -73,18 +82,29 @@ def route(difficulty: float, signs: list[str], knobs: Knobs, conditions: Conditi
         model = "large"
         reason = f"The conversation is long: about {conditions.prompt_tokens:,} tokens."
     else:
-        model, verb = ("large", "reaches") if difficulty >= threshold else ("small", "is below")
+        is_hard = difficulty >= threshold
+        model = "large" if is_hard else "small"
+        verb = "reaches" if is_hard else "is below"
         raised = f", raised as {' and '.join(pressures)}" if pressures else ""
         why = ", ".join(signs) or "short and plain"
         reason = f"Difficulty {difficulty:.2f} ({why}) {verb} {threshold:.2f}{raised}."
 
-    if conditions.unhealthy - {"moe", "vision"} == {model}:
-        may_step_up = knobs.model == "auto" and conditions.tier_routes_to_large and knobs.fallback != "never"
-        if may_fall_back(knobs) if model == "large" else may_step_up:
-            other = "small" if model == "large" else "large"
-            reason = f"The {model} model is failing, so the {other} one stands in."
-            return Choice(other, reason, difficulty, threshold, degraded=other == "small")
+    # Go round a model that is failing. To step down is a degraded answer, and to step up is not.
+    if other := _substitute_for(model, knobs, conditions):
+        reason = f"The {model} model is failing, so the {other} one stands in."
+        return Choice(other, reason, difficulty, threshold, degraded=other == "small")
     return Choice(model, reason, difficulty, threshold)
+
+
+def _substitute_for(model: str, knobs: Knobs, conditions: Conditions) -> str | None:
+    """The small and the large model can stand in for each other, if just one of the two is failing."""
+    failing = conditions.unhealthy & {"small", "large"}
+    if failing != {model}:
+        return None
+    if model == "large":
+        return "small" if may_fall_back(knobs) else None
+    may_step_up = knobs.model == "auto" and conditions.tier_routes_to_large and knobs.fallback != "never"
+    return "large" if may_step_up else None
 
 
 def may_fall_back(knobs: Knobs) -> bool:
@@ -93,12 +113,19 @@ def may_fall_back(knobs: Knobs) -> bool:
 
 def _pressures(knobs: Knobs, conditions: Conditions) -> list[str]:
     """Reasons to keep the large model for the hardest prompts."""
-    peak_hours = (knobs.peak_until - knobs.peak_from) % 24 or abs(knobs.peak_until - knobs.peak_from)
-    found = {
-        "the large model is busy": conditions.large_load >= _BUSY,
-        "these are peak hours": (conditions.hour - knobs.peak_from) % 24 < peak_hours,
-    }
-    return [reason for reason, holds in found.items() if holds]
+    pressures = []
+    if conditions.large_load >= _BUSY:
+        pressures.append("the large model is busy")
+    if _is_peak(conditions.hour, knobs.peak_from, knobs.peak_until):
+        pressures.append("these are peak hours")
+    return pressures
+
+
+def _is_peak(hour: int, start: int, end: int) -> bool:
+    """The peak may run past midnight. From 0 to 24 is all day, and from an hour to itself is never."""
+    if abs(end - start) == 24:
+        return True
+    return (hour - start) % 24 < (end - start) % 24
 
 
 def _estimate_difficulty(question: str) -> tuple[float, list[str]]:

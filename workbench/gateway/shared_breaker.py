@@ -19,8 +19,10 @@ class SharedBreaker(CircuitBreaker):
         super().__init__(failures, cooldown_s)
         self._redis = client
         self._lock = threading.Lock()
-        self._count, self._rest = (f"workbench:breaker:{name}:{what}" for what in ("failures", "rest"))
-        # since the notes were last compared
+        self._count = f"workbench:breaker:{name}:failures"
+        self._rest = f"workbench:breaker:{name}:rest"  # a key that lives for as long as the cool-down
+
+        # What this gateway has seen since the notes were last compared.
         self._succeeded = False
         self._failed_since = 0
 

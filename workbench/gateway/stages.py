@@ -1,4 +1,9 @@
-"""The gateway's stages: admit a request, route it and reserve what it may use, and settle its bill."""
+"""The gateway's stages: admit a request, route it and reserve what it may use, and settle its bill.
+
+What a request costs is known only when the model stops. So the gateway works in two halves. Before the
+model, it reserves the worst case against the tenant's rate limits and credit: the prompt, and max_tokens of
+answer. After it, however the request ended, settlement keeps what was used and returns the rest.
+"""
 
 import json
 import logging
@@ -161,9 +166,8 @@ class Reserve(Stage):
 
     def run(self, request: Request) -> Decision:
         request.routing = Routing(request.options.task)
-        most = Usage(
-            request.options.sound.tokens if request.options.sound else estimate_tokens(request.messages)
-        )
+        sound = request.options.sound
+        most = Usage(sound.tokens if sound else estimate_tokens(request.messages))
         if request.options.task == "image":
             most += drawing_usage(request.knobs.image_steps, request.options.canvas.images)
         evidence = self._reserve(request, self._accounts.terms(request.tier), most)
@@ -178,6 +182,8 @@ class Reserve(Stage):
 
 
 class Route(Reserve):
+    """A chat request has several models to choose from, and may get less than it asked for under overload."""
+
     def __init__(
         self,
         accounts: Accounts,
@@ -197,35 +203,33 @@ class Route(Reserve):
         backends = self._backends
         tier = self._accounts.terms(request.tier)
         adapter = self._adapter_of(request.tenant, knobs.model) if is_tuned(knobs.model) else None
+
+        # Choose a model. Its tokenizer is not known until then, so the prompt's length is an estimate.
         length = estimate_tokens([Message("system", knobs.system_prompt + knobs.tools), *request.messages])
-        large_load = backends.in_flight["large"] / knobs.capacity
         conditions = Conditions(
-            tier.routes_to_large,
-            length,
-            large_load,
-            time.gmtime().tm_hour,
-            backends.unhealthy(),
-            self._settings.model_for_tools(may_be_large=tier.routes_to_large),
+            tier_routes_to_large=tier.routes_to_large,
+            prompt_tokens=length,
+            large_load=backends.in_flight["large"] / knobs.capacity,
+            hour=time.gmtime().tm_hour,
+            unhealthy=backends.unhealthy(),
+            tool_model=self._settings.model_for_tools(may_be_large=tier.routes_to_large),
             has_images=bool(images_in(request.messages)),
         )
         choice = choose_model(request.question, knobs, conditions)
-        answers = request.options.choices
-        if (
-            conditions.has_images
-            and choice.model != "vision"
-            and not getattr(self._settings, f"{choice.model}_url")
-        ):
+        if conditions.has_images and not self._may_read_images(choice.model):
             raise InvalidInput(f"The {choice.model} model cannot read images. Use the model auto or vision.")
-        request.routing = Routing(choice.model, adapter, degraded=(choice.reason,) * choice.degraded)
+        degraded = (choice.reason,) if choice.degraded else ()
+        request.routing = Routing(choice.model, adapter, degraded=degraded)
+
+        # Step down under load. Without the lock, every request of a burst would see the load before it.
         with backends.lock:
             in_flight = max(backends.in_flight.total(), request.admission.ahead)
-            request.routing = _degraded(
-                request, level := step_down(in_flight / knobs.capacity, tier.priority)
-            )
+            level = step_down(in_flight / knobs.capacity, tier.priority)
+            request.routing = _degraded(request, level)
             if not request.routing.cached_only:
-                backends.count(model := request.model, answers)
-                request.at_settlement(lambda: backends.count(model, -answers))
+                self._count_until_settled(request)
 
+        # Reserve the worst case.
         evidence: Evidence = {
             "Difficulty": Score(choice.difficulty, choice.threshold),
             "Load": f"{in_flight:,} of {knobs.capacity:,} in flight: {level.name.lower().replace('_', ' ')}",
@@ -233,6 +237,16 @@ class Route(Reserve):
         }
         reasons = dict.fromkeys([choice.reason, *request.routing.degraded])
         return Decision(request.model, " ".join(reasons), evidence)
+
+    def _may_read_images(self, model: str) -> bool:
+        """Another server is left to speak for itself."""
+        return model == "vision" or bool(getattr(self._settings, f"{model}_url"))
+
+    def _count_until_settled(self, request: Request) -> None:
+        model = request.model  # a fallback may change it, and the same count must go down again
+        answers = request.options.choices
+        self._backends.count(model, answers)
+        request.at_settlement(lambda: self._backends.count(model, -answers))
 
 
 def _shed_if_need_be(request: Request, level: Degradation) -> None:
@@ -256,10 +270,13 @@ def _degraded(request: Request, level: Degradation) -> Routing:
 def _most_usage(request: Request, length: int) -> Usage:
     knobs = request.knobs
     length += len(knobs.tools) // 5  # a template spreads the tools' JSON over many lines
-    length += knobs.top_k * _TOKENS_PER_PASSAGE if knobs.rag else 0
+    if knobs.rag:
+        length += knobs.top_k * _TOKENS_PER_PASSAGE
     room = max(0, knobs.context_tokens - request.max_tokens)
-    summarised = min(length, SUMMARY_SOURCE_TOKENS) if knobs.overflow == "summarise" and length > room else 0
-    answering = Usage(min(length, room) + summarised, request.max_tokens * request.options.choices)
+    read = min(length, room)
+    if knobs.overflow == "summarise" and length > room:
+        read += min(length, SUMMARY_SOURCE_TOKENS)
+    answering = Usage(read, request.max_tokens * request.options.choices)
     return answering + _image_guard_usage(request)
 
 
@@ -280,19 +297,40 @@ def _billable(request: Request) -> Usage:
     used = sum((one.output.usage for one in request.choices), Usage())
     read = replace(request.output.usage, completion_tokens=0, reasoning_tokens=0)
     written = replace(used, prompt_tokens=0, cached_tokens=0)
-    usage = (context.reasoning_usage if context.reasoning_usage.total_tokens else read) + written
+    if context.reasoning_usage.total_tokens:
+        read = context.reasoning_usage  # the prompt as the call for thoughts read it, and the thoughts
+    usage = read + written
     if usage.total_tokens:
         usage += context.summary_usage
     return usage + request.guard_usage
 
 
-def _try(action: Callable[[], object]) -> str:
-    try:
-        action()
-    except BaseException as error:
-        logging.getLogger("workbench").exception("A step of settlement failed")
-        return f"A step of settlement failed: {type(error).__name__}: {error}"
-    return ""
+def _charge_for(request: Request) -> Charge:
+    usage, cost = request.settlement
+    return Charge(
+        request_id=request.id,
+        tenant=request.tenant,
+        at=time.time(),
+        model=request.model or None,
+        outcome=request.outcome,
+        prompt_tokens=usage.prompt_tokens,
+        completion_tokens=usage.completion_tokens,
+        cached_tokens=usage.cached_tokens,
+        picodollars=int(cost * PICO),
+        once_for=request.options.batch_line,
+    )
+
+
+def _do_all(actions: list[Callable[[], object]]) -> list[str]:
+    """Returns what went wrong, in words."""
+    faults = []
+    for action in actions:
+        try:
+            action()
+        except BaseException as error:
+            logging.getLogger("workbench").exception("A step of settlement failed")
+            faults.append(f"A step of settlement failed: {type(error).__name__}: {error}")
+    return faults
 
 
 class Settle(Stage):
@@ -309,36 +347,30 @@ class Settle(Stage):
             request.settlement = Settlement(_billable(request))
             decision = self._price(request)
         finally:
-            usage = request.settlement.usage
-            tokens = usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens
-            owner = request.id, request.tenant, time.time(), request.model or None, request.outcome
-            picodollars = int(request.settlement.cost * PICO)
             try:
-                self._credit.settle(Charge(*owner, *tokens, picodollars, request.options.batch_line))
+                self._credit.settle(_charge_for(request))
             finally:
-                faults = [fault for action in request.lifecycle.at_settlement if (fault := _try(action))]
+                faults = _do_all(request.lifecycle.at_settlement)
         return replace(decision, reason=" ".join([decision.reason, *faults])) if faults else decision
 
     def _price(self, request: Request) -> Decision:
-        if not (usage := request.settlement.usage).total_tokens:
+        usage = request.settlement.usage
+        if not usage.total_tokens:
             return Decision("no charge", "There are no model tokens to bill.")
         book = self._accounts.price_book_for_work_done()
-        daily = request.knobs.daily_requests
         price = book.price(request.model)
-        request.settlement = Settlement(usage, cost := price.cost(usage) * _share_due(request))
-        return Decision(
-            dollars(cost),
-            f"{counted(usage.prompt_tokens, 'token')} in and {usage.completion_tokens:,} out, "
-            "priced as "
-            f"{price.stands_in_for}{', at half price in a batch' * bool(request.options.batch_line)}.",
-            {
-                "Input": (
-                    f"{counted(usage.prompt_tokens - usage.cached_tokens, 'token')} at ${price.input} a "
-                    "million"
-                ),
-                "Cached input": f"{usage.cached_tokens:,} tokens at ${price.reused} a million",
-                "Output": f"{counted(usage.completion_tokens, 'token')} at ${price.output} a million",
-                "A day of these": f"{dollars(cost * daily)} for {counted(daily, 'request')} (assumed)",
-                "Price book": f"{book.source}, as of {book.as_of}",
-            },
-        )
+        cost = price.cost(usage) * _share_due(request)
+        request.settlement = Settlement(usage, cost)
+
+        tokens = f"{counted(usage.prompt_tokens, 'token')} in and {usage.completion_tokens:,} out"
+        discount = ", at half price in a batch" if request.options.batch_line else ""
+        fresh_tokens = usage.prompt_tokens - usage.cached_tokens
+        daily = request.knobs.daily_requests
+        evidence = {
+            "Input": f"{counted(fresh_tokens, 'token')} at ${price.input} a million",
+            "Cached input": f"{usage.cached_tokens:,} tokens at ${price.reused} a million",
+            "Output": f"{counted(usage.completion_tokens, 'token')} at ${price.output} a million",
+            "A day of these": f"{dollars(cost * daily)} for {counted(daily, 'request')} (assumed)",
+            "Price book": f"{book.source}, as of {book.as_of}",
+        }
+        return Decision(dollars(cost), f"{tokens}, priced as {price.stands_in_for}{discount}.", evidence)

@@ -4,6 +4,9 @@ The gateway carries overspend as debt, so that a charge is never changed and bil
 between one grant's start or expiry and the next, every charge simply lowers the balance. A tenant's row
 keeps that running balance, and it is replayed only at such a boundary, or after a late event.
 
+A picodollar is 10^-12 dollars. One token can cost a few millionths of a cent, and whole numbers add up
+without rounding.
+
 A hold sets credit aside. It lapses unless its gateway keeps renewing it, so a dead one strands nothing.
 """
 
@@ -193,11 +196,15 @@ def in_dollars(picodollars: int | Decimal) -> Decimal:
 
 
 def _rows_of(new: Sequence[Charge]) -> list[dict[str, object]]:
-    return [
-        dict(zip(Charge._fields[:-1], charge, strict=False), request_id=charge.once_for or charge.request_id)
-        for charge in new
-        if not (charge.once_for and charge.outcome in UNFINISHED)
-    ]
+    rows = []
+    for charge in new:
+        row = charge._asdict()
+        if once_for := row.pop("once_for"):
+            if charge.outcome in UNFINISHED:
+                continue
+            row["request_id"] = once_for  # the table's key, so a second attempt books nothing
+        rows.append(row)
+    return rows
 
 
 def _standing(connection: sa.Connection, tenant: str, hold: str, now: float) -> tuple[int, int, float]:
@@ -232,7 +239,9 @@ def _check_is_repeat(earlier: _Grant, new: _Grant) -> None:
 
 
 def _boundaries(granted: list[_Grant]) -> list[float]:
-    return sorted({-_NEVER, _NEVER} | {t for g in granted for t in (g.at, g.expires) if t is not None})
+    starts = {grant.at for grant in granted}
+    expiries = {grant.expires for grant in granted if grant.expires is not None}
+    return sorted({-_NEVER, _NEVER} | starts | expiries)
 
 
 def _replay(connection: sa.Connection, tenant: str, granted: list[_Grant], before: float) -> Ledger:
@@ -241,7 +250,8 @@ def _replay(connection: sa.Connection, tenant: str, granted: list[_Grant], befor
     for grant in granted:
         ledger.grant(f"grant {grant.id}", grant.picodollars, grant.at, grant.expires)
     total = sa.select(sa.func.sum(charges.c.picodollars)).filter_by(tenant=tenant)
-    for start, end in pairwise([*(t for t in _boundaries(granted) if t < before), before]):
+    passed = [boundary for boundary in _boundaries(granted) if boundary < before]
+    for start, end in pairwise([*passed, before]):
         if spent := connection.scalar(total.where(charges.c.at >= start, charges.c.at < end)):
             ledger.spend(f"charges from {start}", int(spent), start)
     return ledger

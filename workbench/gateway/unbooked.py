@@ -19,14 +19,15 @@ class Unbooked:
         self._waiting: dict[str, Charge] = {}  # in memory too, as the disk may be what failed
 
     def add(self, charges: Iterable[Charge]) -> None:
-        for charge in (charge for charge in charges if charge.request_id not in self._waiting):
+        for charge in charges:
+            if charge.request_id in self._waiting:
+                continue
             self._waiting[charge.request_id] = charge
             if self._folder:
+                path = self._folder / quote(charge.request_id, safe="")
                 with contextlib.suppress(OSError):
                     self._folder.mkdir(parents=True, exist_ok=True)
-                    (self._folder / quote(charge.request_id, safe="")).write_text(
-                        json.dumps(charge._asdict())
-                    )
+                    path.write_text(json.dumps(charge._asdict()))
 
     def book(self) -> None:
         files = {unquote(path.name): path for path in self._folder.glob("*")} if self._folder else {}
