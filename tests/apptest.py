@@ -1,4 +1,4 @@
-"""Run a page in this process with Streamlit's AppTest. It shows a page's content, with no browser or server."""
+"""Run a page in this process with Streamlit's AppTest, which shows its content with no browser."""
 
 import contextlib
 import html

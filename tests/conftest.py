@@ -20,6 +20,7 @@ from upstream import Upstream, client_of, gateway
 
 from workbench import Workbench
 from workbench.core.resources import ROOT
+from workbench.rag.expansion import Expansion
 from workbench.settings import Settings
 from workbench.workers.client import Worker
 from workbench.workers.hub import fetch_model
@@ -34,6 +35,7 @@ _SLOW_FIXTURES = {
     "recite",
     "offline_student",
 }
+_SLOW_TO_MAKE = ("kernels", "vectors")
 _SERVERS = {"postgres", "postgresql", "redis", "on redis", "postgres_server", "redis_server"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -41,10 +43,33 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_home(tmp_path_factory):
+def private_home(tmp_path_factory, made_once):
+    home = tmp_path_factory.mktemp("home")
+    share_with(home, made_once)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WORKBENCH_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("WORKBENCH_HOME", str(home))
+        patch.setattr(  # for the benches in this process that have a home of their own
+            "workbench.rag.library.Expansion",
+            lambda passages, embedder, folder: Expansion(passages, embedder, made_once / "vectors"),
+        )
         yield
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """A folder for the whole run, parallel or not, for files that are slow to make and named by a hash."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "made once"
+    for name in _SLOW_TO_MAKE:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def share_with(home, made_once):
+    if sys.platform == "linux":
+        home.mkdir(exist_ok=True)
+        for name in _SLOW_TO_MAKE:
+            (home / name).symlink_to(made_once / name)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -119,13 +144,9 @@ def tiny_moe(tmp_path_factory, small_folder):
 
 
 @pytest.fixture
-def tiny_settings(tiny_folder, tmp_path):
+def tiny_settings(tiny_folder, tmp_path, made_once):
     """Settings for a bench of its own, whose random-weight models load at once and never stop talking."""
-    if sys.platform == "linux":
-        (tmp_path / "home").mkdir()
-        for slow_to_make in ("kernels", "vectors"):
-            (shared := Settings().home / slow_to_make).mkdir(parents=True, exist_ok=True)
-            (tmp_path / "home" / slow_to_make).symlink_to(shared)
+    share_with(tmp_path / "home", made_once)
     return {"home": tmp_path / "home", "small_model": str(tiny_folder), "large_model": str(tiny_folder)}
 
 
@@ -145,7 +166,7 @@ def upstream():
 
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
-    """The last release's home, docs, notebooks and facts.json. See released/snapshot.py."""
+    """The home and facts.json of stored format 1. See released/snapshot.py."""
     shutil.unpack_archive(
         ROOT / "tests" / "released" / "2eb3e90.zip", folder := tmp_path_factory.mktemp("released")
     )

@@ -286,16 +286,6 @@ def test_the_menu_leads_to_a_fine_tune_that_outlives_its_page_and_a_blind_review
     expect(page.get_by_text("ft:small:your-file:")).to_be_visible()
 
 
-def test_a_released_link_still_sets_its_knobs_and_opens_its_tab(visit):
-    page = visit("cluster?seats=7&vary=Batch size&b_seats=9")
-    for _ in range(2):
-        expect(shown := page.locator("input[aria-label='Maximum batch size']")).to_have_count(2)
-        assert sorted(box.input_value() for box in shown.all()) == ["7", "9"]
-        expect(page).to_have_url(re.compile("[?&]max_batch_size=7"))
-        page.reload()
-    visit("operations?lab=Alerts and canaries", "No synthetic probe has reported")
-
-
 def test_search_leads_to_a_lab_without_disturbing_the_page(visit):
     page = visit("estimator")
     click(page, "Search")

@@ -1,24 +1,19 @@
-"""The two promises: the last release's public surface still works, and what it stored opens whole."""
+"""The second promise, for stored format 1: what 2eb3e90 stored opens whole."""
 
-import functools
 import gzip
 import json
-import pkgutil
 import re
 import shutil
 from decimal import Decimal
 
 import pytest
-import typer.main
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
 from support import BARE
 
-import workbench
-from workbench import Knobs, Workbench
+from workbench import Workbench
 from workbench.api.routes import Api
-from workbench.cli.main import commands
 from workbench.course.classroom.passes import Passes
 from workbench.course.interview.catalogue import read_catalogue, read_walkthrough
 from workbench.course.interview.design import Task
@@ -28,15 +23,13 @@ from workbench.course.interview.report import report
 from workbench.course.interview.trial import trial
 from workbench.course.whiteboard.wiring import follow
 from workbench.experiments.links import check_link
-from workbench.experiments.manifest import manifests
 from workbench.experiments.recordings import read_recording
 from workbench.gateway.prices import current_price_book
 from workbench.gateway.tiers import current_tiers
 from workbench.ops.rules import current_rules
-from workbench.settings import Settings
-from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.scenarios import current_scenarios
 from workbench.sim.hardware import current_hardware
+from workbench.store import translations
 from workbench.store.secrets import home_secret
 
 TENANT = "acme"
@@ -65,77 +58,18 @@ def http(old, facts):
         yield client
 
 
-def test_every_import_and_dotted_name_in_its_docs_and_notebooks_resolves(released):
-    text = "\n".join(
-        path.read_text("utf-8") for path in (*released.glob("docs/*"), *released.glob("notebooks/*"))
-    )
-    statements = set(re.findall(r"from workbench[\w.]* import [\w, ]+", text))
-    names = set(re.findall(r"`(workbench\.(?:study|charts|engine|gateway|training)[\w.]*)", text))
-    assert len(statements) > 50 and len(names) > 8
-    for statement in statements:
-        exec(statement, {})
-    assert all(map(pkgutil.resolve_name, names))
+def test_a_link_of_its_time_works_in_a_stored_walkthrough(facts):
+    labs = translations.walkthrough({"labs": dict(enumerate(facts["links"]))})["labs"]
+    assert len([check_link(link) for link in labs.values()]) == len(facts["links"]) > 0
 
 
-@pytest.mark.parametrize(
-    ("module", "names"),
-    {
-        "study.labs": "race roofline prefix_reuse precision speculation",
-        "study.training": "align learn_to_reason split_the_work",
-        "experiments.knobs": "BatchingKnobs DecodingKnobs",
-        "charts.batching": "scoreboard timeline trade_off block_map",
-        "charts.decoding": "roofline prefix_reuse precision speed_ups speculation_table guessed_tokens",
-        "charts": "summary diagram waterfall comparison sweep traffic_summary traffic",
-        "engine.policies": "NoBatching StaticBatching DynamicWindow ContinuousBatching ChunkedPrefill",
-        "gateway.limits": "TokenBucket Reservation",
-    }.items(),
-)
-def test_what_its_docs_name_in_tables_can_be_called(module, names):
-    assert all(callable(pkgutil.resolve_name(f"workbench.{module}:{name}")) for name in names.split())
-
-
-def test_an_old_path_gives_the_very_same_class():
-    from workbench.study.rag.desk import Desk
-
-    from workbench.labs.rag.corpus import Corpus
-
-    assert Desk is Corpus and all(getattr(workbench, name) for name in workbench.__all__)
-
-
-def test_its_commands_flags_and_settings_are_all_there(facts, monkeypatch):
-    for words, flags in facts["commands"].items():
-        command = functools.reduce(
-            lambda c, word: c.commands[word], words.split()[1:], typer.main.get_command(commands)
-        )
-        assert set(flags) <= {
-            flag for option in command.params for flag in (*option.opts, *option.secondary_opts)
-        }
-    assert set(facts["settings"]) <= set(Settings.model_fields)
-    monkeypatch.setenv("WORKBENCH_CANARY_EVERY_S", "7")
-    assert (Settings().probe_every_s, Settings(probe_every_s=9).probe_every_s) == (7, 9)
-
-
-def test_its_knobs_keep_their_names_and_defaults_and_its_links_work(facts):
-    for page, was in facts["pages"].items():
-        lab = manifests()[page]
-        assert set(was["others"]) <= {
-            "lab",
-            *lab.link_parameters,
-            *(n for kind in lab.knob_sets for n in kind.specs()),
-        }
-        for name, knob in was["knobs"].items():
-            knobs = lab.knob_sets[0](**{name: knob["default"]})
-            assert knobs == lab.knob_sets[0]() and json.dumps(getattr(knobs, name)) == json.dumps(
-                knob["default"]
-            )
-            if "vary" in was["others"]:
-                assert (
-                    lab.renamed.get(knob["title"], knob["title"])
-                    == knobs.specs()[knobs.current_name(name)].title
-                )
-    assert list(map(check_link, facts["links"])) == facts["links"]
-    assert Knobs().replace(guesses=2, canary=True) == Knobs(draft_tokens=2, canary_token=True)
-    assert ClusterKnobs(max_batch_size=9).replace(seats=5).seats == 5
+def test_an_attempt_on_each_of_its_walkthroughs_opens(home):
+    """An attempt keeps its walkthrough's text, links and all."""
+    paths = list(home.glob("walkthroughs/*.toml"))
+    assert len(paths) == 12
+    for path in paths:
+        attempt = new_attempt(path.stem, path.read_text("utf-8"), "guided", 0)
+        assert Interview(attempt, attempt.started_at).task("architecture").reference.boxes
 
 
 def test_its_routes_are_served_and_described(http, facts):
@@ -208,7 +142,7 @@ def test_its_toml_files_and_walkthroughs_mean_what_they_did(home, tmp_path):
 def test_its_alert_rules_still_watch(old):
     old.internals.services.upkeep.run_now()
     alerts = old.internals.services.monitor.alerts.current
-    assert {"first_token_p95_s", "failing_canaries"} <= {alert.rule.signal for alert in alerts.values()}
+    assert {"ttft_p95_s", "failing_probes"} <= {alert.rule.signal for alert in alerts.values()}
 
 
 def test_its_recordings_open_with_nothing_lost_to_a_new_name(home):
@@ -217,8 +151,7 @@ def test_its_recordings_open_with_nothing_lost_to_a_new_name(home):
     )
     stored = json.loads(gzip.decompress((home / "recorded" / "speculation.json.gz").read_bytes()))["result"]
     for run, was in zip(read_recording(home, "speculation").result, stored, strict=True):
-        assert (run.draft_tokens, run.guesses, run.drafting_steps) == (
-            was["guesses"],
+        assert (run.draft_tokens, run.drafting_steps) == (
             was["guesses"],
             was["guessing_steps"],
         )

@@ -88,8 +88,8 @@ def test_its_commands_settings_knobs_and_names_are_all_there(facts):
         command = functools.reduce(lambda outer, word: outer.commands[word], words.split()[1:], root)
         today = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         assert set(flags) <= today
-    assert set(facts["settings"]) <= set(Settings.model_fields)
-    assert set(map(Knobs.current_name, facts["knobs"])) <= set(Knobs.specs())
+    assert set(facts["settings"]) - set(Settings.model_fields) == {"canary_every_s"}  # see CHANGELOG.md
+    assert set(facts["knobs"]) <= set(Knobs.specs())
     assert set(facts["public names"]) <= set(workbench.__all__)
 
 

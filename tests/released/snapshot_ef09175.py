@@ -34,8 +34,8 @@ from workbench.course.interview.catalogue import read_catalogue
 from workbench.course.interview.interview import new_attempt
 from workbench.course.interview.progress import Progress
 from workbench.course.plan.goal import Goal, read_goal, save_goal
-from workbench.experiments.predictions import Predictions
-from workbench.experiments.recordings import recordings
+from workbench.course.predictions import Predictions
+from workbench.labs.recordings import recordings
 from workbench.privacy.visitors import tenant_of
 from workbench.rag.sources import Upload
 from workbench.settings import Settings
