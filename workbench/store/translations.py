@@ -54,7 +54,12 @@ def attempt(document: Document) -> Document:
 def recording(name: str, document: Document) -> Document:
     if name == "speculation":
         document = _renamed_throughout(document, _SPECULATION_FIELDS)
-    return _with_knobs(document)
+    return traces(_with_knobs(document))
+
+
+def traces(document: Document) -> Document:
+    """Whatever holds a stored trace: a recording, or the record of an API call."""
+    return _each_table(document, ("decision",), _with_facts)
 
 
 def editable(name: str, document: Document) -> Document:
@@ -85,6 +90,23 @@ def _operations(document: Document) -> Document:
 
     document = _renamed(document, {"canaries": "probes"})
     return _each_table(document, ("alerts",), with_signals)
+
+
+def _with_facts(decision: Document) -> Document:
+    """A decision with no facts has them only among the labels that a reader sees."""
+    if "facts" in decision or "evidence" not in decision:
+        return decision
+    label = decision["label"]
+    evidence = decision["evidence"]
+    facts = {
+        "skipped": label == "skipped",
+        "checked_for_harm": isinstance(evidence.get("Moderation"), dict),
+        "note": evidence.get("Note to the reader", ""),
+        "tokens_written": evidence.get("Tokens written", 0),
+        "batch_sizes": evidence.get("Batch size at each token", {}).get("values", []),
+        "token_gaps_ms": evidence.get("Milliseconds between tokens", {}).get("values", []),
+    }
+    return decision | {"facts": facts}
 
 
 def _with_knobs(document: Document) -> Document:

@@ -57,7 +57,8 @@ def verdict(answer: str | float | None, final: bool) -> Html | None:
         return prediction_verdict(predicted.chosen, borne_out)
     if predicted.result is not None:
         return None  # another run marked it, and that verdict is under Predictions
-    if screen().is_recorded and not final and (in_recording := prediction.borne_out(answer)):
+    in_recording = prediction.borne_out(answer)
+    if in_recording and screen().is_recorded and not final and not _knobs_set():  # it had the default knobs
         return prediction_beside_recording(predicted.chosen, in_recording)
     return prediction_unmarked(predicted.chosen, is_other_run=final or not has_same_knobs)
 
