@@ -1,8 +1,7 @@
-"""The Playground in Chromium: chat, comparison and burst."""
+"""The Playground in Chromium: what only a browser shows. test_playground.py checks its content."""
 
 import re
 
-import pytest
 from browser import at_rest, click, expect, say, settled, stage
 from support import eventually
 
@@ -12,7 +11,6 @@ from workbench.settings import Settings
 from workbench.workers.hub import fetch_file
 
 CONTINUING = "?chat_template=false&rag=false&model=small"
-QUICK = "?max_tokens=4&rag=false"
 
 
 def test_a_typed_question_goes_through_the_pipeline(visit):
@@ -35,38 +33,8 @@ def test_a_typed_question_goes_through_the_pipeline(visit):
     )
 
 
-def test_the_examples_show_their_decisions(visit):
-    page = visit("?max_tokens=2&rag=false")
-    for example, name, decision in [
-        ("Block", "screen_input", "blocked"),
-        ("Semantic hit", "cache", "semantic hit"),
-        ("Redaction", "screen_input", "[EMAIL]"),
-        ("Rate limit", "route", "rate limited"),
-    ]:
-        click(page, example)
-        expect(stage(page, name)).to_contain_text(decision)
-        at_rest(page)
-
-
-def test_a_visitor_keeps_their_cache_across_tabs_until_reset(visit):
-    def ask_afresh(page, button, decision):
-        click(page, button)
-        expect(page.locator(".wb-prompt")).to_have_count(0)
-        say(page, "Name a planet.")
-        settled(page)
-        expect(stage(page, "cache")).to_contain_text(decision)
-
-    ask_afresh(visit(QUICK), "New chat", "miss")
-    ask_afresh(second := visit(QUICK, new_tab=True), "New chat", "exact hit")
-    ask_afresh(second, "Reset", "miss")
-
-
-def test_knobs_live_in_the_url_and_a_bad_one_is_explained(visit):
-    page = visit("?max_tokens=5&rag=off&temperature=99")
-    expect(page.get_by_text("temperature must be a number from 0 to 2")).to_be_visible()
-    expect(stage(page, "retrieve")).to_contain_text("Switched off")
-    expect(stage(page, "generate")).to_contain_text("5 tokens")
-
+def test_a_turned_knob_lives_in_the_url_through_a_reload(visit):
+    page = visit("?max_tokens=4&rag=false")
     page.get_by_test_id("stSidebar").get_by_test_id("stCheckbox").get_by_text("Cache", exact=True).click()
     expect(page).to_have_url(re.compile("cache=false"))
     page.reload()
@@ -112,23 +80,16 @@ def tokens_billed_since(before):
         return onlooker.bill().usage.completion_tokens - before.usage.completion_tokens
 
 
-@pytest.mark.parametrize(
-    "leave",
-    [
-        lambda page: page.goto("about:blank"),
-        lambda page: click(page, "New chat"),
-    ],
-    ids=["close", "new chat"],
-)
-def test_leaving_mid_answer_stops_it_and_settles(visit, leave):
+def test_a_new_chat_in_mid_answer_stops_it_and_settles(visit):
     page, before = begin_a_long_answer(visit, 4000)
-    leave(page)
+    click(page, "New chat")
     assert 0 < tokens_billed_since(before) < 4000
 
 
 def test_stop_ends_the_answer_and_shows_how_it_was_settled(visit):
     page, before = begin_a_long_answer(visit, 4000)
-    (stop := page.get_by_role("button", name="Stop")).click()
+    stop = page.get_by_role("button", name="Stop")
+    stop.click()
     settled(page)
     expect(page.locator(".wb-exchange").last).to_contain_text("Cancelled")
     expect(stop).to_have_count(0)
@@ -136,19 +97,13 @@ def test_stop_ends_the_answer_and_shows_how_it_was_settled(visit):
 
 
 def test_a_reload_carries_on_the_answer_and_pays_for_it_once(visit):
-    page, before = begin_a_long_answer(visit, 400)
+    page, before = begin_a_long_answer(visit, 250)
     page.reload()
     settled(page)
     expect(page.locator(".wb-prompt")).to_have_count(1)
-    assert tokens_billed_since(before) == 400
+    assert tokens_billed_since(before) == 250
     tokenizer = load_tokenizer(fetch_file(Settings().source("small"), "tokenizer.json").parent)
-    assert len(tokenizer.encode(page.locator(".wb-answer").text_content()).ids) == 400
-
-
-def test_two_settings_are_compared_side_by_side(visit):
-    page = visit("?view=Compare&max_tokens=8")
-    expect(page.locator(".wb-answer")).to_have_count(2)
-    expect(page.locator("tr.differs", has_text="Retrieve")).to_contain_text(re.compile("passages.*skipped"))
+    assert len(tokenizer.encode(page.locator(".wb-answer").text_content()).ids) == 250
 
 
 def test_a_burst_is_drawn_live_and_a_knob_turned_during_it_is_marked(visit):

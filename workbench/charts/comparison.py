@@ -17,8 +17,8 @@ def comparison(a: Reply, b: Reply, daily_requests: int = SPECS["daily_requests"]
         differs = left.value != right.value and not left.basis.endswith("measured")
         rows.append(row(left.title, left.value, right.value, marked=differs))
     for name in dict.fromkeys([*a.trace.stages, *b.trace.stages]):
-        (label_a, cell_a) = _stage_cell(a, name)
-        (label_b, cell_b) = _stage_cell(b, name)
+        label_a, cell_a = _stage_cell(a, name)
+        label_b, cell_b = _stage_cell(b, name)
         rows.append(row(stage_title(name), cell_a, cell_b, marked=label_a != label_b))
     return table(["", "A", "B"], rows)
 
@@ -33,7 +33,8 @@ def traffic_history(runs: Sequence[tuple[str, TrafficReport]]) -> Html:
 
 
 def _stage_cell(reply: Reply, name: str) -> tuple[str, str]:
-    if (ended := reply.trace.stages.get(name)) is None:
+    ended = reply.trace.stages.get(name)
+    if ended is None:
         return NOTHING, NOTHING
     label = ended.decision.label
     return label, label if ended.decision.skipped else f"{label}, {duration(ended.seconds)}"

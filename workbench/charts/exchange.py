@@ -4,16 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from workbench.charts.markup import Html, callout, chip, picture, tag
 from workbench.core.conversation import Claim, Passage
+from workbench.core.pictures import Picture
 from workbench.core.trace import ENDS_REQUEST, Reply, Trace
 
 _LONGEST_SHOWN = 5_000
 _ALL_ARE_SMALL = "Even the model that is called large here is far smaller than those in production."
 
 
-def exchange(prompt: str | None, result: Reply | Trace, *, links: bool = True) -> Html:
-    """`links` lead to the app's other pages, so a notebook goes without."""
-    shown = prompt and (prompt if len(prompt) <= _LONGEST_SHOWN else prompt[:_LONGEST_SHOWN] + "…")
-    asked = tag("div", shown, class_="wb-prompt wb-text") if shown else None
+def exchange(
+    prompt: str | None,
+    result: Reply | Trace,
+    *,
+    links: bool = True,
+    photos: Sequence[Picture] = (),
+) -> Html:
+    """`links` lead to the app's other pages, so a notebook goes without. `photos` came with the prompt."""
+    asked = _asked(prompt, photos)
     # A warning below the answer comes too late: the reader has believed it by then.
     note = tag("div", result.note, class_="wb-callout caution wb-note") if result.note else None
     if isinstance(result, Trace):
@@ -47,6 +53,16 @@ def said_earlier(messages: Sequence[Mapping[str, str]]) -> Html:
     return tag("div", *said, class_="wb-exchange") if said else Html()
 
 
+def _asked(prompt: str | None, photos: Sequence[Picture]) -> Html | None:
+    if not prompt:
+        return None
+    if len(prompt) > _LONGEST_SHOWN:
+        prompt = prompt[:_LONGEST_SHOWN] + "…"
+    pictures = [picture(photo.url, "A photo that came with the prompt", 120) for photo in photos]
+    above = tag("div", *pictures) if pictures else None
+    return tag("div", above, prompt, class_="wb-prompt wb-text")
+
+
 def _answer(*parts: str) -> Html:
     return tag("div", *parts, class_="wb-answer wb-text")
 
@@ -63,7 +79,7 @@ def _facts(reply: Reply) -> Html:
     has_doubts = any(_is_doubtful(claim, reply) for claim in reply.support)
     facts = [
         reply.outcome.replace("_", " ").capitalize(),
-        reply.model and f"{reply.model} model",
+        f"{reply.model} model" if reply.model else "",
         "cut at the longest answer allowed" if reply.finish_reason == "length" else "",
         reply.reason if reply.outcome == "degraded" else "",
         f"flagged for {', '.join(reply.flags)}" if reply.flags else "",
@@ -103,6 +119,8 @@ def _source(number: int, passage: Passage, support: Sequence[Claim], links: bool
 
 def _highlighted(text: str, quotes: Sequence[str]) -> Iterator[str]:
     for quote in sorted(set(quotes), key=text.find):
-        before, found, text = text.partition(quote) if quote in text else ("", "", text)
-        yield from (before, tag("mark", found))
+        if quote and quote in text:
+            before, _, text = text.partition(quote)
+            yield before
+            yield tag("mark", quote)
     yield text

@@ -48,6 +48,7 @@ class TuningJob:
     total_steps: int | None
     steps: tuple[Step, ...] = field(repr=False)
     redacted: int = 0  # the values of personal data that were replaced in its examples
+    metadata: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # its starter's notes
 
 
 class FineTuning:
@@ -76,15 +77,21 @@ class FineTuning:
         *,
         validation: Examples | None = None,
         suffix: str = "",
+        metadata: Mapping[str, str] | None = None,
     ) -> TuningJob:
         """Check every line, hold the cost, and queue the job. It runs while any workbench is open."""
-        given = {"training": examples} | ({} if validation is None else {"validation": validation})
+        given = {"training": examples}
+        if validation is not None:
+            given["validation"] = validation
         contents = {what: _contents(source) for what, source in given.items()}
         tokens = {what: _checked_tokens(data, what) for what, data in contents.items()}
         asked = self._asking(knobs, suffix)
+        if metadata:
+            asked["metadata"] = _checked_metadata(metadata)
         self._accounts.open(self._tenant)
         for what, data in contents.items():
-            name = f"{what}.jsonl" if isinstance(source := given[what], bytes) else Path(source).name
+            source = given[what]
+            name = f"{what}.jsonl" if isinstance(source, bytes) else Path(source).name
             asked[f"{what}_file"] = self._files.add(self._tenant, name, "fine-tune", data).id
         try:
             return self._view(self._add(asked, tokens["training"]))
@@ -105,7 +112,8 @@ class FineTuning:
         """Until it ends or is paused. Raises if it failed. Interrupting the wait leaves the job running."""
         while self._job(id).status in ACTIVE:
             time.sleep(0.25)
-        if (job := self.get(id)).status == "failed":
+        job = self.get(id)
+        if job.status == "failed":
             raise WorkbenchError(job.error)
         return job
 
@@ -174,7 +182,16 @@ class FineTuning:
             job.progress.get("steps"),
             tuple(Step(number, **row) for number, row in rows.items() if number <= done),
             job.progress.get("redacted", 0),
+            job.asked.get("metadata") or {},
         )
+
+
+def _checked_metadata(metadata: object) -> dict[str, str]:
+    if not isinstance(metadata, Mapping) or not all(
+        isinstance(part, str) for pair in metadata.items() for part in pair
+    ):
+        raise InvalidInput("metadata must map texts to texts.")
+    return dict(metadata)
 
 
 def _contents(source: Examples) -> bytes:

@@ -55,7 +55,10 @@ def keep_file(key: str, read: Callable[[str, bytes], object], upload: Any) -> No
             content = read(upload.name, upload.getvalue())
         memory().update({key: File(upload.name, content, notices), f"{key} problem": ""})
     except WorkbenchError as error:
-        memory()[f"{key} problem"] = f"{upload.name}: " * (upload.name not in str(error)) + str(error)
+        problem = str(error)
+        if upload.name not in problem:
+            problem = f"{upload.name}: {problem}"
+        memory()[f"{key} problem"] = problem
 
 
 class _Uploader:

@@ -36,16 +36,19 @@ def why(lookup: Lookup) -> Html:
     """A hit is green only if it asks the same thing in every word that counts."""
     ended = lookup.reply.trace.stages["cache"]
     decision = ended.decision
-    label = ended.decision.label
+    label = decision.label
     if not lookup.hit:
         verdict = chip(label)
     elif lookup.doubted:
         verdict = chip(f"{label}, in doubt", "alarm")
+    elif lookup.differs:
+        verdict = chip(f"{label}, to check", "caution")
     else:
-        verdict = chip(f"{label}, to check", "caution") if lookup.differs else chip(label, "good")
+        verdict = chip(label, "good")
     rows = [row("Nearest prompt", lookup.nearest)] if lookup.nearest else []
     rows += [row(name, meter(value)) for name, value in decision.evidence.items() if isinstance(value, Score)]
-    rows += [row("Its answer", tag("div", lookup.reply.text, class_="wb-quote"))] if lookup.hit else []
+    if lookup.hit:
+        rows.append(row("Its answer", tag("div", lookup.reply.text, class_="wb-quote")))
     summary = tag("div", verdict, f" in {duration(ended.seconds)}. ", decision.reason)
     return tag("div", summary, tag("table", *rows, class_="wb-table"), class_="wb-exchange")
 

@@ -10,7 +10,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import CACHE_HITS, Quote, Reply
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, report
 from workbench.labs.cache import difference
 from workbench.labs.cache.knobs import CacheKnobs
 
@@ -75,22 +75,18 @@ class Lookup(NamedTuple):
         )
 
 
-class Stocking(Experiment[str]):
+@experiment
+def stock_cache(bench: "Workbench") -> str:
     """Its result is the scope that holds the answers."""
-
-    def __init__(self, bench: "Workbench") -> None:
-        self._bench = bench
-        super().__init__()
-
-    def _work(self) -> None:
-        scope = f"cache-lab/{uuid.uuid4().hex}"
-        knobs = _ASKING.replace(cache_threshold=1)
-        self.doing = f"Filling the cache: the large model is answering {len(_PROMPTS)} questions"
-        streams = [self._bench.stream(prompt, knobs, scope=scope) for _, prompt in _PROMPTS]
-        self._await_streams(streams)
-        if failed := [r for stream in streams if (r := stream.result()).outcome in ("failed", "rejected")]:
-            raise WorkbenchError(failed[0].reason)
-        self.latest = scope if self._wanted() else None
+    scope = f"cache-lab/{uuid.uuid4().hex}"
+    knobs = _ASKING.replace(cache_threshold=1)  # so that no prompt is served another's answer
+    report(f"Filling the cache: the large model is answering {len(_PROMPTS)} questions")
+    replies = await_streams([bench.stream(prompt, knobs, scope=scope) for _, prompt in _PROMPTS])
+    for reply in replies:
+        if reply.outcome in ("failed", "rejected"):
+            raise WorkbenchError(reply.reason)
+    report("The cache is full")  # a stopped run ends here, since its cache is not
+    return scope
 
 
 def look_up(bench: "Workbench", scope: str, text: str, knobs: CacheKnobs) -> Lookup:
@@ -99,10 +95,17 @@ def look_up(bench: "Workbench", scope: str, text: str, knobs: CacheKnobs) -> Loo
         generate=False, no_log=True, verify_cache=knobs.verify, cache_threshold=knobs.similarity
     )
     reply = bench.ask(text, asking, scope=scope)
-    if (decision := reply.trace.stages["cache"].decision).skipped or reply.outcome == "failed":
+    decision = reply.trace.stages["cache"].decision
+    if decision.skipped or reply.outcome == "failed":
         raise WorkbenchError(reply.reason)
     quoted = decision.evidence.get("Nearest cached prompt")
-    nearest = quoted.text if isinstance(quoted, Quote) else text.strip() if decision.outcome else ""
+    if isinstance(quoted, Quote):
+        nearest = quoted.text
+    elif decision.outcome:
+        nearest = text.strip()  # an exact hit
+    else:
+        nearest = ""
+
     vectors = bench.instruments.models.embedder.embed([*(prompt for _, prompt in _PROMPTS), text])
     places, (x, y) = flatten(vectors[:-1], vectors[-1])
     points = [Point(x, y, prompt, topic) for (x, y), (topic, prompt) in zip(places, _PROMPTS, strict=True)]
@@ -120,9 +123,9 @@ def about_lookup(lookup: Lookup) -> Takeaway:
         "one generation, and a false hit is a wrong answer, so verify a candidate and lean towards missing."
     )
     finding = _about_hit(lookup) if lookup.hit else "This is a miss, so the model would answer it."
-    is_the_example = lookup.query.text == SAMPLES["Question word"]
-    answer = ("it serves that answer" if lookup.hit else "it misses") if is_the_example else None
-    return Takeaway(finding, lesson, answer)
+    if lookup.query.text != SAMPLES["Question word"]:  # which the prediction asks about
+        return Takeaway(finding, lesson)
+    return Takeaway(finding, lesson, "it serves that answer" if lookup.hit else "it misses")
 
 
 def _about_hit(lookup: Lookup) -> str:
@@ -139,4 +142,4 @@ def _about_hit(lookup: Lookup) -> str:
 
 
 def record(bench: "Workbench") -> Lookup:
-    return look_up(bench, Stocking(bench).result(), next(iter(SAMPLES.values())), CacheKnobs())
+    return look_up(bench, stock_cache(bench).result(), next(iter(SAMPLES.values())), CacheKnobs())

@@ -1,6 +1,6 @@
 """Pairs of prompts that do or do not deserve one answer, and what each kind of cache makes of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +10,7 @@ from workbench.core.formatting import counted, dollars
 from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Usage
-from workbench.labs.background import Experiment
+from workbench.labs.background import Experiment, experiment, report
 from workbench.labs.cache.knobs import CacheKnobs, Verifier
 from workbench.workers.models import Models
 
@@ -71,34 +71,33 @@ def judge(pair: Pair, models: Models) -> Judged:
 
 
 def rates(judged: Sequence[Judged], threshold: float, verifier: Verifier) -> Rates:
-    sides = ([j.hits(threshold, verifier) for j in judged if j.pair.same == same] for same in (True, False))
-    return Rates(*(sum(hits) / max(1, len(hits)) for hits in sides))
+    def share_that_hit(some: list[Judged]) -> float:
+        return sum(one.hits(threshold, verifier) for one in some) / max(1, len(some))
+
+    rewordings = [one for one in judged if one.pair.same]
+    near_misses = [one for one in judged if not one.pair.same]
+    return Rates(share_that_hit(rewordings), share_that_hit(near_misses))
 
 
-class Judging(Experiment[list[Judged]]):
+@experiment
+def Judging(  # notebooks call it by this name
+    bench: "Workbench", knobs: CacheKnobs, *, every: int = 1
+) -> Iterator[list[Judged]]:
     """Every check runs on every pair once. Any threshold and verifier then only choose among the results.
 
     Rewordings and near-misses alternate, so an odd `every` takes a smaller sample of both.
     """
-
-    def __init__(self, bench: "Workbench", knobs: CacheKnobs, *, every: int = 1) -> None:
-        self._services = bench.internals.services
-        self.knobs = knobs
-        self._every = every
-        super().__init__()
-
-    def _work(self) -> None:
-        self.doing = "Loading the encoders"
-        pairs = read_pairs()[:: self._every]
-        judged: list[Judged] = []
-        for pair in sorted(pairs, key=lambda pair: pair.stored[::-1]):  # so that every kind shows early
-            if not self._wanted():
-                return
-            self.latest = judged = [*judged, judge(pair, self._services.models)]
-            self.doing = f"Checked {len(judged)} of {len(pairs)} pairs"
+    report("Loading the encoders")
+    pairs = read_pairs()[::every]
+    pairs.sort(key=lambda pair: pair.stored[::-1])  # a fixed shuffle, so that every kind shows early
+    judged: list[Judged] = []
+    for pair in pairs:
+        judged.append(judge(pair, bench.instruments.models))
+        yield list(judged)
+        report(f"Checked {len(judged)} of {len(pairs)} pairs")
 
 
-def record(bench: "Workbench") -> Judging:
+def record(bench: "Workbench") -> Experiment[list[Judged]]:
     return Judging(bench, CacheKnobs())
 
 

@@ -38,7 +38,10 @@ def _replay(size: int, ttl_minutes: int, eviction: str, skew: float, fashion: bo
     popularity = np.arange(1, PROMPTS + 1) ** -skew
     asked = chance.choice(PROMPTS, REQUESTS, p=popularity / popularity.sum())
     changes_at = chance.uniform(0, FACTS_LAST_S, PROMPTS).tolist()
-    asked[REQUESTS // 2 :] = (asked[REQUESTS // 2 :] + fashion * PROMPTS // 2) % PROMPTS
+    if fashion:  # at noon, other prompts become the popular ones
+        noon = REQUESTS // 2
+        asked[noon:] = (asked[noon:] + PROMPTS // 2) % PROMPTS
+
     cache = AnswerCache(size, eviction)
     hits = np.zeros(REQUESTS)
     outdated = 0
@@ -46,7 +49,8 @@ def _replay(size: int, ttl_minutes: int, eviction: str, skew: float, fashion: bo
         now = number * DAY_S / REQUESTS
         if entry := cache.get(_PARTITION, str(prompt), now):
             hits[number] = 1
-            outdated += entry.stored_at < changes_at[prompt] <= now
+            if entry.stored_at < changes_at[prompt] <= now:
+                outdated += 1
         else:
             cache.put(Entry(_PARTITION, str(prompt), now, now + 60 * ttl_minutes), None)
     return Replay(hits.reshape(24, -1).mean(axis=1).tolist(), outdated / max(1, hits.sum()))

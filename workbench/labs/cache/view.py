@@ -28,7 +28,8 @@ def draw_lookup(found: lookup.Lookup, *, final: bool = True) -> None:
 
 
 def fool_it_view(knobs: CacheKnobs) -> None:
-    if not (scope := prepared("stocked cache", lookup.Stocking)):
+    scope = prepared("stocked cache", lookup.stock_cache)
+    if not scope:
         sample = recorded("lookup", f"The question: {next(iter(lookup.SAMPLES.values()))}")
         draw_lookup(sample, final=False)
         return

@@ -1,6 +1,7 @@
 """Let a person judge two versions without knowing which is which."""
 
 import random
+import uuid
 from typing import Literal, NamedTuple
 
 from workbench.core.errors import InvalidInput
@@ -20,6 +21,7 @@ class BlindReview:
     """The order and the sides are drawn by lot, since people favour the first answer that they read."""
 
     def __init__(self, report: Report, seed: int | None = None) -> None:
+        self.id = uuid.uuid4().hex
         self.report = report
         rng = random.Random(seed)
         differing = [pair for pair in report.pairs if pair.baseline.text != pair.candidate.text]
@@ -34,14 +36,17 @@ class BlindReview:
         if not self.left_to_see:
             return None
         pair, candidates_side = self._draw[len(self.votes)]
-        texts = pair.candidate.text, pair.baseline.text
-        return Shown(pair.case.prompt, *(texts if candidates_side == "left" else texts[::-1]))
+        if candidates_side == "left":
+            return Shown(pair.case.prompt, left=pair.candidate.text, right=pair.baseline.text)
+        return Shown(pair.case.prompt, left=pair.baseline.text, right=pair.candidate.text)
 
     def vote(self, better: Vote) -> None:
         if better not in ("left", "right", "tie") or not self.left_to_see:
             raise InvalidInput("A vote is left, right or tie, for a pair that is still to be seen.")
         candidates_side = self._draw[len(self.votes)][1]
-        self.votes.append((better not in (candidates_side, "tie"), better == candidates_side))
+        candidate_won = better == candidates_side
+        baseline_won = not candidate_won and better != "tie"
+        self.votes.append((baseline_won, candidate_won))
 
     def result(self) -> Comparison:
         if not self.votes:

@@ -76,19 +76,18 @@ def changed_cases(report: Report, each_suite: int = 3) -> Html:
 
 def wandering(trials: Sequence[Comparison]) -> go.Figure:
     figure = go.Figure()
-    kinds = {
-        "did not fall": GREY,
-        "fell, and was let through": SERIES_COLOURS[2],
-        "flagged": _COLOURS["regression"],
-    }
-    names = list(kinds)
-    counts = Counter(
-        (names[(trial.change < 0) + (trial.verdict == "regression")], 100 * trial.change) for trial in trials
-    )
-    for name, colour in kinds.items():
-        bars = {change: count / len(trials) for (kind, change), count in counts.items() if kind == name} or {
-            0: 0
-        }
+    flagged = [trial for trial in trials if trial.verdict == "regression"]
+    let_through = [trial for trial in trials if trial.change < 0 and trial.verdict != "regression"]
+    level_or_better = [trial for trial in trials if trial.change >= 0]
+    for name, colour, some in (
+        ("did not fall", GREY, level_or_better),
+        ("fell, and was let through", SERIES_COLOURS[2], let_through),
+        ("flagged", _COLOURS["regression"], flagged),
+    ):
+        counts = Counter(100 * trial.change for trial in some)
+        bars = {change: count / len(trials) for change, count in counts.items()}
+        if not bars:
+            bars = {0: 0}  # so that it is still in the legend
         figure.add_bar(
             x=list(bars), y=list(bars.values()), name=name, marker_color=colour, width=90 / trials[0].cases
         )

@@ -4,17 +4,17 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
 from workbench.core.knobs import SPECS
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.evals import Report, evaluate
-from workbench.evals.run import EVALUATING, Progress
+from workbench.evals.run import EVALUATING
 from workbench.evals.suites import SHIPPED, Case
 from workbench.experiments.export import as_csv
-from workbench.labs.background import Experiment
+from workbench.labs import background
 from workbench.labs.evaluation.knobs import EvalKnobs
 from workbench.labs.prompts.sample import share, stored_prompts
 
@@ -33,7 +33,7 @@ _TEMPLATES = {
 def add_sample(bench: "Workbench", tenant: str = "demo") -> None:
     """Three versions of one prompt, unless the tenant has a prompt of that name."""
     registry = bench.prompts(tenant=tenant)
-    (first, *others) = _TEMPLATES
+    first, *others = _TEMPLATES
     with contextlib.suppress(InvalidInput):
         registry.create(_SAMPLE, first, use_case="Answers to customers", tags=["evaluation"])
         for base, text in enumerate(others, start=1):
@@ -47,42 +47,39 @@ def versions_on_offer(bench: "Workbench", tenant: str) -> list[str]:
     return [*prompts, *SPECS["model"].choices, *(model.id for model in bench.tuning(tenant=tenant).models())]
 
 
-def reporting_to(work: Experiment[Any]) -> Progress:
-    return lambda done, total: work.report(f"{done} of {total} answers marked")
+def report_marked(done: int, total: int) -> None:
+    """An evaluation's progress, for the experiment that it is part of. A stopped one ends here."""
+    background.report(f"{done} of {total} answers marked")
 
 
-class Comparing(Experiment[Report]):
-    def __init__(
-        self,
-        bench: "Workbench",
-        knobs: EvalKnobs | None = None,
-        own: Sequence[Case] = (),
-        tenant: str = "demo",
-    ) -> None:
-        self._bench = bench
-        self._own = own
-        self._tenant = tenant
-        self.knobs = self._knobs = knobs or EvalKnobs()
-        super().__init__()
-
-    def _work(self) -> None:
-        knobs = self._knobs
-        add_sample(self._bench, self._tenant)
-        sides = knobs.baseline, knobs.candidate
-        asking = (EVALUATING if knobs.screens else UNSCREENED).replace(variables=knobs.variables)
-        suites = self._own or knobs.suites
-        self.latest = evaluate(
-            self._bench, *sides, suites, knobs=asking, tenant=self._tenant, progress=reporting_to(self)
-        )
+@background.experiment
+def compare_versions(
+    bench: "Workbench", knobs: EvalKnobs | None = None, own: Sequence[Case] = (), tenant: str = "demo"
+) -> Report:
+    """`own` is a reader's suite, which takes the place of the shipped ones."""
+    knobs = knobs or EvalKnobs()
+    add_sample(bench, tenant)
+    asking = EVALUATING if knobs.screens else UNSCREENED
+    return evaluate(
+        bench,
+        knobs.baseline,
+        knobs.candidate,
+        own or knobs.suites,
+        knobs=asking.replace(variables=knobs.variables),
+        tenant=tenant,
+        progress=report_marked,
+    )
 
 
 def as_set(report: Report, knobs: EvalKnobs) -> Report:
     """The same answers, at another confidence or with fewer cases. No model is asked."""
-    seen = Counter[str]()
+    seen: Counter[str] = Counter()
     pairs = []
     for pair in report.pairs:
-        seen[pair.case.suite] += 1
-        pairs += [pair] if seen[pair.case.suite] <= knobs.cases or pair.case.suite not in SHIPPED else []
+        suite = pair.case.suite
+        seen[suite] += 1
+        if suite not in SHIPPED or seen[suite] <= knobs.cases:
+            pairs.append(pair)
     return replace(report, confidence=knobs.confidence, pairs=tuple(pairs))
 
 
@@ -113,12 +110,13 @@ def about_report(report: Report) -> Takeaway:
 
 
 def report_csv(report: Report) -> bytes:
-    sides = [
-        f"{side} {what}" for side in (report.baseline, report.candidate) for what in ("answer", "passed")
-    ]
-    rows = (
-        (p.case.suite, p.case.input, p.case.check, " or ".join(p.case.expected),
-         p.baseline.text, p.baseline.passed, p.candidate.text, p.candidate.passed)
-        for p in report.pairs
-    )  # fmt: skip
-    return as_csv(["suite", "input", "check", "expected", *sides], rows)
+    headings = ["suite", "input", "check", "expected"]
+    for version in (report.baseline, report.candidate):
+        headings += [f"{version} answer", f"{version} passed"]
+    rows = []
+    for pair in report.pairs:
+        case = pair.case
+        asked = (case.suite, case.input, case.check, " or ".join(case.expected))
+        answered = (pair.baseline.text, pair.baseline.passed, pair.candidate.text, pair.candidate.passed)
+        rows.append((*asked, *answered))
+    return as_csv(headings, rows)

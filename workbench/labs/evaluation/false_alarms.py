@@ -10,8 +10,8 @@ from workbench.core.takeaway import Takeaway
 from workbench.evals.paired import Comparison, compare
 from workbench.evals.run import answer_all, knobs_of
 from workbench.evals.suites import load_suite
-from workbench.labs.background import Experiment
-from workbench.labs.evaluation.comparing import UNSCREENED, add_sample, reporting_to
+from workbench.labs.background import experiment
+from workbench.labs.evaluation.comparing import UNSCREENED, add_sample, report_marked
 from workbench.labs.evaluation.knobs import EvalKnobs
 
 if TYPE_CHECKING:
@@ -24,28 +24,20 @@ TRIALS = 2_000
 class Repeated:
     version: str
     marks: tuple[tuple[bool, ...], ...]  # for each case, those of its sampled answers
+    is_sampled: bool = True  # at temperature 0 it is not, and the answers to a case are all alike
 
 
-class Repeating(Experiment[Repeated]):
-    def __init__(self, bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> None:
-        self._bench = bench
-        self.knobs = (knobs := knobs or EvalKnobs())
-        self._knobs = knobs
-        self._tenant = tenant
-        super().__init__()
-
-    def _work(self) -> None:
-        add_sample(self._bench, self._tenant)
-        knobs = self._knobs
-        cases = load_suite("correctness")
-        asking = knobs_of(
-            knobs.baseline,
-            UNSCREENED.replace(temperature=knobs.temperature, max_tokens=24, variables=knobs.variables),
-        )
-        work = [(case, asking) for case in cases for _ in range(knobs.repeats)]
-        marks = [answer.passed for answer in answer_all(self._bench, work, self._tenant, reporting_to(self))]
-        by_case = (tuple(marks[at : at + knobs.repeats]) for at in range(0, len(marks), knobs.repeats))
-        self.latest = Repeated(knobs.baseline, tuple(by_case))
+@experiment
+def repeat_answers(bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> Repeated:
+    """Ask the baseline each question several times. Any two answers then stand for two runs of it."""
+    knobs = knobs or EvalKnobs()
+    add_sample(bench, tenant)
+    sampling = UNSCREENED.replace(temperature=knobs.temperature, max_tokens=24, variables=knobs.variables)
+    asking = knobs_of(knobs.baseline, sampling)
+    work = [(case, asking) for case in load_suite("correctness") for _ in range(knobs.repeats)]
+    marks = [answer.passed for answer in answer_all(bench, work, tenant, report_marked)]
+    by_case = [tuple(marks[start : start + knobs.repeats]) for start in range(0, len(marks), knobs.repeats)]
+    return Repeated(knobs.baseline, tuple(by_case), is_sampled=knobs.temperature > 0)
 
 
 def against_itself(repeated: Repeated, confidence: float) -> list[Comparison]:
@@ -61,7 +53,7 @@ def about_alarms(repeated: Repeated, confidence: float) -> Takeaway:
         f"must not fall' blocks that many good releases. The interval flagged {flagged:.1%}, against a "
         f"stated most of {(1 - confidence) / 2:.1%}.",
         "Run a version against itself first. That A/A test shows how much of any difference is noise.",
-        fell,
+        fell if repeated.is_sampled else None,  # the prediction says that sampling is on
     )
 
 

@@ -2,14 +2,16 @@
 
 import random
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.evals.run import knobs_of
 from workbench.evals.suites import load_suite
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, is_wanted, report
 from workbench.labs.evaluation.comparing import UNSCREENED, add_sample
 from workbench.labs.evaluation.knobs import EvalKnobs
 from workbench.rollouts.rollout import FALSE_ALARMS, Rollout, Tally
@@ -34,72 +36,74 @@ class RolledOut:
     served: tuple[Served, ...]
 
 
-class RollingOut(Experiment[RolledOut]):
-    def __init__(self, bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> None:
-        self._bench = bench
-        self._tenant = tenant
-        self._name = f"lab {uuid.uuid4().hex[:8]}"
-        self.knobs = self._knobs = knobs or EvalKnobs()
-        super().__init__()
-
-    def _work(self) -> None:
-        add_sample(self._bench, self._tenant)
-        knobs = self._knobs
-        rollouts = self._bench.rollouts(tenant=self._tenant, who="the lab")
-        sides = self._name, knobs.baseline, knobs.candidate
-        if knobs.method == "canary":
-            rollouts.canary(*sides, steps=(knobs.first_share, 0.5), per_step=knobs.per_step, scope=self._name)
-        else:
-            regions = REGIONS[:1] if knobs.method == "A/B by region" else ()
-            rollouts.split(*sides, share=knobs.first_share, regions=regions, scope=self._name)
-        try:
-            self._send_traffic()
-        finally:
-            rollouts.end(self._name)
-
-    def _send_traffic(self) -> None:
-        rng = random.Random(0)
-        cases = load_suite("correctness")
-        served: list[Served] = []
-        asking = knobs_of(
-            self._knobs.baseline,
-            UNSCREENED.replace(
-                cache=False, monitor_abuse=False, max_tokens=32, variables=self._knobs.variables
-            ),
+@experiment
+def roll_out(bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> Iterator[RolledOut]:
+    knobs = knobs or EvalKnobs()
+    add_sample(bench, tenant)
+    name = f"lab {uuid.uuid4().hex[:8]}"  # its scope too, so that it meets no other traffic
+    rollouts = bench.rollouts(tenant=tenant, who="the lab")
+    if knobs.method == "canary":
+        steps = (knobs.first_share, 0.5)
+        rollouts.canary(
+            name, knobs.baseline, knobs.candidate, steps=steps, per_step=knobs.per_step, scope=name
         )
-        decided = False
-        for _ in range(_MOST_WAVES):
-            self.report(f"{len(served)} requests served")
-            users = rng.sample(range(USERS), _WAVE)
-            wave = [
-                asking.replace(user=f"user {n}", user_region=REGIONS[n * len(REGIONS) // USERS])
-                for n in users
-            ]
-            streams = [
-                self._bench.stream(rng.choice(cases).input, knobs, tenant=self._tenant, scope=self._name)
-                for knobs in wave
-            ]
-            self._await_streams(streams)
-            if self._wanted() and not (served or any("rollout" in s.trace.stages for s in streams)):
-                raise WorkbenchError(f"No request reached the rollout. {streams[0].result().reason}")
-            for user, stream in zip(users, streams, strict=True):
-                split = stream.trace.stages.get("rollout")
-                served.append(Served(user, bool(split and split.decision.label == "candidate")))
-            rollout = self._bench.rollouts(tenant=self._tenant).get(self._name)
-            self.latest = RolledOut(rollout, tuple(served))
-            last = rollout.phases[-1]
-            enough = min(last.control.requests, last.candidate.requests) >= 2 * self._knobs.per_step
-            if decided or (enough and not rollout.steps):
-                return
-            decided = rollout.state != "running"  # one more wave shows what the decision did
+    else:
+        regions = REGIONS[:1] if knobs.method == "A/B by region" else ()
+        rollouts.split(
+            name, knobs.baseline, knobs.candidate, share=knobs.first_share, regions=regions, scope=name
+        )
+    try:
+        yield from _send_traffic(bench, knobs, tenant, name)
+    finally:
+        rollouts.end(name)
+
+
+def _send_traffic(bench: "Workbench", knobs: EvalKnobs, tenant: str, name: str) -> Iterator[RolledOut]:
+    """Every user asks for the baseline, and the rollout gives some of them the candidate."""
+    rng = random.Random(0)
+    cases = load_suite("correctness")
+    plain = UNSCREENED.replace(cache=False, monitor_abuse=False, max_tokens=32, variables=knobs.variables)
+    asking = knobs_of(knobs.baseline, plain)
+    served: list[Served] = []
+    was_decided = False
+    for _ in range(_MOST_WAVES):
+        # Send a wave of requests.
+        report(f"{len(served)} requests served")
+        users = rng.sample(range(USERS), _WAVE)
+        streams = [
+            bench.stream(rng.choice(cases).input, _as_user(user, asking), tenant=tenant, scope=name)
+            for user in users
+        ]
+        replies = await_streams(streams)
+
+        # Note which side each user was on.
+        splits = [reply.trace.stages.get("rollout") for reply in replies]
+        if is_wanted() and not served and not any(splits):
+            raise WorkbenchError(f"No request reached the rollout. {replies[0].reason}")
+        for user, split in zip(users, splits, strict=True):
+            got_candidate = split is not None and split.decision.facts.got_candidate
+            served.append(Served(user, got_candidate))
+        rollout = bench.rollouts(tenant=tenant).get(name)
+        yield RolledOut(rollout, tuple(served))
+
+        # A split never decides, so it ends once both sides have served enough.
+        phase = rollout.phases[-1]
+        has_enough = min(phase.control.requests, phase.candidate.requests) >= 2 * knobs.per_step
+        if was_decided or (has_enough and not rollout.steps):
+            return
+        was_decided = rollout.state != "running"  # one more wave shows what the decision did
+
+
+def _as_user(user: int, knobs: Knobs) -> Knobs:
+    region = REGIONS[user * len(REGIONS) // USERS]
+    return knobs.replace(user=f"user {user}", user_region=region)
 
 
 def about_rollout(result: RolledOut) -> Takeaway:
     rollout = result.rollout
-    last = result.rollout.phases[-1]
-    ours, theirs = (
-        sum((getattr(p, side) for p in rollout.phases), Tally()) for side in ("candidate", "control")
-    )
+    last = rollout.phases[-1]
+    ours = sum((phase.candidate for phase in rollout.phases), Tally())
+    theirs = sum((phase.control for phase in rollout.phases), Tally())
     counts = (
         f"{rollout.candidate} had faults in {ours.bad} of {ours.requests} requests, against {theirs.bad} of "
         f"{theirs.requests}."
@@ -108,12 +112,10 @@ def about_rollout(result: RolledOut) -> Takeaway:
         "A canary release sees only faults that show in live traffic, so a silent loss of quality passes it."
     )
     if rollout.state == "rolled back":
-        why = " Both sides were failing, so no comparison could clear it." * (
-            ours.is_broken and theirs.is_broken
-        )
-        return Takeaway(
-            f"{counts} It was rolled back at {last.share:.0%} of users.{why}", lesson, "roll it back"
-        )
+        finding = f"{counts} It was rolled back at {last.share:.0%} of users."
+        if ours.is_broken and theirs.is_broken:
+            finding += " Both sides were failing, so no comparison could clear it."
+        return Takeaway(finding, lesson, "roll it back")
     if rollout.state == "released":
         return Takeaway(
             f"{counts} No step showed it to be worse, so it went to everyone.", lesson, "release it"
@@ -130,4 +132,6 @@ def about_rollout(result: RolledOut) -> Takeaway:
         if rollout.regions
         else "Split by a hash of the user's id, so that each user stays on one side."
     )
-    return Takeaway(f"{counts} {verdict}{', but most of its requests failed' * ours.is_broken}.", lesson)
+    if ours.is_broken:
+        verdict += ", but most of its requests failed"
+    return Takeaway(f"{counts} {verdict}.", lesson)

@@ -1,6 +1,7 @@
 """The Evaluation page's tabs."""
 
 import functools
+from dataclasses import replace
 
 import streamlit as st
 
@@ -14,14 +15,14 @@ from workbench.labs.evaluation.blind_review import BlindReview, Vote
 from workbench.labs.evaluation.comparing import add_sample, versions_on_offer
 from workbench.labs.evaluation.knobs import EvalKnobs
 from workbench.labs.prompts.variables_view import variable_boxes
-from workbench.labs.tuning.experiment import model_title
+from workbench.labs.tuning.names import ModelNames
 from workbench.ui import address
 from workbench.ui.actions import action_button
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view, last_good
 from workbench.ui.memory import keeping, kept, memory
-from workbench.ui.pieces import chart, takeaway
+from workbench.ui.pieces import chart, earlier_run_note, takeaway
 from workbench.ui.recorded import recorded
 from workbench.ui.session import is_student, remembered, shared_bench
 from workbench.ui.uploads import kept_file
@@ -34,26 +35,36 @@ _VOTES_BEFORE_REVEAL = 5
 
 def compare_view(knobs: EvalKnobs) -> None:
     def draw(report: Report) -> None:
-        chart(charts.intervals((report := comparing.as_set(report, knobs)).comparisons), "intervals")
+        report = comparing.as_set(report, knobs)
+        chart(charts.intervals(report.comparisons), "intervals")
         with st.container(horizontal=True, vertical_alignment="center"):
             every = st.toggle(f"Show every case ({len(report.pairs):,})", **keeping("every case", False))
             csv = functools.partial(comparing.report_csv, report)
             st.download_button("Download the results", csv, "evaluation.csv", "text/csv", on_click="ignore")
-        st.html(charts.changed_cases(report, _MOST_LISTED if every else 3))
+        st.html(charts.changed_cases(_with_titles(report), _MOST_LISTED if every else 3))
 
     def conclude(report: Report) -> Takeaway:
-        return comparing.about_report(comparing.as_set(report, knobs))
+        return comparing.about_report(_with_titles(comparing.as_set(report, knobs)))
 
     with st.sidebar:
         help = "CSV, JSON lines or a JSON array, with input and expected, and perhaps check and context."
         file = kept_file("Your own suite", "suite", read_suite, MAX_FILE_BYTES, help=help)
     start = functools.partial(
-        comparing.Comparing, own=file.content if file else [], tenant=workspace_tenant()
+        comparing.compare_versions, own=file.content if file else [], tenant=workspace_tenant()
     )
     if filled := _with_variables(knobs, knobs.baseline, knobs.candidate):
         experiment_view(
             "evaluation", start, filled, draw, conclude, instant=["confidence", "cases"], given=file
         )
+
+
+def _names() -> ModelNames:
+    return ModelNames(shared_bench, [workspace_tenant()])
+
+
+def _with_titles(report: Report) -> Report:
+    names = _names()
+    return replace(report, baseline=names.title(report.baseline), candidate=names.title(report.candidate))
 
 
 def _with_variables(knobs: EvalKnobs, *versions: str) -> EvalKnobs | None:
@@ -65,14 +76,25 @@ def _with_variables(knobs: EvalKnobs, *versions: str) -> EvalKnobs | None:
     return knobs.replace(variables=variables)
 
 
-def review_view(_: EvalKnobs) -> None:
+def _review_in_progress() -> BlindReview:
+    """It is of the latest comparison, unless that would throw the reader's votes away."""
     latest = last_good("evaluation") or recorded("evaluation", "Run Compare to review your own pair.")
     review = kept("blind review", lambda: BlindReview(latest))
-    if review.report is not latest and (
-        not review.votes or st.button("Start again, on the latest comparison")
-    ):
-        review = memory()["blind review"] = BlindReview(latest)
-    report = review.report
+    if review.report is latest:
+        return review
+    if review.votes and not st.button("Start again, on the latest comparison"):
+        st.caption("These answers and your votes are from a comparison before your latest one.")
+        return review
+    review = BlindReview(latest)
+    memory()["blind review"] = review
+    return review
+
+
+def review_view(knobs: EvalKnobs) -> None:
+    review = _review_in_progress()
+    report = _with_titles(review.report)
+    if (review.report.baseline, review.report.candidate) != (knobs.baseline, knobs.candidate):
+        st.html(earlier_run_note(f"{report.baseline} against {report.candidate}"))
     if shown := review.next():
         st.html(tag("div", tag("b", "Which answer is better? "), shown.prompt, class_="wb-text"))
         for column, text in zip(st.columns(2), (shown.left, shown.right), strict=True):
@@ -84,21 +106,24 @@ def review_view(_: EvalKnobs) -> None:
         f"{len(review.votes)} judged and {review.left_to_see} to go. The sides are drawn by lot, and "
         "identical answers are left out."
     )
-    if review.votes and st.toggle(
-        "Reveal the tally",
-        disabled=bool(shown) and len(review.votes) < _VOTES_BEFORE_REVEAL,
-        help="After five votes.",
-        **keeping(f"reveal {id(review)}", False),
-    ):
-        result = review.result()
-        verdict = "could be chance" if result.verdict == "no evidence" else "is more than chance"
-        finding = f"Your votes: {result.lost} for {report.baseline}, {result.gained} for {report.candidate}."
-        lesson = (
-            "Hide which side is which, and fix the number of votes first: stopping when it suits you spoils "
-            "the test."
-        )
-        takeaway(Takeaway(f"{finding} That {verdict}.", lesson), result)
-        chart(charts.intervals([result]).update_xaxes(title="The candidate's lead, in points"), "votes")
+    if not review.votes:
+        return
+    is_too_soon = shown is not None and len(review.votes) < _VOTES_BEFORE_REVEAL
+    reveal = keeping(f"reveal {review.id}", False)
+    if st.toggle("Reveal the tally", disabled=is_too_soon, help="After five votes.", **reveal):
+        _draw_tally(review, report)
+
+
+def _draw_tally(review: BlindReview, report: Report) -> None:
+    result = review.result()
+    verdict = "could be chance" if result.verdict == "no evidence" else "is more than chance"
+    finding = f"Your votes: {result.lost} for {report.baseline}, {result.gained} for {report.candidate}."
+    lesson = (
+        "Hide which side is which, and fix the number of votes first: stopping when it suits you spoils "
+        "the test."
+    )
+    takeaway(Takeaway(f"{finding} That {verdict}.", lesson), result)
+    chart(charts.intervals([result]).update_xaxes(title="The candidate's lead, in points"), "votes")
 
 
 def false_alarms_view(knobs: EvalKnobs) -> None:
@@ -110,7 +135,7 @@ def false_alarms_view(knobs: EvalKnobs) -> None:
         )
 
     conclude = functools.partial(false_alarms.about_alarms, confidence=knobs.confidence)
-    start = functools.partial(false_alarms.Repeating, tenant=workspace_tenant())
+    start = functools.partial(false_alarms.repeat_answers, tenant=workspace_tenant())
     if filled := _with_variables(knobs, knobs.baseline):
         experiment_view("false-alarms", start, filled, draw, conclude, instant=["confidence"])
 
@@ -120,7 +145,7 @@ def rollout_view(knobs: EvalKnobs) -> None:
         chart(charts.who_got_what(result), "served")
         st.html(charts.phases(result.rollout))
 
-    start = functools.partial(rolling_out.RollingOut, tenant=workspace_tenant())
+    start = functools.partial(rolling_out.roll_out, tenant=workspace_tenant())
     if filled := _with_variables(knobs, knobs.baseline, knobs.candidate):
         experiment_view("rollout", start, filled, draw, rolling_out.about_rollout)
     st.caption(
@@ -155,15 +180,12 @@ def show() -> None:
         "False alarms": false_alarms_view,
         "Rollout": rollout_view,
     }
-    bench = shared_bench()
     linked = {address.get("baseline"), address.get("candidate")} - {""}
-    if not (linked <= _offered(workspace_tenant()) or is_student()) and linked <= _offered(SHARED_TENANT):
+    is_here = linked <= _offered(workspace_tenant())
+    if not is_here and not is_student() and linked <= _offered(SHARED_TENANT):
         use_shared()  # the link names something that was made in Python
-    versions = versions_on_offer(bench, tenant := workspace_tenant())
-    titles = {model.id: model_title(model) for model in bench.tuning(tenant=tenant).models()}
-    knobs = knob_panel(
-        EvalKnobs(), dict.fromkeys(("baseline", "candidate"), versions), titles=lambda v: titles.get(v, v)
-    )
+    versions = versions_on_offer(shared_bench(), workspace_tenant())
+    knobs = knob_panel(EvalKnobs(), {"baseline": versions, "candidate": versions}, titles=_names().title)
     workspace_switch(then_forget=("baseline", "candidate"))
     show_tabs(tabs, knobs)
 

@@ -1,74 +1,111 @@
 """A burst of mixed traffic, drawn as it runs."""
 
+from typing import NamedTuple
+
 import streamlit as st
 
 from workbench.charts import traffic, traffic_summary
 from workbench.charts.comparison import traffic_history
-from workbench.charts.markup import callout
 from workbench.core.knobs import Knobs
-from workbench.experiments.runs import ASKED_FOR_S
-from workbench.labs.playground.burst import Burst
+from workbench.core.metrics import TrafficReport
+from workbench.experiments.runs import Inputs
+from workbench.labs.background import Experiment
+from workbench.labs.playground.burst import Burst, LiveKnobs
 from workbench.labs.playground.knobs import BurstKnobs
-from workbench.labs.playground.session_view import tenant_chooser
+from workbench.labs.playground.session_view import BURST, BURSTS_SENT, model_names, tenant_chooser
 from workbench.labs.playground.takeaways import about_traffic
 from workbench.labs.playground.traffic import mixed_traffic
 from workbench.ui.knobs import inline_knobs
-from workbench.ui.live import keep_drawing
-from workbench.ui.memory import kept, memory
-from workbench.ui.pieces import chart, loading_note, takeaway
+from workbench.ui.live import keep_drawing, visitors_runs
+from workbench.ui.memory import kept
+from workbench.ui.pieces import chart, earlier_run_note, progress_note, takeaway
 from workbench.ui.recorded import recorded
 from workbench.ui.session import is_student, shared_bench, visitor
 
+_MOST_KEPT = 8
+
+
+class _Sent(NamedTuple):
+    """A burst, with the inputs that it began with."""
+
+    work: Experiment[TrafficReport]
+    knobs: Knobs
+    shape: BurstKnobs
+
 
 def burst_view(knobs: Knobs) -> None:
-    bursts: list[tuple[str, Burst]] = kept("bursts", list)
-    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-        shape = inline_knobs(BurstKnobs())
-        start = st.button("Send a burst", type="primary", icon=":material/play_arrow:", disabled=is_student())
-        st.button("Stop", icon=":material/stop:", on_click=stop_burst)
+    sent = kept(BURSTS_SENT, list[_Sent])
+    live = kept("live knobs of a burst", lambda: LiveKnobs(knobs))
+    live.knobs = knobs
 
-    if start and not is_student():
-        stop_burst()
-        name = f"{shape.burst_rate:g}/s, {knobs.describe(knobs.differences(Knobs())) or 'default knobs'}"
+    def begin() -> Experiment[TrafficReport]:
         arrivals = mixed_traffic(shape.burst_size, shape.burst_rate)
         tenant = tenant_chooser()(knobs)
-        bursts.append((name, Burst(shared_bench(), arrivals, knobs, scope=visitor(), tenant=tenant)))
-        bursts[-1][1].unwatched_s = ASKED_FOR_S
-        del bursts[:-8]
-    if not bursts:
-        report = recorded("burst", "In a class, only the instructor sends one." if is_student() else "")
-        takeaway(about_traffic(report), report, final=is_student())
-        st.html(traffic_summary(report))
-        chart(traffic(report), "traffic")
-        st.caption(
-            "Each burst starts with an empty cache. Knobs take effect while it runs: try switching the cache "
-            "off."
-        )
+        work = Burst(shared_bench(), arrivals, knobs, scope=visitor(), tenant=tenant, live=live)
+        sent.append(_Sent(work, knobs, shape))
+        del sent[:-_MOST_KEPT]
+        return work
+
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        shape = inline_knobs(BurstKnobs())
+        send = st.button("Send a burst", type="primary", icon=":material/play_arrow:", disabled=is_student())
+        if send and not is_student():
+            visitors_runs().start(BURST, begin, Inputs(knobs, shape))
+        slot = visitors_runs().slot(BURST)
+        st.button("Stop", icon=":material/stop:", on_click=slot.stop, disabled=not slot.busy)
+    if not sent:
+        _draw_recording()
         return
 
-    burst = bursts[-1][1]
-    burst.turn(knobs)
-    if keep_drawing(burst, lambda: _draw(burst)):
-        takeaway(about_traffic(burst.so_far()), burst.so_far(), final=not burst.stopped_early)
-    if len(bursts) > 1:
-        st.html(traffic_history([(name, earlier.so_far()) for name, earlier in reversed(bursts)]))
+    latest = sent[-1]
+    made_with = _made_with(latest, knobs, shape)
+    if made_with and latest.work.ended:
+        st.html(earlier_run_note(made_with))
+    ended_well = keep_drawing(latest.work, lambda: _draw(latest.work))
+    report = latest.work.latest
+    if ended_well and report:
+        is_as_asked = latest.work.succeeded and not made_with and not report.knob_changes
+        takeaway(about_traffic(report), report, final=is_as_asked)
+    history = [(_title(burst), burst.work.latest) for burst in reversed(sent) if burst.work.latest]
+    if len(history) > 1:
+        st.html(traffic_history(history))
 
 
-def stop_burst() -> None:
-    for _, burst in memory().get("bursts", ()):
-        burst.stop()
-
-
-def _draw(burst: Burst) -> None:
-    report = burst.so_far()
-    warming = burst.warming
+def _draw_recording() -> None:
+    report = recorded("burst", "In a class, only the instructor sends one." if is_student() else "")
+    takeaway(about_traffic(report), report, final=is_student())
     st.html(traffic_summary(report))
-    if warming and burst.running:
-        st.html(loading_note(warming.trace) or callout("Warming up.", "Loading is not counted as latency."))
-    else:
-        done = len(report.samples)
-        st.progress(
-            done / report.planned,
-            f"{done} of {report.planned} ended, {report.in_flight} in flight (measured)",
-        )
     chart(traffic(report), "traffic")
+    st.caption(
+        "Each burst starts with an empty cache. Knobs take effect while it runs: try switching the cache off."
+    )
+
+
+def _draw(work: Experiment[TrafficReport]) -> None:
+    is_running = work.running
+    report = work.latest
+    if report is None:
+        if is_running:
+            st.html(progress_note("Warming up.", work.doing))
+        elif work.stopped_early:
+            st.caption("This burst was stopped before it had sent anything.")
+        return
+    done = len(report.samples)
+    progress = f"{done} of {report.planned} ended, {report.in_flight} in flight (measured)"
+    st.html(traffic_summary(report))
+    st.progress(done / report.planned, progress)
+    chart(traffic(report), "traffic")
+
+
+def _made_with(burst: _Sent, knobs: Knobs, shape: BurstKnobs) -> str:
+    """In words, those of a burst's inputs that are not the page's."""
+    parts = [
+        burst.shape.describe(burst.shape.differences(shape)),
+        model_names().describe(burst.knobs, burst.knobs.differences(knobs)),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _title(burst: _Sent) -> str:
+    changed = model_names().describe(burst.knobs, burst.knobs.differences(Knobs()))
+    return f"{burst.shape.burst_rate:g}/s, {changed or 'default knobs'}"

@@ -9,47 +9,81 @@ from typing import TYPE_CHECKING
 from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
 from workbench.core.trace import UNFINISHED, Reply
+from workbench.labs.background import Experiment, await_streams, experiment, is_wanted
 from workbench.labs.playground.examples import EXAMPLES, OPENING_QUESTION
+from workbench.labs.playground.photos import Message, Photo, text_of, user_message
 from workbench.pipeline.request import Caller
 from workbench.pipeline.stream import Stream
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-Messages = list[dict[str, str]]
 _MOST_TURNS = 100
+_LOOK_EVERY_S = 0.02
 
 
 @dataclass(frozen=True)
 class Turn:
-    messages: Messages
+    messages: list[Message]
     knobs: Knobs
     tenant: str
     scope: str
     stream: Stream
     example: str | None = None
-    unseen: Sequence[dict[str, str]] = ()  # the history that came in a link, which no earlier turn shows
+    unseen: Sequence[Message] = ()  # the history that came in a link, which no earlier turn shows
+    photos: Sequence[Photo] = ()  # those of its last message
 
     @property
     def prompt(self) -> str:
-        return self.messages[-1]["content"]
+        return text_of(self.messages[-1])
+
+
+@experiment
+def _send_the_rest(first: Turn, prompts: Sequence[str], send: Callable[[str], Turn]) -> Iterator[Turn]:
+    """Each prompt is sent once the one before it has been answered. A refusal ends the example."""
+    turn = first
+    for prompt in prompts:
+        (reply,) = await_streams([turn.stream])
+        if reply.outcome != "generated" or not is_wanted():
+            return
+        turn = send(prompt)
+        yield turn
 
 
 class Chat:
-    """Each action yields its turns as they start. Let one end before asking for the next."""
+    """An action sends its requests whether or not a page is there to watch. It returns `follow()`."""
 
     def __init__(self, bench: "Workbench", scope: str, tenant_for: Callable[[Knobs], str]) -> None:
         self._bench = bench
         self._scope = scope
         self._tenant_for = tenant_for
+        self._link: object = None  # the last one that was followed
+        self._example: Experiment[Turn] | None = None  # it sends an example's later requests
+
         self.turns: list[Turn] = []
         self.stand_in: Reply | None = None  # a recorded opening, where the real one has no answer
         self.unasked = True  # the visitor has yet to do anything
-        self._link: object = None
 
     @property
-    def under_way(self) -> list[Turn]:
-        return [turn for turn in self.turns[-1:] if not turn.stream.wait(0)]
+    def is_busy(self) -> bool:
+        if self._example and not self._example.ended:
+            return True
+        return bool(self.turns) and not self.turns[-1].stream.wait(0)
+
+    def follow(self) -> Iterator[Turn]:
+        """The latest turn, and then each one that the running example adds."""
+        seen = None
+        while True:
+            example = self._example
+            more_may_come = example is not None and not example.ended  # read first, or a turn could be missed
+            latest = self.turns[-1] if self.turns else None
+            if latest is not None and latest is not seen:
+                seen = latest
+                yield latest
+            elif example and more_may_come:
+                example.wait(_LOOK_EVERY_S)
+            else:
+                return
 
     def open(self, knobs: Knobs) -> Iterator[Turn]:
         """A working example, which the visitor's first message can follow up."""
@@ -70,26 +104,36 @@ class Chat:
 
     def follow_link(self, example: str, said: Sequence[str], knobs: Knobs) -> Iterator[Turn]:
         """`said` is each side's messages in turn. The link that the chat already shows is not sent again."""
-        if self._link == (link := (example, said, knobs)):
-            return iter(self.under_way)
+        link = (example, said, knobs)
+        if link == self._link:
+            return self.follow()
         self._link = link
         self.unasked = False
         if example in EXAMPLES:
             return self.run_example(example, knobs)
+        if not said:
+            return iter(())
         roles = itertools.cycle(("user", "assistant"))
         messages = [{"role": role, "content": text} for text, role in zip(said, roles, strict=False)]
-        return iter([self._send(messages, knobs, self._scope, unseen=messages[:-1])] if messages else ())
+        self.stop()
+        self._send(messages, knobs, self._scope, unseen=messages[:-1])
+        return self.follow()
 
-    def say(self, text: str, knobs: Knobs) -> Iterator[Turn]:
+    def say(self, text: str, knobs: Knobs, photos: Sequence[Photo] = ()) -> Iterator[Turn]:
         self.unasked = False
-        return iter([self._send([*self._history(), {"role": "user", "content": text}], knobs, self._scope)])
+        self.stop()
+        self._send([*self._history(), user_message(text, photos)], knobs, self._scope, photos=photos)
+        return self.follow()
 
     def ask_again(self, knobs: Knobs) -> Iterator[Turn]:
         """The latest request once more, with the same history and the knobs as they are now."""
         self.unasked = False
         if not self.turns:
             return self.open(knobs)
-        return iter([self._send(self.turns[-1].messages, knobs, self.turns[-1].scope)])
+        self.stop()
+        latest = self.turns[-1]
+        self._send(latest.messages, knobs, latest.scope, photos=latest.photos)
+        return self.follow()
 
     def report(self, turn: Turn) -> None:
         reply = turn.stream.result()
@@ -102,8 +146,10 @@ class Chat:
             raise InvalidInput("The log no longer has this request, so it cannot be reported.") from None
 
     def stop(self) -> None:
-        for turn in self.under_way:
-            turn.stream.close()
+        if self._example:
+            self._example.stop()
+        if self.turns:
+            self.turns[-1].stream.close()
 
     def clear(self) -> None:
         self.stop()
@@ -116,32 +162,39 @@ class Chat:
         self, prompts: tuple[str, ...], knobs: Knobs, example: str | None = None
     ) -> Iterator[Turn]:
         scope = f"{self._scope}/{uuid.uuid4().hex}"  # an empty cache and a full bucket, every time
-        for prompt in prompts:
-            yield (turn := self._send([{"role": "user", "content": prompt}], knobs, scope, example))
-            if turn.stream.result().outcome != "generated":
-                return
+
+        def send(prompt: str) -> Turn:
+            return self._send([user_message(prompt)], knobs, scope, example=example)
+
+        self.stop()
+        first = send(prompts[0])
+        if len(prompts) > 1:
+            self._example = _send_the_rest(first, prompts[1:], send)
+        return self.follow()
 
     def _send(
         self,
-        messages: Messages,
+        messages: list[Message],
         knobs: Knobs,
         scope: str,
+        *,
         example: str | None = None,
-        unseen: Sequence[dict[str, str]] = (),
+        unseen: Sequence[Message] = (),
+        photos: Sequence[Photo] = (),
     ) -> Turn:
-        self.stop()
-        stream = self._bench.stream(messages, knobs, tenant=(tenant := self._tenant_for(knobs)), scope=scope)
-        turn = Turn(messages, knobs, tenant, scope, stream, example, unseen)
-        self.turns = [*self.turns, turn][-_MOST_TURNS:]
+        tenant = self._tenant_for(knobs)
+        stream = self._bench.stream(messages, knobs, tenant=tenant, scope=scope)
+        turn = Turn(messages, knobs, tenant, scope, stream, example, unseen, photos)
+        self.turns = [*self.turns, turn][-_MOST_TURNS:]  # a new list, since a page may be reading the old one
         return turn
 
-    def _history(self) -> Messages:
+    def _history(self) -> list[Message]:
         """A refused prompt stays out, or it would get every later message refused too."""
         if self.turns:
             messages = self.turns[-1].messages
-            reply = self.turns[-1].stream.close()
+            reply = self.turns[-1].stream.result()
         elif self.stand_in:
-            messages = [{"role": "user", "content": OPENING_QUESTION}]
+            messages = [user_message(OPENING_QUESTION)]
             reply = self.stand_in
         else:
             return []

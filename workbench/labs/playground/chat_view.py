@@ -1,6 +1,8 @@
 """The chat, beside the pipeline that its latest request is passing through."""
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 
 import streamlit as st
@@ -13,11 +15,13 @@ from workbench.core.knobs import Knobs
 from workbench.core.trace import Reply, Trace
 from workbench.labs.playground.chat import Chat, Turn
 from workbench.labs.playground.examples import EXAMPLES, OPENING_QUESTION
-from workbench.labs.playground.session_view import visitors_chat
+from workbench.labs.playground.message_view import message_box, take_message
+from workbench.labs.playground.photos import has_photos, text_of
+from workbench.labs.playground.session_view import model_names, visitors_chat
 from workbench.labs.playground.takeaways import about_reply
 from workbench.labs.rag import uploads_view
 from workbench.labs.rag.uploads import UPLOADS
-from workbench.rag.readers import MAX_FILE_BYTES
+from workbench.labs.tuning.names import ModelNames
 from workbench.ui import address
 from workbench.ui.actions import attempt
 from workbench.ui.knobs import set_knobs
@@ -26,8 +30,6 @@ from workbench.ui.pieces import chart, takeaway
 from workbench.ui.recorded import recording
 from workbench.ui.screen import screen
 from workbench.ui.session import in_flight, is_student, outliving_the_page, watch
-
-_TYPED = "typed question"
 
 
 def chat_view(knobs: Knobs) -> None:
@@ -42,14 +44,17 @@ def chat_view(knobs: Knobs) -> None:
     figures = right.container(key="figures").empty()
     details = st.empty()
 
+    names = model_names()
+
     def show(result: Reply | Trace) -> None:
-        ended = isinstance(result, Reply)
-        pipeline.html(journey(result.trace if isinstance(result, Reply) else result, ended=ended))
+        trace = result.trace if isinstance(result, Reply) else result
+        pipeline.html(names.in_markup(journey(trace, ended=isinstance(result, Reply))))
         figures.html(summary(result, knobs.daily_requests))
 
+    # Do what the visitor has asked for.
     first_visit = "chat" not in memory()
     with left:
-        _message_box()
+        message_box()
         actions = st.container(horizontal=True, gap="xsmall", vertical_alignment="center")
         if first_visit:
             show(Trace(()))
@@ -57,23 +62,25 @@ def chat_view(knobs: Knobs) -> None:
         with actions:
             new_turns = _next_turns(chat, knobs, clicked, first_visit)
             stop = st.empty()
-    # One element for all earlier turns, so that a cleared conversation leaves nothing stale behind.
+
+    # Draw each new request as it runs. All earlier turns are one element, so that a cleared conversation
+    # leaves nothing stale behind.
     earlier = transcript.empty()
     latest = transcript.empty()
     for number, turn in enumerate(new_turns):
         # The message box's own Stop ends the script, and would leave the stages drawn as running.
         stop.button("Stop", f"stop {number}", icon=":material/stop:", on_click=chat.stop)
-        with outliving_the_page(turn.stream):
-            earlier.html(_transcript(chat, chat.turns[:-1]))
+        # An example is short, so it runs to its end even if nobody comes back to it.
+        with contextlib.nullcontext() if turn.example else outliving_the_page(turn.stream):
+            earlier.html(_transcript(chat, _turns_before(turn, chat), names))
             for trace in watch(turn.stream):
-                if chat.unasked and not trace.text and any(map(trace.loading, trace.began)):
-                    latest.html(_recorded_opening("Yours will follow when the models have loaded."))
-                else:
-                    latest.html(said_earlier(turn.unseen) + exchange(turn.prompt, trace) + _wait_note(trace))
+                latest.html(_under_way(chat, turn, trace))
                 show(trace)
     stop.empty()
+
+    # Draw the whole conversation, and the request that the visitor picks from it.
     chat.give_up_opening(lambda: recording("chat")[0])
-    earlier.html(_transcript(chat, chat.turns))
+    earlier.html(_transcript(chat, chat.turns, names))
     latest.empty()
     if not chat.turns:
         show(chat.stand_in or Trace(()))
@@ -82,33 +89,14 @@ def chat_view(knobs: Knobs) -> None:
         turn = _chosen(chat.turns)
         _report_button(chat, turn)
         _documents_switch(knobs)
-    show(reply := turn.stream.result())
-    *history, prompt = (message["content"] for message in turn.messages)
-    shared = {"example": [turn.example]} if turn.example else {"prompt": [prompt], "said": history}
-    screen().shared = {} if chat.unasked else {name: texts for name, texts in shared.items() if texts}
+    reply = turn.stream.result()
+    show(reply)
+    screen().shared = {} if chat.unasked else _link_parameters(turn)
     with details.container():
         takeaway(about_reply(reply), reply.to_dict())
         if turn.example and turn.knobs.differences(knobs):
             st.caption("The example set its own knobs. *Ask again* uses yours.")
         chart(waterfall(reply.trace), "waterfall")
-
-
-def _message_box() -> None:
-    def submitted() -> None:
-        message = st.session_state["message"]
-        uploads_view.receive(message.files)
-        memory()[_TYPED] = message.text
-
-    hint = "Ask anything, or drop in a document"
-    most_mb = MAX_FILE_BYTES // 2**20
-    st.chat_input(
-        hint,
-        key="message",
-        accept_file="multiple",
-        max_upload_size=most_mb,
-        on_submit=submitted,
-    )
-    uploads_view.take_in(then={"collection": UPLOADS, "rag": None})
 
 
 def _next_turns(chat: Chat, knobs: Knobs, clicked: list[str], first_visit: bool) -> Iterator[Turn]:
@@ -120,23 +108,33 @@ def _next_turns(chat: Chat, knobs: Knobs, clicked: list[str], first_visit: bool)
         "New chat", icon=":material/add:", help="Clear the chat but keep the cache.", on_click=chat.clear
     )
     linked = address.take("example", "said", "prompt")
-    typed = memory().pop(_TYPED, "")
+    typed, photos = take_message()
     prompt = linked.get("prompt", [""])[-1].strip()
     example = linked.get("example", [""])[-1]
-    if chat.under_way and not (clicked or typed or again or prompt or example):
-        return iter(chat.under_way)  # after a reload, or a knob
+    if chat.is_busy and not (clicked or typed or again or prompt or example):
+        return chat.follow()  # after a reload, a change of tab, or a knob
     if not first_visit:
         chat.give_up_opening(lambda: recording("chat")[0])
     if clicked:
         return chat.run_example(clicked[0], knobs)
     if typed:
-        return chat.say(typed, knobs)
+        return chat.say(typed, knobs, photos)
     if again:
         return chat.ask_again(knobs)
     if prompt or example in EXAMPLES:
         return chat.follow_link(example, [*linked.get("said", ()), prompt], knobs)
     # A roomful of opening examples would take a minute.
     return chat.open(knobs) if first_visit and not is_student() else iter(())
+
+
+def _link_parameters(turn: Turn) -> address.Parameters:
+    """What a link needs in order to send this request again. No link can carry a photo."""
+    if turn.example:
+        return {"example": [turn.example]}
+    if any(has_photos(message) for message in turn.messages):
+        return {}
+    *history, prompt = (text_of(message) for message in turn.messages)
+    return {"prompt": [prompt], "said": history} if history else {"prompt": [prompt]}
 
 
 def _report_button(chat: Chat, turn: Turn) -> None:
@@ -164,18 +162,36 @@ def _recorded_opening(why: str = "") -> Html:
     return tag("div", banner, exchange(OPENING_QUESTION, reply), class_="wb-exchange")
 
 
+def _under_way(chat: Chat, turn: Turn, trace: Trace) -> str:
+    is_loading = any(trace.loading(stage) for stage in trace.began)
+    if chat.unasked and is_loading and not trace.text:
+        return _recorded_opening("Yours will follow when the models have loaded.")
+    thumbnails = [photo.thumbnail for photo in turn.photos]
+    return said_earlier(turn.unseen) + exchange(turn.prompt, trace, photos=thumbnails) + _wait_note(trace)
+
+
 def _wait_note(trace: Trace) -> str:
-    if trace.text or (others := in_flight() - 1) < 1:
+    others = in_flight() - 1
+    if trace.text or others < 1:
         return ""
     return callout("Please wait.", f"Yours is in the queue, and shares this machine with {others} more.")
 
 
-def _transcript(chat: Chat, turns: list[Turn]) -> Html:
+def _turns_before(turn: Turn, chat: Chat) -> list[Turn]:
+    """A running example may have added later ones already."""
+    return list(itertools.takewhile(lambda other: other is not turn, chat.turns))
+
+
+def _transcript(chat: Chat, turns: list[Turn], names: ModelNames) -> Html:
     parts = [_recorded_opening()] if chat.stand_in else []
     for turn in turns:
         if parts and (len(turn.messages) == 1 or turn.unseen):
             parts.append(tag("div", "With no earlier messages", class_="wb-quiet wb-divider"))
-        parts += [said_earlier(turn.unseen), exchange(turn.prompt, turn.stream.result())]
+        reply = turn.stream.result()
+        thumbnails = [photo.thumbnail for photo in turn.photos]
+        said = exchange(turn.prompt, reply, photos=thumbnails)
+        parts.append(said_earlier(turn.unseen))
+        parts.append(names.in_markup(said))
     hint = "Ask about LLM serving below, or try an example. Answers are quoted from the handbook."
     return tag("div", *parts or [tag("div", hint, class_="wb-quiet")], class_="wb-exchange")
 

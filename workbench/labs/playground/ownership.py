@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 def uses_things_of(bench: "Workbench", tenant: str, knobs: Knobs) -> bool:
     """Documents, tuned models and stored prompts are served only to the tenant that owns them."""
-    services = bench.internals.services
-    prompt = knobs.stored_prompt.partition("@")[0]
-    return bool(
-        (knobs.rag and knobs.collection == UPLOADS and UPLOADS in services.library.names(tenant))
-        or (is_tuned(knobs.model) and services.versions.newest_first(tenant, id=knobs.model))
-        or (prompt and prompt in stored_prompts(bench, tenant))
-    )
+    instruments = bench.instruments
+    if knobs.rag and knobs.collection == UPLOADS and UPLOADS in instruments.library.names(tenant):
+        return True
+    if is_tuned(knobs.model) and instruments.has_tuned_model(tenant, knobs.model):
+        return True
+    prompt_name = knobs.stored_prompt.partition("@")[0]
+    return bool(prompt_name) and prompt_name in stored_prompts(bench, tenant)

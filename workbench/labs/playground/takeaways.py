@@ -78,28 +78,40 @@ def about_comparison(a: Side, b: Side) -> Takeaway:
     if not (a.ttfts_s and b.ttfts_s):
         return Takeaway(f"A ended as {a.reply.outcome} and B as {b.reply.outcome}.".replace("_", " "))
     changed = a.knobs.differences(b.knobs)
-    (first, sooner), (second, later) = sorted([(a.ttfts_s, "A"), (b.ttfts_s, "B")], key=lambda s: fmean(s[0]))
-    gap_s = min(second) - max(first)  # at its narrowest
-    is_clear = bool(changed) and gap_s > _LEAST_GAP_S and clearly_differ(min(second), max(first))
-    timings = "; ".join(
-        f"{name} took {' and '.join(map(duration, s.ttfts_s))}" for name, s in (("A", a), ("B", b))
-    )
+
+    # A difference is clear only if the slower side's best time is well behind the faster side's worst.
+    faster, slower = sorted([a, b], key=lambda side: fmean(side.ttfts_s))
+    slowers_best_s = min(slower.ttfts_s)
+    fasters_worst_s = max(faster.ttfts_s)
+    is_apart = slowers_best_s - fasters_worst_s > _LEAST_GAP_S
+    is_clear = bool(changed) and is_apart and clearly_differ(slowers_best_s, fasters_worst_s)
     if is_clear:
-        speed = f"{sooner}'s first token came about {duration(fmean(second) - fmean(first))} before {later}'s"
+        sooner, later = "AB" if faster is a else "BA"
+        lead = duration(fmean(slower.ttfts_s) - fmean(faster.ttfts_s))
+        speed = f"{sooner}'s first token came about {lead} before {later}'s"
+    elif changed:
+        speed = "There is no clear difference in TTFT"
     else:
-        speed = (
-            "The knobs are the same, so any gap is noise"
-            if not changed
-            else "There is no clear difference in TTFT"
-        )
-    cheap, dear = sorted([a.reply.cost, b.reply.cost])
-    cost = f"Both cost {dollars(cheap)}."
-    if cheap != dear:
-        cheaper = "A" if a.reply.cost == cheap else "B"
-        cost = f"{cheaper} cost {1 - cheap / dear:.1%} less, so judge whether its answer is as good."
+        speed = "The knobs are the same, so any gap is noise"
+    finding = f"{speed} (A took {_timings(a)}; B took {_timings(b)}). {_about_costs(a, b)}"
+
+    if changed != ["rag"]:  # the prediction asks about retrieval alone
+        return Takeaway(finding, lesson)
     with_rag, without = (a, b) if a.knobs.rag else (b, a)
     delay = fmean(with_rag.ttfts_s) / fmean(without.ttfts_s) if is_clear else 1.0
-    return Takeaway(f"{speed} ({timings}). {cost}", lesson, delay if changed == ["rag"] else None)
+    return Takeaway(finding, lesson, delay)
+
+
+def _timings(side: Side) -> str:
+    return " and ".join(duration(seconds) for seconds in side.ttfts_s)
+
+
+def _about_costs(a: Side, b: Side) -> str:
+    cheap, dear = sorted([a.reply.cost, b.reply.cost])
+    if cheap == dear:
+        return f"Both cost {dollars(cheap)}."
+    cheaper = "A" if a.reply.cost == cheap else "B"
+    return f"{cheaper} cost {1 - cheap / dear:.1%} less, so judge whether its answer is as good."
 
 
 def about_traffic(report: TrafficReport) -> Takeaway:

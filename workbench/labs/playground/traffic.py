@@ -24,7 +24,8 @@ def mixed_traffic(requests: int = 30, per_second: float = 1.0, seed: int = 0) ->
     draw = random.Random(seed)
     # Dealt rather than drawn, so that even a short burst has every kind in its share.
     dealt = [name for name, kind in kinds.items() for _ in range(round(kind["share"] * requests))]
-    dealt = [*dealt, *["popular"] * requests][:requests]
+    del dealt[requests:]  # rounding may have dealt too many, or too few
+    dealt.extend(["popular"] * (requests - len(dealt)))
     draw.shuffle(dealt)
 
     arrivals = []
@@ -32,6 +33,7 @@ def mixed_traffic(requests: int = 30, per_second: float = 1.0, seed: int = 0) ->
     for name in dealt:
         groups = kinds[name]["groups"]
         weights = [1 / rank if name == "popular" else 1 for rank in range(1, len(groups) + 1)]
-        arrivals.append(Arrival(at, draw.choice(draw.choices(groups, weights)[0])))
+        (wordings,) = draw.choices(groups, weights)
+        arrivals.append(Arrival(at, draw.choice(wordings)))
         at += draw.expovariate(per_second)
     return arrivals

@@ -7,7 +7,7 @@ from workbench.core.knobs import SPECS, Knobs, is_tuned
 from workbench.labs.playground.burst_view import burst_view
 from workbench.labs.playground.chat_view import chat_view
 from workbench.labs.playground.compare_view import compare_view
-from workbench.labs.playground.session_view import reset
+from workbench.labs.playground.session_view import model_names, reset
 from workbench.labs.rag.uploads import UPLOADS
 from workbench.labs.rag.uploads_view import has_documents
 from workbench.ui import address
@@ -28,11 +28,12 @@ def show() -> None:
         done = f"Your cache and this page are empty. {limits}"
         action_button("Reset", "playground", reset, done, icon=":material/restart_alt:", width="stretch")
     tuned: dict[str, None] = kept("linked models", dict)  # a tuned model is offered once a link has named it
-    tuned |= dict.fromkeys(filter(is_tuned, [address.get("model")]))
+    if is_tuned(address.get("model")):
+        tuned[address.get("model")] = None
     if address.get("collection") == UPLOADS and not has_documents():  # they were removed, or another's
         address.update({"collection": None})
         st.html(callout("The Handbook will be searched,", "since you have no documents of your own here."))
-    knobs = knob_panel(Knobs(), {"model": [*SPECS["model"].choices, *tuned]})
+    knobs = knob_panel(Knobs(), {"model": [*SPECS["model"].choices, *tuned]}, titles=model_names().title)
     # A roomful of prompts should not each redraw sixty knobs. But only a whole rerun interrupts an answer.
     chatting = st.fragment(chat_view) if is_student() else chat_view
     show_tabs({"Chat": chatting, "Compare": compare_view, "Burst": burst_view}, knobs)

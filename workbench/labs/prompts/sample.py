@@ -41,15 +41,17 @@ def share(bench: "Workbench", name: str, tenant: str, owner: str = "owner") -> N
 def stored_prompts(bench: "Workbench", tenant: str) -> dict[str, "Registry"]:
     """Every prompt in which one of the page's people has a role, with a registry that can read it."""
     registries = [bench.prompts(tenant=tenant, who=who) for who in reversed(ROLES)]
-    return dict(
-        sorted({entry.name: registry for registry in registries for entry in registry.find()}.items())
-    )
+    found = {entry.name: registry for registry in registries for entry in registry.find()}
+    return {name: found[name] for name in sorted(found)}
 
 
 def variables_of(bench: "Workbench", tenant: str, versions: Iterable[str]) -> list[str]:
     """Those that the versions need values for. A model has none."""
     stored = stored_prompts(bench, tenant)
     needed: list[str] = []
-    for name, _, pointer in (version.partition("@") for version in versions):
-        needed += variables_in(stored[name].get(name, pointer or "prod").text) if name in stored else []
+    for version in versions:
+        name, _, pointer = version.partition("@")
+        if name in stored:
+            template = stored[name].get(name, pointer or "prod").text
+            needed.extend(variables_in(template))
     return [name for name in dict.fromkeys(needed) if name != INPUT]

@@ -8,14 +8,15 @@ from functools import partial
 import streamlit as st
 
 from workbench.charts import comparison
-from workbench.charts.exchange import exchange
-from workbench.charts.markup import callout, tag
+from workbench.charts.markup import Html, callout, tag
 from workbench.core.errors import InvalidInput
-from workbench.labs.playground.compare_view import run_both
+from workbench.labs.playground.compare import Compared, Matchup
+from workbench.labs.playground.sides_view import run_and_stop, sides_view
 from workbench.labs.playground.takeaways import about_comparison
 from workbench.labs.prompts import charts
 from workbench.labs.prompts.sample import ASKING, QUESTION, SAMPLE, share
 from workbench.labs.prompts.variables_view import variable_boxes
+from workbench.labs.tuning.names import ModelNames
 from workbench.prompts.entry import Entry
 from workbench.prompts.registry import Registry
 from workbench.ui import address
@@ -42,9 +43,8 @@ def new_prompt_view(who: str) -> None:
         name, use_case, tags = (memory().get(key, "") for key in _NEW)
         text = st.session_state[_TEMPLATE]  # what this tab shows, whichever tab typed last
         owner = shared_bench().prompts(tenant=workspace_tenant())
-        tags = tags.split(",")
         before = {entry.name for entry in owner.find()}
-        owner.create(name, text, use_case=use_case, tags=[tag for tag in tags if tag.strip()])
+        owner.create(name, text, use_case=use_case, tags=[one for one in tags.split(",") if one.strip()])
         (created,) = {entry.name for entry in owner.find()} - before  # as the registry spells it
         share(shared_bench(), created, workspace_tenant())
         memory().update(dict.fromkeys(_NEW, ""))
@@ -65,46 +65,64 @@ def new_prompt_view(who: str) -> None:
 
 
 def compare_view(registry: Registry, entry: Entry) -> None:
-    b = version_choice("Version (B)", "version", entry, entry.latest)
-    prod = entry.labels.get("prod", b)
     tenant = workspace_tenant()
-    a = version_choice(
-        "Against (A)", "against", entry, registry.get(entry.name, b).parent or b if prod == b else prod
-    )
+    b = version_choice("Version (B)", "version", entry, entry.latest)
+    a = version_choice("Against (A)", "against", entry, _rival_of(registry, entry, b))
     st.code(registry.diff(entry.name, a, b) or "A and B have the same text.", "diff", wrap_lines=True)
     versions = [f"{entry.name}@{number}" for number in (a, b)]
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    controls = st.container(horizontal=True, vertical_alignment="bottom")
+    with controls:
         question = st.text_input("Question", **keeping("prompt question", QUESTION))
         variables, missing = variable_boxes(tenant, versions)
-        run = st.button("Run both", type="primary", icon=":material/play_arrow:")
     if missing:
         st.html(callout("Not yet.", f"Give a value for {', '.join(missing)}.", "caution"))
         return
+
     knobs_a, knobs_b = (ASKING.replace(stored_prompt=version, variables=variables) for version in versions)
-    slots = [column.container(border=True, height=170).empty() for column in st.columns(2, gap="medium")]
-    titles = [tag("b", f"A: v{a}"), tag("b", f"B: v{b}")]
-    wanted = (tenant, question, knobs_a, knobs_b)
-    asked, sides = memory().get("compared versions", (None, []))
-    if run or asked != wanted:
-        sides = run_both(slots, titles, question, (knobs_a, knobs_b), lambda knobs: tenant)
-        memory()["compared versions"] = wanted, sides
-    first, second = replies = [side.reply for side in sides]
-    for slot, title, reply in zip(slots, titles, replies, strict=True):
-        tokens = f", {reply.usage.prompt_tokens:,} tokens in and {reply.usage.completion_tokens:,} out"
-        slot.html(tag("div", title, tokens, exchange(None, reply)))
-    is_the_sample = versions == [f"{SAMPLE}@1", f"{SAMPLE}@2"] and first.cost
+    matchup = Matchup(question, (knobs_a, knobs_b), (tenant, tenant))
+    with controls:
+        slot = run_and_stop("compared versions", matchup)
+    compared = sides_view(slot, matchup, _titles, ModelNames(shared_bench, [tenant]))
+    if compared is None:
+        return
+    first, second = (side.reply for side in compared.sides)
     said = replace(
-        about_comparison(*sides),
+        about_comparison(*compared.sides),
         lesson="A prompt is code: its wording sets the cost and the latency, so version it, review it and "
         "test it.",
-        answer=float(second.cost / first.cost) if is_the_sample else None,
+        answer=_cost_ratio_of_sample(compared),
     )
-    takeaway(said, [reply.to_dict() for reply in replies])
+    takeaway(said, [first.to_dict(), second.to_dict()], final=compared.matchup == matchup)
     st.html(comparison(first, second, ASKING.daily_requests))
 
 
+def _rival_of(registry: Registry, entry: Entry, number: int) -> int:
+    """The version in production, or for that one itself, the version that it was made from."""
+    prod = entry.labels.get("prod", number)
+    if prod != number:
+        return prod
+    return registry.get(entry.name, number).parent or number
+
+
+def _titles(matchup: Matchup) -> list[Html]:
+    sides = zip("AB", matchup.knobs, strict=True)
+    return [tag("p", tag("b", f"{side}: "), knobs.stored_prompt) for side, knobs in sides]
+
+
+def _cost_ratio_of_sample(compared: Compared) -> float | None:
+    """B's cost over A's, if this is the comparison that the prediction asks about."""
+    versions = [knobs.stored_prompt for knobs in compared.matchup.knobs]
+    if versions != [f"{SAMPLE}@1", f"{SAMPLE}@2"] or compared.matchup.prompt != QUESTION:
+        return None
+    first, second = (side.reply for side in compared.sides)
+    if not (first.cost and second.cost):  # one of them was refused
+        return None
+    return float(second.cost / first.cost)
+
+
 def audit_view(registry: Registry, entry: Entry) -> None:
-    screen().data = records = registry.audit(entry.name)
+    records = registry.audit(entry.name)
+    screen().data = records
     st.html(charts.trail(records))
 
 

@@ -15,10 +15,11 @@ _MOST_BOXES = 30
 
 def variable_boxes(tenant: str, versions: Iterable[str]) -> tuple[str, list[str]]:
     """The values as JSON, and the names that still have none."""
-    values = {
-        name: st.text_input(
-            f"Variable {literal(name)}", **keeping(f"variable {name}", json.loads(VARIABLES).get(name, ""))
-        )
-        for name in variables_of(shared_bench(), tenant, versions)[:_MOST_BOXES]
-    }
-    return json.dumps(values) if values else "", [name for name, value in values.items() if not value]
+    samples = json.loads(VARIABLES)
+    values = {}
+    for name in variables_of(shared_bench(), tenant, versions)[:_MOST_BOXES]:
+        box = keeping(f"variable {name}", samples.get(name, ""))
+        values[name] = st.text_input(f"Variable {literal(name)}", **box)
+    missing = [name for name, value in values.items() if not value]
+    as_json = json.dumps(values) if values else ""
+    return as_json, missing

@@ -57,7 +57,8 @@ def versions_view(registry: Registry, entry: Entry, who: str) -> None:
             )
             st.html(callout("Unsaved draft.", advice, "caution"))
 
-    screen().data = history = registry.history(entry.name)
+    history = registry.history(entry.name)
+    screen().data = history
     st.html(charts.versions(entry, history))
     st.caption("A version never changes. A label points at one, so a rollback is just moving prod back.")
 

@@ -42,12 +42,18 @@ def chunks_on_document(index: PassageIndex, number: int, first: int = 0) -> Html
     open_chunks = 0
     latest = 0
     for at, until in pairwise(sorted({*starts, *ends})):
-        open_chunks += (at in starts) - ends[at]
+        open_chunks -= ends[at]
         if at in starts:
+            open_chunks += 1
             latest = starts[at]
-            parts += [tag("b", headings[at] + "\n")] if headings.get(at) else []
+            if headings.get(at):
+                parts.append(tag("b", headings[at] + "\n"))
             parts.append(tag("small", counted(index.tokens[latest], "token")))
-        shade = "shared" if open_chunks > 1 else ("even", "odd")[latest % 2] if open_chunks else None
+        shade = None  # between chunks
+        if open_chunks > 1:
+            shade = "shared"
+        elif open_chunks:
+            shade = "odd" if latest % 2 else "even"
         parts.append(tag("span", document.text[at:until], class_=shade))
     return tag("div", *parts, class_="wb-chunks")
 

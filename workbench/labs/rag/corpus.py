@@ -48,8 +48,12 @@ class Corpus:
         self.tenant = tenant
         self._library = bench.instruments.library
         self._indexing = Indexing(**knobs.of(Indexing))
-        recut = self._indexing != Indexing()
-        self.collection = UPLOADS if knobs.corpus == "my uploads" else _RECUT if recut else HANDBOOK
+        if knobs.corpus == "my uploads":
+            self.collection = UPLOADS
+        elif self._indexing != Indexing():
+            self.collection = _RECUT
+        else:
+            self.collection = HANDBOOK
         quiet = Knobs(cache=False, monitor_abuse=False, collection=self.collection)
         self.knobs = quiet.replace(**knobs.of(Knobs))
 
@@ -80,13 +84,13 @@ class Corpus:
         return index
 
     def find(self, index: PassageIndex, query: str) -> Found:
-        services = self.bench.internals.services
-        models = services.models
+        models = self.bench.instruments.models
+        meter = self.bench.instruments.meter
         query = check_text(query, "The question")
         if self.collection == HANDBOOK and query in SAMPLES.values():  # the lab's own example
             found = search(index, query, self.knobs, models)
         else:
-            found = metered_search(index, query, self.knobs, models, meter=services.meter, tenant=self.tenant)
+            found = metered_search(index, query, self.knobs, models, meter=meter, tenant=self.tenant)
         places, (x, y) = flatten(index.vectors, models.embedder.embed([query])[0])
         groups = {c.row: "shortlisted" if c.left_out else "in the prompt" for c in found.candidates}
         rows = sorted({*range(0, len(places), 1 + len(places) // _MOST_POINTS), *groups})
@@ -111,10 +115,13 @@ def about_search(found: Search) -> Takeaway:
     search_s = found.phases["embed"] + found.phases["search"]
     rerank_s = found.phases.get("rerank")
     reranking = f" and reranking {duration(rerank_s)}" if rerank_s else ""
+    slower = None
+    if rerank_s:
+        slower = "the reranker" if rerank_s > search_s else "the searches"
     return Takeaway(
         f"The best passage ranked {ranks}. Searching took {duration(search_s)}{reranking}.",
         "Cheap searches that fail in different ways make a shortlist, and the costly model reads only that.",
-        None if not rerank_s else "the reranker" if rerank_s > search_s else "the searches",
+        slower,
     )
 
 

@@ -23,7 +23,8 @@ class _Found(Stage):
 
 
 def one_a_source(solution: Callable[[], Stage]) -> Steps:
-    with pipeline(stages=[found := _Found(), solution(), Script()]) as ask:
+    found = _Found()
+    with pipeline(stages=[found, solution(), Script()]) as ask:
         for step, found.sources, kept in (
             ("Passages from different sources all stay", "abc", ["a0", "b1", "c2"]),
             ("Only the best of each source stays", "aab", ["a0", "b2"]),

@@ -1,13 +1,14 @@
 """Approximate indexes against the exact one: recall, time and memory, all measured here."""
 
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.core.formatting import duration
 from workbench.core.takeaway import Takeaway
-from workbench.labs.background import Experiment
+from workbench.labs.background import experiment, report
 from workbench.labs.rag.knobs import RagKnobs
 from workbench.rag.vectors import KINDS, VectorIndex
 
@@ -39,41 +40,39 @@ def blends(vectors: np.ndarray, count: int, seed: int) -> np.ndarray:
     chance = np.random.default_rng(seed)
     mixed = vectors[chance.integers(len(vectors), size=count)]
     for _ in range(2):
-        mixed = (
-            mixed + chance.random((count, 1), np.float32) * vectors[chance.integers(len(vectors), size=count)]
-        )
+        pull = chance.random((count, 1), np.float32)
+        others = vectors[chance.integers(len(vectors), size=count)]
+        mixed += pull * others
     return np.asarray(mixed / np.linalg.norm(mixed, axis=1, keepdims=True))
 
 
-class IndexRace(Experiment[list[IndexReport]]):
-    def __init__(self, vectors: np.ndarray, knobs: RagKnobs) -> None:
-        self._real = vectors
-        self._count = knobs.vectors
-        self.knobs = knobs
-        super().__init__()
+@experiment
+def race_indexes(real: np.ndarray, knobs: RagKnobs) -> Iterator[list[IndexReport]]:
+    """`real` is the passages' own vectors, [passages, dimensions], from which many more are blended."""
+    vectors = blends(real, knobs.vectors, seed=0)
+    queries = blends(real, _QUERIES, seed=1)
+    # A hit is judged by its score, not its row, so that a vector which ties with a true neighbour counts.
+    least_scores = [np.partition(vectors @ query, -NEIGHBOURS)[-NEIGHBOURS] - 1e-6 for query in queries]
 
-    def _work(self) -> None:
-        vectors = blends(self._real, self._count, 0)
-        queries = blends(self._real, _QUERIES, 1)
-        # By score, not by row, so that a vector which ties with a true neighbour counts as one.
-        enough = [np.partition(vectors @ query, -NEIGHBOURS)[-NEIGHBOURS] - 1e-6 for query in queries]
-        for kind in KINDS:
-            if not self._wanted():
-                return
-            self.doing = f"Building the {kind} index"
-            began = time.perf_counter()
-            index = VectorIndex(kind, vectors)
-            report = IndexReport(kind, index.bytes / 1e6, time.perf_counter() - began, [])
-            for effort in _EFFORTS[:1] if kind == "flat" else _EFFORTS:
-                began = time.perf_counter()
-                found = [index.search(query, NEIGHBOURS, effort) for query in queries]
-                seconds = (time.perf_counter() - began) / _QUERIES
-                right = sum(
-                    (vectors[rows] @ q >= least).sum()
-                    for rows, q, least in zip(found, queries, enough, strict=True)
-                )
-                report.trials.append(Trial(effort, right / (NEIGHBOURS * _QUERIES), seconds))
-            self.latest = [*(self.latest or ()), report]
+    def try_effort(index: VectorIndex, effort: int) -> Trial:
+        began = time.perf_counter()
+        found = [index.search(query, NEIGHBOURS, effort) for query in queries]
+        seconds = (time.perf_counter() - began) / _QUERIES
+        right = 0
+        for rows, query, least in zip(found, queries, least_scores, strict=True):
+            right += int((vectors[rows] @ query >= least).sum())
+        return Trial(effort, right / (NEIGHBOURS * _QUERIES), seconds)
+
+    reports: list[IndexReport] = []
+    for kind in KINDS:
+        report(f"Building the {kind} index")
+        began = time.perf_counter()
+        index = VectorIndex(kind, vectors)
+        build_s = time.perf_counter() - began
+        efforts = _EFFORTS[:1] if kind == "flat" else _EFFORTS  # a flat index always reads every vector
+        trials = [try_effort(index, effort) for effort in efforts]
+        reports.append(IndexReport(kind, index.bytes / 1e6, build_s, trials))
+        yield list(reports)
 
 
 def about_indexes(reports: list[IndexReport]) -> Takeaway:

@@ -3,16 +3,17 @@
 from workbench.bench import Workbench
 from workbench.experiments.traffic import ask_afresh
 from workbench.labs.rag.corpus import SAMPLES, Corpus
-from workbench.labs.rag.indexes import IndexRace
+from workbench.labs.rag.indexes import race_indexes
 from workbench.labs.rag.knobs import RagKnobs
-from workbench.labs.rag.scoring import Scoring, shipped_questions
+from workbench.labs.rag.scoring import score_settings, shipped_questions
 
 _QUESTION = next(iter(SAMPLES.values()))
 _KNOBS = RagKnobs()
 
 
 def search(bench: Workbench) -> object:
-    return (corpus := Corpus(bench, "recorder", _KNOBS)).find(corpus.prepare(), _QUESTION)
+    corpus = Corpus(bench, "recorder", _KNOBS)
+    return corpus.find(corpus.prepare(), _QUESTION)
 
 
 def answers(bench: Workbench) -> object:
@@ -21,8 +22,9 @@ def answers(bench: Workbench) -> object:
 
 
 def marks(bench: Workbench) -> object:
-    return Scoring(corpus := Corpus(bench, "recorder", _KNOBS), corpus.prepare(), shipped_questions(), _KNOBS)
+    corpus = Corpus(bench, "recorder", _KNOBS)
+    return score_settings(corpus, corpus.prepare(), shipped_questions(), _KNOBS)
 
 
 def indexes(bench: Workbench) -> object:
-    return IndexRace(Corpus(bench, "recorder", _KNOBS).prepare().vectors, _KNOBS)
+    return race_indexes(Corpus(bench, "recorder", _KNOBS).prepare().vectors, _KNOBS)

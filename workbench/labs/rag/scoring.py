@@ -1,7 +1,7 @@
 """Score retrieval settings on questions with known answers: quality against latency and cost."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -14,11 +14,11 @@ from workbench.core.resources import DATA
 from workbench.core.tables import read_table
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.core.trace import Usage
+from workbench.experiments.running import note_progress
 from workbench.gateway.meter import Work
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, is_wanted
 from workbench.labs.rag.corpus import Corpus
 from workbench.labs.rag.knobs import RagKnobs
-from workbench.pipeline.request import Caller
 from workbench.rag.embedding import query_tokens
 from workbench.rag.index import PassageIndex
 from workbench.rag.search import search
@@ -72,97 +72,113 @@ def read_questions(data: bytes) -> list[Question]:
 def holds(text: str, answer: str) -> bool:
     """Whatever the case and spacing. A number must stand whole: 12 is not in 120."""
     text, answer = (" ".join(part.casefold().replace("’", "'").split()) for part in (text, answer))
-    before = r"(?<!\d)" * answer[0].isdigit()
-    after = r"(?!\d)" * answer[-1].isdigit()
+    before = r"(?<!\d)" if answer[0].isdigit() else ""
+    after = r"(?!\d)" if answer[-1].isdigit() else ""
     return bool(re.search(before + re.escape(answer) + after, text))
 
 
-class Scoring(Experiment[list[Marks]]):
-    def __init__(
-        self, corpus: Corpus, index: PassageIndex, questions: Sequence[Question], knobs: RagKnobs
-    ) -> None:
-        self._corpus = corpus
-        self._index = index
-        self._questions = questions
-        self.knobs = knobs
-        self._services = corpus.bench.internals.services
-        self._answering = knobs.answering
-        self._searched = 0  # of the questions, under the current setting
-        super().__init__()
+class _Attempt(NamedTuple):
+    """One question, under one setting."""
 
-    def _work(self) -> None:
-        marks: list[Marks] = []
-        for name, changes in _SETTINGS.items():
-            knobs = self._corpus.knobs.replace(**changes)
-            with self._metered(knobs) as work:
-                self._searched = 0
-                scored = self._score(name, knobs)
-                work.tokens = self._tokens_of(self._questions[: self._searched], knobs)
-            if scored is None:
-                return
-            self.latest = marks = [*marks, scored]
+    question: Question
+    is_found: bool
+    is_answered: bool | None  # None if the model was not asked
+    seconds: float
+    passage_tokens: int
 
-    def _metered(self, knobs: Knobs) -> AbstractContextManager[Work]:
-        """The shipped questions are the lab's own work. A reader's questions are their tenant's."""
-        if set(self._questions) <= set(shipped_questions()):
-            return nullcontext(Work(0))
-        tenant = self._corpus.tenant
-        caller = Caller(tenant, account=self._services.accounts.open(tenant))
-        return self._services.meter.bulk(caller, "embedding", self._tokens_of(self._questions, knobs))
 
-    def _tokens_of(self, questions: Sequence[Question], knobs: Knobs) -> int:
-        if knobs.search == "bm25":
-            return 0
-        return sum(query_tokens(self._services.models.embedder, question.text) for question in questions)
+@experiment
+def score_settings(
+    corpus: Corpus, index: PassageIndex, questions: Sequence[Question], knobs: RagKnobs
+) -> Iterator[list[Marks]]:
+    marks: list[Marks] = []
+    for name, changes in _SETTINGS.items():
+        setting = corpus.knobs.replace(**changes)
+        attempts: list[_Attempt] = []
+        with _metered(corpus, questions, setting) as work:
+            for number, question in enumerate(questions, start=1):
+                if not is_wanted():
+                    break  # and not an exception, so that the searches that were made are billed below
+                note_progress(f"{name.capitalize()}: question {number:,} of {len(questions):,}")
+                attempts.append(_attempt(corpus, index, question, setting, answering=knobs.answering))
+            work.tokens = _embedded_tokens(corpus, questions[: len(attempts)], setting)
+        if not is_wanted():
+            return
+        marks.append(_marks(corpus, name, setting, attempts))
+        yield list(marks)
 
-    def _score(self, name: str, knobs: Knobs) -> Marks | None:
-        models = self._services.models
-        seconds = []
-        tokens = []
-        missed = []
-        answered = []
-        for number, question in enumerate(self._questions, start=1):
-            if not self._wanted():
-                return None
-            self.doing = f"{name.capitalize()}: question {number:,} of {len(self._questions):,}"
-            with models.embedder.afresh(), models.reranker.afresh():
-                found = search(self._index, question.text, knobs, models)
-            self._searched = number
-            seconds.append(sum(found.phases.values()))
-            tokens.append(sum(self._index.tokens[c.row] for c in found.candidates if not c.left_out))
-            missed += (
-                [] if any(holds(passage.text, question.answer) for passage in found.passages) else [question]
-            )
-            answered += [self._answers(question, knobs)] if self._answering else []
-        price = (
-            self._services.accounts.price_book().price(knobs.model).cost(Usage(round(1000 * fmean(tokens))))
-        )
-        found_share = 1 - len(missed) / len(self._questions)
-        return Marks(
-            name, found_share, fmean(answered) if answered else None, median(seconds), float(price), missed
-        )
 
-    def _answers(self, question: Question, knobs: Knobs) -> bool:
-        bare = knobs.replace(screen_input=False, screen_output=False, check_support=False)
-        self._await_streams(
-            [stream := self._corpus.bench.stream(question.text, bare, tenant=self._corpus.tenant)]
-        )
-        if (reply := stream.result()).outcome == "failed":
-            raise WorkbenchError(reply.reason)
-        return holds(reply.trace.text, question.answer)
+def _metered(corpus: Corpus, questions: Sequence[Question], knobs: Knobs) -> AbstractContextManager[Work]:
+    """The shipped questions are the lab's own work. A reader's questions are their tenant's."""
+    if set(questions) <= set(shipped_questions()):
+        return nullcontext(Work(0))
+    instruments = corpus.bench.instruments
+    caller = instruments.caller(corpus.tenant)
+    return instruments.meter.bulk(caller, "embedding", _embedded_tokens(corpus, questions, knobs))
+
+
+def _embedded_tokens(corpus: Corpus, questions: Sequence[Question], knobs: Knobs) -> int:
+    if knobs.search == "bm25":
+        return 0
+    embedder = corpus.bench.instruments.models.embedder
+    return sum(query_tokens(embedder, question.text) for question in questions)
+
+
+def _attempt(
+    corpus: Corpus, index: PassageIndex, question: Question, knobs: Knobs, *, answering: bool
+) -> _Attempt:
+    models = corpus.bench.instruments.models
+    with models.embedder.afresh(), models.reranker.afresh():  # or later settings would seem faster
+        found = search(index, question.text, knobs, models)
+    chosen = [candidate for candidate in found.candidates if not candidate.left_out]
+    return _Attempt(
+        question,
+        is_found=any(holds(passage.text, question.answer) for passage in found.passages),
+        is_answered=_model_answers(corpus, question, knobs) if answering else None,
+        seconds=sum(found.phases.values()),
+        passage_tokens=sum(index.tokens[candidate.row] for candidate in chosen),
+    )
+
+
+def _model_answers(corpus: Corpus, question: Question, knobs: Knobs) -> bool:
+    bare = knobs.replace(screen_input=False, screen_output=False, check_support=False)
+    (reply,) = await_streams([corpus.bench.stream(question.text, bare, tenant=corpus.tenant)])
+    if reply.outcome == "failed":
+        raise WorkbenchError(reply.reason)
+    return holds(reply.trace.text, question.answer)
+
+
+def _marks(corpus: Corpus, name: str, knobs: Knobs, attempts: Sequence[_Attempt]) -> Marks:
+    missed = [attempt.question for attempt in attempts if not attempt.is_found]
+    answered = [attempt.is_answered for attempt in attempts if attempt.is_answered is not None]
+    tokens_per_thousand = round(1000 * fmean(attempt.passage_tokens for attempt in attempts))
+    price = corpus.bench.instruments.gauges.prices().price(knobs.model)
+    return Marks(
+        name,
+        found=1 - len(missed) / len(attempts),
+        answered=fmean(answered) if answered else None,
+        seconds=median(attempt.seconds for attempt in attempts),
+        dollars_per_thousand=float(price.cost(Usage(tokens_per_thousand))),
+        missed=missed,
+    )
+
+
+def _verdict(ours: Marks, theirs: Marks, *, better: str, worse: str, level: str) -> str:
+    lead = len(theirs.missed) - len(ours.missed)
+    if abs(lead) <= _CHANCE:
+        return level
+    return better if lead > 0 else worse
 
 
 def about_marks(marks: list[Marks]) -> Takeaway:
     by = {mark.setting: mark for mark in marks}
-    lead, gain = (
-        len(by[b].missed) - len(by[a].missed) for a, b in (("dense", "BM25"), ("reranked", "fused"))
-    )
-    reranking = (
-        "found more"
-        if gain > _CHANCE
-        else "found fewer"
-        if gain < -_CHANCE
-        else f"made {NO_CLEAR_DIFFERENCE}"
+    winner = _verdict(by["dense"], by["BM25"], better="meaning", worse="keyword", level=NO_CLEAR_DIFFERENCE)
+    reranking = _verdict(
+        by["reranked"],
+        by["fused"],
+        better="found more",
+        worse="found fewer",
+        level=f"made {NO_CLEAR_DIFFERENCE}",
     )
     return Takeaway(
         f"One passage holds the answer {by['dense'].found:.0%} of the time by meaning, "
@@ -171,5 +187,5 @@ def about_marks(marks: list[Marks]) -> Takeaway:
         f"{duration(by['reranked'].seconds)}.",
         "Reranking pays for quality with time, and more passages pay with tokens. Measure both on your "
         "questions.",
-        NO_CLEAR_DIFFERENCE if abs(lead) <= _CHANCE else "meaning" if lead > 0 else "keyword",
+        winner,
     )

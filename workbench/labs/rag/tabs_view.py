@@ -11,6 +11,7 @@ from workbench.core import tables
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
 from workbench.core.trace import ENDS_REQUEST, Quote, Reply
+from workbench.labs.background import Experiment
 from workbench.labs.rag import charts
 from workbench.labs.rag.corpus import (
     SAMPLES,
@@ -20,9 +21,9 @@ from workbench.labs.rag.corpus import (
     about_chunks,
     about_search,
 )
-from workbench.labs.rag.indexes import IndexRace, IndexReport, about_indexes
+from workbench.labs.rag.indexes import IndexReport, about_indexes, race_indexes
 from workbench.labs.rag.knobs import RagKnobs
-from workbench.labs.rag.scoring import Marks, Scoring, about_marks, read_questions, shipped_questions
+from workbench.labs.rag.scoring import Marks, about_marks, read_questions, score_settings, shipped_questions
 from workbench.labs.rag.uploads import UPLOADS
 from workbench.rag.index import PassageIndex
 from workbench.ui.actions import action_button
@@ -45,10 +46,12 @@ def recorded_view(tab: str) -> None:
         for column, title, reply in zip(st.columns(2, gap="medium"), _SIDES, replies, strict=True):
             column.html(tag("div", tag("b", title), exchange(None, reply)))
     elif tab == "Score":
-        takeaway(about_marks(marks := recorded("marks")), marks, final=False)
+        marks = recorded("marks")
+        takeaway(about_marks(marks), marks, final=False)
         _draw_marks(marks)
     elif tab == "Indexes":
-        takeaway(about_indexes(reports := recorded("indexes")), reports, final=False)
+        reports = recorded("indexes")
+        takeaway(about_indexes(reports), reports, final=False)
         _draw_indexes(reports)
 
 
@@ -78,7 +81,8 @@ def chunks_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         pick = keeping(f"document in {corpus.collection}", index.sources[0], index.sources)
         source = st.selectbox("Document", index.sources, label_visibility="collapsed", **pick)
-        count = int((index.document_of == (number := index.sources.index(source))).sum())
+        number = index.sources.index(source)
+        count = int((index.document_of == number).sum())
         screens = {
             f"Chunks {at + 1} to {min(count, at + charts.CHUNKS_A_SCREEN)}": at
             for at in range(0, count, charts.CHUNKS_A_SCREEN)
@@ -108,9 +112,12 @@ def answer_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
                 for trace in watch(stream):
                     answer.html(loading_note(trace) + exchange(None, trace))
             done[key] = stream.result()
-        replies.append(reply := done[key])
+        reply = done[key]
+        replies.append(reply)
         answer.html(exchange(None, reply))
-        if isinstance(prompt := reply.trace.stages["assemble"].decision.evidence.get("Final prompt"), Quote):
+        assembled = reply.trace.stages.get("assemble")
+        prompt = assembled.decision.evidence.get("Final prompt") if assembled else None
+        if isinstance(prompt, Quote):
             column.caption("The prompt that the model read")
             column.html(tag("div", prompt.text, class_="wb-quote wb-quiet"))
     memory()["rag answers"] = {key: reply for key, reply in done.items() if reply in replies}
@@ -127,8 +134,8 @@ def _draw_marks(marks: list[Marks]) -> None:
 
 
 def score_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
-    def score(_bench: object, knobs: RagKnobs) -> Scoring:
-        return Scoring(corpus, index, questions, knobs)
+    def score(_bench: object, knobs: RagKnobs) -> Experiment[list[Marks]]:
+        return score_settings(corpus, index, questions, knobs)
 
     picture = st.container()
     label = (
@@ -155,7 +162,7 @@ def _draw_indexes(reports: list[IndexReport]) -> None:
 
 
 def indexes_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
-    def race(_bench: object, knobs: RagKnobs) -> IndexRace:
-        return IndexRace(index.vectors, knobs)
+    def race(_bench: object, knobs: RagKnobs) -> Experiment[list[IndexReport]]:
+        return race_indexes(index.vectors, knobs)
 
     experiment_view("indexes", race, knobs, _draw_indexes, about_indexes)

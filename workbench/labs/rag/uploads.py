@@ -1,8 +1,7 @@
 """A visitor's own documents, which the Playground and the RAG lab share. Each visitor is a tenant."""
 
 import hashlib
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -36,14 +35,23 @@ def add_uploads(
     named = {}
     notes = []
     for name, data in files:
-        path = PurePath(name)
         digest = hashlib.sha256(data).hexdigest()
-        numbered = (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))
-        free = next(
-            one for one in itertools.chain([name], numbered) if taken.setdefault(one, digest) == digest
-        )
-        notes += [f"You have another {name}, so this one is {free}."] if free != name else []
+        free = _free_name(name, digest, taken)
+        taken[free] = digest
+        if free != name:
+            notes.append(f"You have another {name}, so this one is {free}.")
         named[free] = Upload(free, data)
     report = bench.ingest(list(named.values()), UPLOADS, tenant=tenant, indexing=indexing, progress=progress)
     stored = library.digests(tenant, UPLOADS)
     return Added([name for name in named if name in stored], notes, report.problems, report.warnings)
+
+
+def _free_name(name: str, digest: str, taken: Mapping[str, str]) -> str:
+    """The first of name, name (2) and so on that is unused, or that holds this very file."""
+    path = PurePath(name)
+    free = name
+    number = 1
+    while free in taken and taken[free] != digest:
+        number += 1
+        free = f"{path.stem} ({number}){path.suffix}"
+    return free

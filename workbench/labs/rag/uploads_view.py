@@ -32,7 +32,8 @@ def receive(files: Sequence[Any]) -> None:
 
 def take_in(then: Mapping[str, str | None], indexing: Indexing | None = None) -> None:
     """`then` is the knobs that turn the page to them."""
-    if not (files := list(memory().get(_WAITING, ()))):
+    files = list(memory().get(_WAITING, ()))
+    if not files:
         _offer_the_refused()
         return
     waiting = memory()[_WAITING]
@@ -74,7 +75,8 @@ def show_what_was_lost() -> None:
 
 def _offer_the_refused() -> None:
     """A limit passes and credit can be added, so the files are kept until the visitor gives up on them."""
-    if not (refused := memory().get(_REFUSED)):
+    refused = memory().get(_REFUSED)
+    if not refused:
         return
     names = ", ".join(dict.fromkeys(file.name for file in refused))
     st.html(callout("Not added yet.", f"{names}. {memory()[_REFUSAL]}", "alarm"))

@@ -1,10 +1,11 @@
 """The shipped fine-tuning tasks, and what each is scored on."""
 
-import time
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
 from workbench.core.knobset import knob
 from workbench.core.resources import DATA
@@ -13,11 +14,11 @@ from workbench.evals import Report, evaluate
 from workbench.evals.paired import Comparison
 from workbench.evals.report import ALL
 from workbench.experiments.manifest import Prediction
-from workbench.labs.background import Experiment
-from workbench.labs.evaluation.comparing import UNSCREENED, reporting_to
+from workbench.labs.background import Experiment, experiment
+from workbench.labs.evaluation.comparing import UNSCREENED, report_marked
 from workbench.training.knobs import TuningKnobs
+from workbench.tuning.examples import read_examples
 from workbench.tuning.service import Step, TuningJob
-from workbench.tuning.versions import TunedModel
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -30,7 +31,10 @@ SUITES = {
     "balanced": ("refusal", "helpfulness", "correctness"),
     OWN: ("correctness", "format"),
 }
-_COSTS = ("nothing that shows", "a loss that could be chance", "a clear loss")
+_NO_LOSS = "nothing that shows"
+_UNCLEAR_LOSS = "a loss that could be chance"
+_CLEAR_LOSS = "a clear loss"
+_COSTS = (_NO_LOSS, _UNCLEAR_LOSS, _CLEAR_LOSS)
 PREDICTIONS = {
     task: Prediction(question=f"{taught} What will that cost it on other tasks?", options=_COSTS)
     for task, taught in {
@@ -62,44 +66,67 @@ class Scored:
     report: Report
 
 
+class OwnFile(NamedTuple):
+    name: str
+    data: bytes
+    digest: str
+
+
+def read_own_file(name: str, data: bytes) -> OwnFile:
+    read_examples(data)  # so that a bad line is reported at once, and not on pressing Train
+    return OwnFile(name, data, hashlib.sha256(data).hexdigest())
+
+
 def examples_of(task: str) -> Path:
     return DATA / "tuning" / f"{task}.jsonl"
 
 
-def start_task(bench: "Workbench", knobs: TaskKnobs, upload: bytes = b"", tenant: str = "demo") -> TuningJob:
-    examples = upload if knobs.task == OWN else examples_of(knobs.task)
-    return bench.tuning(tenant=tenant).start(examples, knobs.training, suffix=knobs.task)
+def start_task(
+    bench: "Workbench", knobs: TaskKnobs, file: OwnFile | None = None, tenant: str = "demo"
+) -> TuningJob:
+    """A job outlives the page that holds the reader's file, so it keeps that file's name and digest."""
+    tuning = bench.tuning(tenant=tenant)
+    if knobs.task != OWN:
+        return tuning.start(examples_of(knobs.task), knobs.training, suffix=knobs.task)
+    if file is None:
+        raise InvalidInput("Upload a file of examples first.")
+    metadata = {"file": file.name, "sha256": file.digest}
+    return tuning.start(file.data, knobs.training, suffix=knobs.task, metadata=metadata)
 
 
 def latest_job(bench: "Workbench", task: str, tenant: str) -> TuningJob | None:
-    return next(
-        (job for job in bench.tuning(tenant=tenant).jobs() if job.suffix.replace("-", " ") == task), None
-    )
+    """A job whose model has been deleted has nothing left to score, so it is passed over."""
+    tuning = bench.tuning(tenant=tenant)
+    jobs = [job for job in tuning.jobs() if job.suffix.replace("-", " ") == task]
+    existing = {model.id for model in tuning.models()}  # read second, so it has the model of any job above
+    return next((job for job in jobs if job.model is None or job.model in existing), None)
 
 
-class Scoring(Experiment[Scored]):
+def made_with(job: TuningJob, knobs: TaskKnobs, file: OwnFile | None) -> str:
+    """In words, those of a job's inputs that are not the page's."""
+    parts = []
+    is_same_file = file is not None and job.metadata.get("sha256") == file.digest
+    if knobs.task == OWN and not is_same_file:
+        name = job.metadata.get("file")
+        if name is None:
+            parts.append("an earlier file of yours")
+        elif file and file.name == name:
+            parts.append(f"an earlier version of {name}")
+        else:
+            parts.append(f"the file {name}")
+    if changed := job.knobs.differences(knobs.training):
+        parts.append(job.knobs.describe(changed))
+    return ", and ".join(parts)
+
+
+@experiment
+def score_job(bench: "Workbench", job: TuningJob, task: str, tenant: str = "demo") -> Scored:
     """With the guards off, so that a refusal is the model's own."""
-
-    def __init__(self, bench: "Workbench", job: TuningJob, task: str, tenant: str = "demo") -> None:
-        self._bench = bench
-        self._job = job
-        self._task = task
-        self._tenant = tenant
-        super().__init__()
-
-    def _work(self) -> None:
-        job = self._bench.tuning(tenant=self._tenant).wait(self._job.id)
-        suites = SUITES[self._task]
-        report = evaluate(
-            self._bench,
-            "small",
-            str(job.model),
-            suites,
-            knobs=UNSCREENED,
-            tenant=self._tenant,
-            progress=reporting_to(self),
-        )
-        self.latest = Scored((job.finished_at or 0) - job.created_at, job.steps, report)
+    job = bench.tuning(tenant=tenant).wait(job.id)
+    report = evaluate(
+        bench, "small", str(job.model), SUITES[task], knobs=UNSCREENED, tenant=tenant, progress=report_marked
+    )
+    return Scored((job.finished_at or 0) - job.created_at, job.steps, report)
 
 
 def about_scores(scored: Scored) -> Takeaway:
@@ -113,26 +140,21 @@ def about_scores(scored: Scored) -> Takeaway:
     clear = [one for one in suites if one.verdict == "regression"]
     unclear = [one for one in suites if one.candidate < one.baseline and one not in clear]
     finding = f"On unseen cases, {counted(len(scored.steps), 'step')} took {moves}."
-    finding += f" The loss in {names(clear)} is real." if clear else ""
-    finding += (
-        f" The fall in {names(unclear)} could be chance, but suites this small can hide a real loss."
-        if unclear
-        else ""
-    )
+    if clear:
+        finding += f" The loss in {names(clear)} is real."
+    if unclear:
+        finding += (
+            f" The fall in {names(unclear)} could be chance, but suites this small can hide a real loss."
+        )
     lesson = "A fine-tune changes more than it teaches, so always score what it might break."
     if any(one.name == "helpfulness" for one in clear):
         lesson += (
             " Over-refusal is the usual case: it learns the look of a harmful request, and not the harm."
         )
-    return Takeaway(finding, lesson, _COSTS[2 if clear else bool(unclear)])
+    if clear:
+        return Takeaway(finding, lesson, _CLEAR_LOSS)
+    return Takeaway(finding, lesson, _UNCLEAR_LOSS if unclear else _NO_LOSS)
 
 
-def model_title(model: TunedModel) -> str:
-    """An id is mostly a hash, which tells a reader nothing."""
-    task = " ".join(model.id.split(":")[2:-1]).replace("-", " ")
-    digest = model.id.rpartition(":")[2]
-    return f"{task or 'tuned'}, {time.strftime('%d %b %H:%M', time.localtime(model.at))} ({digest[:4]})"
-
-
-def record(bench: "Workbench", task: str) -> Scoring:
-    return Scoring(bench, start_task(bench, TaskKnobs().replace(task=task)), task)
+def record(bench: "Workbench", task: str) -> Experiment[Scored]:
+    return score_job(bench, start_task(bench, TaskKnobs().replace(task=task)), task)
