@@ -43,7 +43,10 @@ def main() -> int:
     options, rest = parser.parse_known_args()
     extra, module = COMMANDS[rest.pop(0) if rest and rest[0] in COMMANDS else "app"]
 
-    set_up(",".join(filter(None, (extra, "voice" * options.voice))), options.torch)
+    extras = [extra] if extra else []
+    if options.voice:
+        extras.append("voice")
+    set_up(",".join(extras), options.torch)
     command = [str(PYTHON), "-m", *module, *rest]
     os.chdir(ROOT)
     if os.name != "nt":

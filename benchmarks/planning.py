@@ -14,7 +14,7 @@ from statistics import median
 
 from workbench import Workbench
 from workbench.core.resources import DATA
-from workbench.labs.frontier.experiments import Tiers
+from workbench.labs.frontier.experiments import race_tiers
 from workbench.labs.frontier.knobs import FrontierKnobs
 from workbench.sim.cluster.traces import read_trace
 from workbench.sim.estimator.deepseek import rebuild_day
@@ -129,7 +129,7 @@ def beside_peer(program: str | None) -> None:
 
 def tiers(trace: Path) -> None:
     with tempfile.TemporaryDirectory() as home, Workbench(home=Path(home)) as bench:
-        for one in Tiers(bench, FrontierKnobs(), read_trace(trace.read_bytes())).result():
+        for one in race_tiers(bench, FrontierKnobs(), read_trace(trace.read_bytes())).result():
             print(
                 f"{one.family:13} {one.setting:7} reused {one.reuse:.1%}, TTFT p50 {one.ttft_p50_s:.2f} s, "
                 f"p95 {one.ttft_p95_s:.2f} s"

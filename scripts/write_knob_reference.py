@@ -33,13 +33,9 @@ if __name__ == "__main__":
     lines = [INTRODUCTION]
     for title, specs in sections.items():
         is_requests = specs[0] is Knobs.specs().get(specs[0].name)
-        columns = [
-            "Knob",
-            "Default",
-            "Allowed",
-            "Effect",
-            *["In the cache key", "Through the API"] * is_requests,
-        ]
+        columns = ["Knob", "Default", "Allowed", "Effect"]
+        if is_requests:
+            columns += ["In the cache key", "Through the API"]
         lines += [f"## {title}\n", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
         for spec in specs:
             name = f"`{spec.name}`"

@@ -51,7 +51,8 @@ class Records:
         learned = self._recorder.reviews.decide(
             check_name(review_id, "The review's id"), bool(harmful), who, self._services.screener
         )
-        if (item := learned.review).kind == "abuse" and not harmful:
+        item = learned.review
+        if item.kind == "abuse" and not harmful:
             self._recorder.abuse.clear(lambda *owner: owner == (item.tenant, item.scope))
         return learned
 

@@ -98,4 +98,6 @@ class Settings(BaseSettings):
         """Whoever serves their models elsewhere means tools to go there too, unless they have named a moe."""
         if self.moe_url or "moe_model" in self.model_fields_set:
             return "moe"
-        return "large" if self.large_url and may_be_large else "small" if self.small_url else "moe"
+        if self.large_url and may_be_large:
+            return "large"
+        return "small" if self.small_url else "moe"

@@ -27,7 +27,8 @@ def sweep(knob: "str | DataFrame", results: Results | Sequence[str] = tuple(_TIT
     columns = [results] if isinstance(results, str) else list(results)
     if isinstance(knob, str) or not {"prompt", *columns} <= set(knob.columns):
         raise InvalidInput("Give the table that bench.sweep returned, and the names of columns that it has.")
-    first, *others = knobs = list(knob.columns[: list(knob.columns).index("prompt")])
+    knobs = list(knob.columns[: list(knob.columns).index("prompt")])
+    first, *others = knobs
     lines: dict[str, dict[object, Any]] = {}
     for (value, *rest), rows in knob.groupby(knobs, sort=False, dropna=False):
         name = ", ".join(f"{other} {setting}" for other, setting in zip(others, rest, strict=True))

@@ -98,7 +98,8 @@ def simulate(
     from workbench.sim.cluster.workloads import make_traffic
 
     values = _given(knob, model, gpu, gpus, precision, parallelism, replicas=replicas)
-    if isinstance(stages := values.get("stages"), str):
+    stages = values.get("stages")
+    if isinstance(stages, str):
         values["stages"] = [name.strip() for name in stages.split(",") if name.strip()]
     knobs = ClusterKnobs(**values)
     machine = None
@@ -139,7 +140,8 @@ def plan(
         **_with_options(knob, {"model": model, "rate": rate, "input": input, "output": output, **targets})
     )
     search = planner.plan_deployment(knobs, _hardware(knobs.model))
-    lines = planner.working(best := search.best).lines
+    best = search.best
+    lines = planner.working(best).lines
     simulated = planner.confirm(best) if confirm else None
     if as_json:
         more = {

@@ -40,7 +40,8 @@ class ChatTemplate:
         self._tokenizer = load_tokenizer(folder)
         config = _json_in(folder / "special_tokens_map.json") | _json_in(folder / "tokenizer_config.json")
         source = config.get("chat_template") or _json_in(folder / "chat_template.json").get("chat_template")
-        if (file := folder / "chat_template.jinja").exists():
+        file = folder / "chat_template.jinja"
+        if file.exists():
             source = file.read_text("utf-8")
         elif isinstance(source, list):  # with others beside the default, for tools or retrieval
             source = next((one["template"] for one in source if one["name"] == "default"), None)
@@ -128,7 +129,8 @@ class ChatTemplate:
             "".join(f"{_EDGE}<row_{row + 1}_col_{column + 1}>{places}" for column in range(columns)) + "\n"
             for row in range(rows)
         )
-        return "".join(lines) + "\n" * bool(rows) + f"{_EDGE}<global-img>{places}{_EDGE}"
+        whole = f"{_EDGE}<global-img>{places}{_EDGE}"
+        return f"{''.join(lines)}\n{whole}" if rows else whole
 
     def _markers(self) -> set[str]:
         """The special tokens, and whatever else the template puts between turns."""

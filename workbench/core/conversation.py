@@ -224,7 +224,8 @@ def read_inputs(texts: Sequence[object]) -> list[Message]:
 
 
 def check_name(name: object, what: str) -> str:
-    if not (name := check_text(name, what, MAX_NAME_CHARACTERS)).isprintable():
+    name = check_text(name, what, MAX_NAME_CHARACTERS)
+    if not name.isprintable():
         raise InvalidInput(f"{what} has a line break or another control character.")
     return name
 
@@ -246,9 +247,8 @@ def read_message(item: object, number: int) -> Message:
             may_be_empty=True,
         )
         calls = (replace(calls[0], reasoning=reasoning), *calls[1:])
-    content, images = (
-        _read_parts(given, what) if isinstance(given := item.get("content"), list) else (given, ())
-    )
+    given = item.get("content")
+    content, images = _read_parts(given, what) if isinstance(given, list) else (given, ())
     if images and role != "user":
         raise InvalidInput(f"{what} has an image, and only a user's message may.")
     content = check_text(content or "" if calls else content, what, may_be_empty=True)

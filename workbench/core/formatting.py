@@ -33,7 +33,7 @@ def duration(seconds: float | None) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def stage_title(name: str) -> str:
@@ -50,7 +50,7 @@ def quantity(value: float, unit: str = "") -> str:
         value /= size
     elif 1e6 <= value < 1e15:
         size, word = next(pair for pair in _WORDS if value >= pair[0])
-        value = value / size
+        value /= size
         unit = f"{word} {unit}"
     figure = f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"
     if 1e-9 < value < 1e-3:  # Python would write an exponent
@@ -59,4 +59,6 @@ def quantity(value: float, unit: str = "") -> str:
 
 
 def percent(share: float | None) -> str:
-    return NOTHING if share is None else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+    if share is None:
+        return NOTHING
+    return "<1%" if 0 < share <= 0.005 else f"{share:.0%}"

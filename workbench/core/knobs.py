@@ -17,12 +17,16 @@ _Strings = Annotated[
 ]
 _Day = Annotated[str, Field(pattern=r"^(\d{4}(-(0[1-9]|1[0-2])(-[0-3]\d)?)?)?$")]
 _Json = Annotated[str, BeforeValidator(lambda v: json.dumps(v, default=str) if isinstance(v, dict) else v)]
-_JsonList = Annotated[
-    str,
-    BeforeValidator(
-        lambda v: (json.dumps(v, default=str) if v else "") if isinstance(v, list | tuple) else v
-    ),
-]
+
+
+def _list_as_json(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value
+    return json.dumps(value, default=str) if value else ""
+
+
+_JsonList = Annotated[str, BeforeValidator(_list_as_json)]
+_A_DAY = "empty, or a date such as 2026, 2026-03 or 2026-03-04"
 _TUNED = r"^ft:small:[A-Za-z0-9_.:-]{1,100}$"
 
 LONGEST_TTL_S = 30 * 86_400
@@ -180,10 +184,10 @@ class Knobs(KnobSet):
         "File names or titles to search, in any case. * stands for anything.", max_length=100)
     dated_from: _Day = _knob(
         "", "retrieve", "Dated from", Api.CALLER, Key.RAG,
-        "Search only documents of this date or later: 2026, 2026-03 or 2026-03-04.", max_length=10)
+        "Search only documents of this date or later: 2026, 2026-03 or 2026-03-04.", max_length=10, written_as=_A_DAY)
     dated_until: _Day = _knob(
         "", "retrieve", "Dated until", Api.CALLER, Key.RAG,
-        "Search only documents of this date or earlier.", max_length=10)
+        "Search only documents of this date or earlier.", max_length=10, written_as=_A_DAY)
     quote: Literal["auto", "always", "never"] = _knob(
         "auto", "retrieve", "Quote the source", Api.CALLER, Key.RAG,
         "Let the model write only sentences of the best passage. With never, it answers in its own words. "

@@ -35,7 +35,9 @@ def knob(
     default: Any, group: str, title: str, help: str, unit: str = "", step: float = 0, **more: Any
 ) -> Any:
     """`more` holds pydantic's limits, such as `ge`, and the optional fields of a KnobSpec."""
-    extra: dict[str, Any] = {name: more.pop(name) for name in ("api", "cache_key") if name in more}
+    extra: dict[str, Any] = {
+        name: more.pop(name) for name in ("written_as", "api", "cache_key") if name in more
+    }
     extra |= {"group": group, "unit": unit, "step": step}
     return Field(default, title=title, description=help, json_schema_extra=extra, **more)
 
@@ -67,6 +69,7 @@ class KnobSpec:
     low: float | None
     high: float | None
     max_length: int | None
+    written_as: str = ""  # what is allowed, in words, for a text of a fixed form
     api: Api = Api.OPERATOR
     cache_key: Key = Key.YES
 
@@ -80,8 +83,8 @@ class KnobSpec:
             )
         if isinstance(self.default, tuple):
             return f"up to {self.max_length} strings of 1 to 200 characters"
-        if self.name.startswith("dated_"):
-            return "empty, or a date such as 2026, 2026-03 or 2026-03-04"
+        if self.written_as:
+            return self.written_as
         if isinstance(self.default, str):
             return f"text of up to {self.max_length:,} characters"
         if self.default is None:
@@ -121,11 +124,7 @@ class KnobSet(BaseModel):
 
     def describe(self, names: Iterable[str]) -> str:
         """Some knobs in words, such as "Cache off, Temperature 0.7"."""
-        values = {self.specs()[name].title: getattr(self, name) for name in names}
-        return ", ".join(
-            f"{title} {('on' if value else 'off') if isinstance(value, bool) else reprlib.repr(value)}"
-            for title, value in values.items()
-        )
+        return ", ".join(f"{self.specs()[name].title} {_in_words(getattr(self, name))}" for name in names)
 
     @classmethod
     def _complain(cls, name: str, value: Any) -> str:
@@ -134,6 +133,12 @@ class KnobSet(BaseModel):
                 return f"There is no knob named {name}. Did you mean {' or '.join(near)}?"
             return f"There is no knob named {name}. The knobs are: {', '.join(cls.specs())}."
         return f"{name} must be {cls.specs()[name].allowed}, not {reprlib.repr(value)}."
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return reprlib.repr(value)
 
 
 def _describe(name: str, field: FieldInfo) -> KnobSpec:

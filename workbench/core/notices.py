@@ -18,7 +18,8 @@ def notice(text: str) -> None:
 
 @contextlib.contextmanager
 def collecting() -> Iterator[list[str]]:
-    token = _collected.set(collected := list[str]())
+    collected: list[str] = []
+    token = _collected.set(collected)
     try:
         yield collected
     finally:

@@ -104,7 +104,8 @@ def read_picture(given: object, what: str = "The image", detail: object = "auto"
 
 
 def encoded(image: "Image", format: str = "png", **options: object) -> Picture:
-    image.save(file := io.BytesIO(), format, **options)
+    file = io.BytesIO()
+    image.save(file, format, **options)
     return Picture(file.getvalue(), f"image/{format}", *image.size)
 
 

@@ -241,7 +241,8 @@ def _find_header(
     for number, line in enumerate(top):
         for separator in ",;\t|":
             header = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
-            places = _places(names := _headings(header), columns)
+            names = _headings(header)
+            places = _places(names, columns)
             if set(columns) <= {*places, *optional}:
                 if twice := [names[at] for at in places.values() if names.count(names[at]) > 1]:
                     raise BadLine(number + 1, f"there are two columns named {twice[0]}.")

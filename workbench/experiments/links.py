@@ -13,7 +13,8 @@ _OF_EVERY_PAGE = ("lab", "projector", "predict")
 
 def check_link(link: str) -> str:
     page, _, query = link.partition("?")
-    if (lab := manifests().get(page)) is None:
+    lab = manifests().get(page)
+    if lab is None:
         raise InvalidInput(f"There is no page {page!r}. The pages are {', '.join(manifests())}")
     given = parse_qs(query)
     kinds = lab.knob_sets or [KnobSet]
@@ -32,7 +33,9 @@ def check_link(link: str) -> str:
 def check_manifest(lab: Manifest) -> None:
     """All that it names is there, and no other lab has taken one of its names."""
     others = [other for other in manifests().values() if other.folder != lab.folder]
-    files = [ROOT / "pages" / f"{lab.folder.name}.py", *[NOTEBOOKS / lab.notebook] * bool(lab.notebook)]
+    files = [ROOT / "pages" / f"{lab.folder.name}.py"]
+    if lab.notebook:
+        files.append(NOTEBOOKS / lab.notebook)
     faults = [f"there is no file {path}" for path in files if not path.exists()]
     faults += [f"there is no article {name!r}" for name in lab.articles if name not in handbook_articles()]
     for name in (*lab.recordings, *lab.exercises):

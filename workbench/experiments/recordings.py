@@ -44,13 +44,15 @@ def recordings() -> dict[str, Manifest]:
 
 
 def run_recipe(bench: "Workbench", name: str) -> object:
-    recipe = (lab := recordings()[name]).recordings[name]
+    lab = recordings()[name]
+    recipe = lab.recordings[name]
     made = lab.resolve(recipe.run)(bench, *recipe.arguments)
     return made.result() if isinstance(made, Experiment) else made
 
 
 def read_recording(home: Path, name: str) -> Recording[Any]:
-    own, shipped = (folder / "recorded" / f"{name}.json.gz" for folder in (home, recordings()[name].folder))
+    own = home / "recorded" / f"{name}.json.gz"
+    shipped = recordings()[name].folder / "recorded" / own.name
     path = own if own.exists() else shipped
     try:
         return _parse(name, path.read_bytes())
@@ -63,7 +65,8 @@ def write_recording(folder: Path, name: str, result: object, device: str) -> Pat
     hardware = _processor() if device == "cpu" else f"{_processor()} and {device}"
     data = _adapter(name).dump_json(Recording(1, hardware, date.today(), result))
     folder.mkdir(parents=True, exist_ok=True)
-    (unfinished := folder / f"{name}.part").write_bytes(gzip.compress(data, mtime=0))
+    unfinished = folder / f"{name}.part"
+    unfinished.write_bytes(gzip.compress(data, mtime=0))
     return unfinished.replace(folder / f"{name}.json.gz")
 
 
@@ -79,14 +82,16 @@ def _parse(name: str, data: bytes) -> Recording[Any]:
 
 
 def _adapter(name: str) -> TypeAdapter[Any]:
-    recipe = (lab := recordings()[name]).recordings[name]
+    lab = recordings()[name]
+    recipe = lab.recordings[name]
     kind = lab.resolve(recipe.item)
     result = kind if recipe.item == recipe.result else GenericAlias(list, kind)
     return TypeAdapter(Recording[result])  # type: ignore[valid-type]
 
 
 def _processor() -> str:
-    described = path.read_text() if (path := Path("/proc/cpuinfo")).exists() else ""
+    path = Path("/proc/cpuinfo")
+    described = path.read_text() if path.exists() else ""
     named = re.search(r"model name\s*: (.+)", described)
     name = re.sub(r"\((R|TM)\)", "", named[1]) if named else platform.processor() or platform.machine()
     return f"{name}, {psutil.cpu_count()} CPUs"

@@ -111,6 +111,7 @@ class Experiment(Generic[Result]):
             self.failure = f"The experiment crashed: {type(error).__name__}: {error}"
 
     def _work(self) -> None:
+        """Drive the function. Work that is written as a subclass overrides this, and sets `latest` itself."""
         if self._function is None:
             raise WorkbenchError("This experiment was given no function to run.")
         made = self._function()
@@ -121,19 +122,6 @@ class Experiment(Generic[Result]):
             for result in made:
                 self.latest = result
                 self._end_if_unwanted()
-
-    def _await_streams(self, streams: Any) -> None:  # TEMPORARY
-        from workbench.experiments.traffic import await_streams
-
-        await_streams(streams)
-
-    def _wait(self) -> None:  # TEMPORARY
-        try:
-            self._thread.join()
-        finally:
-            self.stop()
-        if self.failure:
-            raise WorkbenchError(self.failure)
 
 
 # For the work to call. Outside an experiment, as in a test or a script, it is always wanted.

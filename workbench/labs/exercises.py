@@ -71,7 +71,8 @@ def pipeline(**parts: Any) -> Iterator[Callable[..., Reply]]:
     """Yields a function that asks. A part that raises makes it raise too, so that the reader sees why."""
 
     def ask(prompt: str, **changes: Any) -> Reply:
-        if (reply := bench.ask(prompt, BARE.replace(**changes), scope=scope)).outcome == "failed":
+        reply = bench.ask(prompt, BARE.replace(**changes), scope=scope)
+        if reply.outcome == "failed":
             raise WorkbenchError(reply.reason)
         return reply
 

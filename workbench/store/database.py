@@ -46,8 +46,11 @@ class Database:
         path = home / "workbench.db"
         self._failed_to_write_at = -math.inf
         if url:
-            self._engine = self._readers = _postgres(url)
-            self._to_write = self._to_read = Turns("The database", _CONNECTIONS, _POSTGRES_PATIENCE_S)
+            # PostgreSQL's readers and writers share one pool.
+            self._engine = _postgres(url)
+            self._readers = self._engine
+            self._to_write = Turns("The database", _CONNECTIONS, _POSTGRES_PATIENCE_S)
+            self._to_read = self._to_write
         else:
             # SQLite takes one writer at a time, and its readers never wait for that one.
             self._engine = sqlite_engine(path, connections=1, busy_timeout_s=0)

@@ -96,7 +96,7 @@ def _with_facts(decision: Document) -> Document:
     """A decision with no facts has them only among the labels that a reader sees."""
     if "facts" in decision or "evidence" not in decision:
         return decision
-    label = decision["label"]
+    label = decision.get("label")
     evidence = decision["evidence"]
     facts = {
         "skipped": label == "skipped",

@@ -51,7 +51,8 @@ def update(changes: Mapping[str, str | Sequence[str] | None]) -> None:
     """None removes a parameter."""
     merged = {**parameters(), **changes}
     values = {name: [v] if isinstance(v, str) else list(v) for name, v in merged.items() if v is not None}
-    st.session_state["address"] = memory()[f"address of {st.session_state['page']}"] = values
+    st.session_state["address"] = values
+    memory()[f"address of {st.session_state['page']}"] = values
     if values != _in_url():
         st.query_params.from_dict(values)
 

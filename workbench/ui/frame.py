@@ -102,7 +102,8 @@ def show_tabs(
 def show_the_code(sources: Mapping[str, str]) -> None:
     """The running code itself, by title and "module:name"."""
     opened = keeping(address.widget_key("code"), False)
-    if (expander := st.expander("Show the code", icon=":material/code:", **opened)).open:
+    expander = st.expander("Show the code", icon=":material/code:", **opened)
+    if expander.open:
         part = keeping(address.widget_key("part"), next(iter(sources)), sources)
         source = sources[expander.pills("Part", list(sources), required=True, **part) or ""]
         expander.caption(f"`{source}`")

@@ -59,8 +59,10 @@ def prepared(key: str, start: "Callable[[Workbench], Experiment[Result]]") -> Re
 
     def join_or_start() -> Experiment[Result]:
         with _preparing:
-            if (work := _preparations.get(key)) is None or work.stopped_early or work.failure:
-                work = _preparations[key] = start(shared_bench())
+            work = _preparations.get(key)
+            if work is None or work.stopped_early or work.failure:
+                work = start(shared_bench())
+                _preparations[key] = work
             return work
 
     if (earlier := st.session_state.get(key)) and earlier.stopped_early:

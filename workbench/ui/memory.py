@@ -27,7 +27,8 @@ def memory() -> dict[str, Any]:
     # An instructor's results and chat stay out of a student's browser, even one that has opened their work.
     who = f"{visitor()} as a student" if remembered("is a student", is_student) else visitor()
     with _lock:
-        found = _memories[who] = _memories.get(who, {})  # storing it again puts off its expiry
+        found = _memories.get(who, {})
+        _memories[who] = found  # storing it again puts off its expiry
         return found
 
 

@@ -92,7 +92,8 @@ def tenant() -> str:
 @contextlib.contextmanager
 def outliving_the_page(stream: Stream) -> Iterator[None]:
     """A request goes on through a reload or a rerun, and ends if nobody comes back to watch it."""
-    _watchers[stream] = watcher = object()
+    watcher = object()
+    _watchers[stream] = watcher
 
     def cancel_if_unwatched() -> None:
         if _watchers.get(stream) is watcher:
@@ -112,7 +113,8 @@ def watch(stream: Stream) -> Iterator[Trace]:
     drawn = -1
     while not stream.wait(0 if drawn < 0 else min(_SLOWEST_REDRAW_S, _REDRAW_S * max(1, in_flight()))):
         visitor()  # Streamlit notices a rerun or a closed tab only when the script touches its state
-        if len((trace := stream.trace).events) != drawn:
+        trace = stream.trace
+        if len(trace.events) != drawn:
             drawn = len(trace.events)
             yield trace
 

@@ -19,7 +19,8 @@ def share_button() -> None:
     if not popover.open:
         return
     parameters = address.public_parameters()
-    parameters |= {"workspace": [screen().workspace]} if screen().workspace else {}
+    if screen().workspace:
+        parameters["workspace"] = [screen().workspace]
     holds = "It holds this page's tab and knobs"
     text = screen().shared
     if len(urlencode(text, doseq=True)) > _LONGEST_TEXT:
