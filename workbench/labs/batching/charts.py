@@ -29,20 +29,22 @@ def scoreboard(race: Race, slo_s: float | None = None) -> Html:
         "ITL p50",
         "p99",
         "Padding",
+        "Pre-empted",
+        "Dropped",
     ]
     rows = [
         row(
             lane.policy,
-            f"{race.goodput(lane, slo_s):.1f} requests/s",
+            f"{lane.goodput(slo_s):.1f} requests/s",
             f"{lane.tokens_per_s:,.0f} tokens/s",
             *map(duration, (lane.ttft_s(50), lane.ttft_s(95), lane.gap_s(50), lane.gap_s(99))),
             f"{lane.padding_share:.0%}",
-            sum(request.preemptions for request in lane.requests),
+            lane.preemptions,
             lane.dropped,
         )
         for lane in race.lanes
     ]
-    return table([*headings, "Pre-empted", "Dropped"], rows)
+    return table(headings, rows)
 
 
 def timeline(race: Race) -> go.Figure:
@@ -113,8 +115,10 @@ def _batch_size(lane: Lane) -> list[go.Scatter]:
     levels = {0.0: (0, 0)}
     for step in lane.steps:
         levels |= {step.start: (step.working, step.padding), step.end: (0, 0)}
-    points = list(levels.items())
-    points = [point for at, point in enumerate(points) if not at or point[1] != points[at - 1][1]]
+    points: list[tuple[float, tuple[int, int]]] = []
+    for time, counts in levels.items():
+        if not points or counts != points[-1][1]:
+            points.append((time, counts))
     return [
         go.Scatter(
             x=[time for time, _ in points],

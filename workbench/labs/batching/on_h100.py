@@ -5,15 +5,15 @@ from collections import deque
 
 from workbench.core.errors import InvalidInput, Overloaded
 from workbench.engine.blocks import BLOCK_SIZE, BlockAllocator
-from workbench.engine.job import Job
+from workbench.engine.job import Job, Slice
 from workbench.engine.scheduler import Scheduler
 from workbench.engine.work import Work
 from workbench.labs import h100
 from workbench.labs.batching.knobs import BatchingKnobs
 from workbench.labs.batching.results import Lane, Race, RequestLog
-from workbench.labs.batching.workload import TIER_SHARES, make_policy, plan_arrivals
+from workbench.labs.batching.workload import Planned, make_policy, plan_arrivals
 
-_TICK_S = 0.002
+_TICK_S = 0.002  # how far the clock moves while a policy is waiting for more requests
 
 
 @functools.lru_cache(maxsize=32)
@@ -27,27 +27,51 @@ def _lane(policy: str, knobs: BatchingKnobs) -> Lane:
     coming = deque(plan_arrivals(knobs))
     lane = Lane(policy, replica.kv_tokens // BLOCK_SIZE)
     scheduler = Scheduler(make_policy(policy, knobs), BlockAllocator(lane.block_count, BLOCK_SIZE))
-    while (busy := scheduler.running or scheduler.queue.jobs) or coming:
-        lane.now = lane.now if busy else max(lane.now, coming[0].at)
-        while coming and (planned := coming[0]).at <= lane.now:
-            lengths = (planned.prompt_tokens, planned.answer_tokens)
-            rank = list(TIER_SHARES).index(planned.tier)
-            job = Job(
-                len(lane.requests), *lengths, planned.at, planned.tier, rank, planned.at + knobs.deadline_s
-            )
-            lane.requests.append(RequestLog(planned.tier, coming.popleft().at, *lengths))
-            try:
-                scheduler.add(job)
-            except (Overloaded, InvalidInput):
-                lane.requests[-1].dropped = "queue full"
+    while coming or scheduler.running or scheduler.queue.jobs:
+        # arrivals, to which an idle replica's clock jumps
+        if not (scheduler.running or scheduler.queue.jobs):
+            lane.now = max(lane.now, coming[0].at)
+        while coming and coming[0].at <= lane.now:
+            _arrive(coming.popleft(), scheduler, lane, knobs.deadline_s)
+
+        # deadlines
         for job in scheduler.queue.overdue(lane.now):
             scheduler.finish(job)
             lane.requests[job.id].dropped = "past its deadline"
+
+        # one step
         slices = scheduler.schedule(lane.now)
         lane.now += replica.step_s(Work.of(slices)) if slices else _TICK_S
-        for piece in [piece for piece in slices if not piece.job.padding]:
-            scheduler.advance(piece, written := int(piece.writes))
-            lane.requests[piece.job.id].token_times += [lane.now] * written
-            if piece.job.generated == piece.job.max_tokens:
-                scheduler.finish(piece.job)
+        _hand_out_tokens(slices, scheduler, lane)
     return lane
+
+
+def _arrive(planned: Planned, scheduler: Scheduler, lane: Lane, deadline_s: float) -> None:
+    job = Job(
+        id=len(lane.requests),
+        prompt_tokens=planned.prompt_tokens,
+        max_tokens=planned.answer_tokens,
+        arrived_at=planned.at,
+        tenant=planned.tier,
+        priority=planned.priority,
+        deadline=planned.at + deadline_s,
+    )
+    log = RequestLog(planned.tier, planned.at, planned.prompt_tokens, planned.answer_tokens)
+    lane.requests.append(log)
+    try:
+        scheduler.add(job)
+    except (Overloaded, InvalidInput):
+        log.dropped = "queue full"
+
+
+def _hand_out_tokens(slices: list[Slice], scheduler: Scheduler, lane: Lane) -> None:
+    working = [piece for piece in slices if not piece.job.padding]
+    for piece in working:
+        job = piece.job
+        if piece.writes:
+            scheduler.advance(piece, written=1)
+            lane.requests[job.id].token_times.append(lane.now)
+        else:
+            scheduler.advance(piece, written=0)
+        if job.generated == job.max_tokens:
+            scheduler.finish(job)

@@ -4,6 +4,7 @@ Each policy has its own engine and its own clock. A clock advances by the measur
 and jumps over idle time. So the policies can take turns on one machine, and share its noise.
 """
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,10 +18,10 @@ from workbench.engine.messages import Piece, Submit
 from workbench.engine.model import Llama
 from workbench.labs.batching.knobs import BatchingKnobs
 from workbench.labs.batching.results import Lane, Race, RequestLog, Span, StepLog
-from workbench.labs.batching.workload import TIER_SHARES, Planned, make_policy, plan_arrivals
+from workbench.labs.batching.workload import Planned, make_policy, plan_arrivals
 
 _REPORT_EVERY_S = 0.4
-_TICK_S = 0.001
+_TICK_S = 0.001  # how far a clock moves while its policy is waiting for more requests
 
 
 def race(harness: Harness, knobs: BatchingKnobs, plan: list[Planned] | None = None) -> Iterator[Race | str]:
@@ -36,7 +37,9 @@ def race(harness: Harness, knobs: BatchingKnobs, plan: list[Planned] | None = No
     result = Race(str(runners[0].engine.facts), len(plan), [runner.lane for runner in runners], knobs)
 
     reported_at = time.monotonic()
-    while unfinished := [runner for runner in runners if not runner.done]:
+    while not all(runner.done for runner in runners):
+        # The policy whose clock is furthest behind goes next, so the page sees them advance together.
+        unfinished = [runner for runner in runners if not runner.done]
         min(unfinished, key=lambda runner: runner.lane.now).step()
         if time.monotonic() - reported_at > _REPORT_EVERY_S:
             yield result
@@ -48,12 +51,14 @@ def _submit(planned: Planned, prompt: list[int], knobs: BatchingKnobs) -> Submit
     return replace(
         fixed_length(prompt, planned.answer_tokens),
         tenant=planned.tier,
-        priority=list(TIER_SHARES).index(planned.tier),
+        priority=planned.priority,
         queue_timeout_s=knobs.deadline_s,
     )
 
 
 class _Runner:
+    """One policy, with an engine, a KV cache and a clock that no other policy touches."""
+
     def __init__(
         self, name: str, model: Llama, arrivals: list[tuple[Planned, Submit]], knobs: BatchingKnobs
     ) -> None:
@@ -68,53 +73,72 @@ class _Runner:
     def done(self) -> bool:
         return len(self.lane.requests) == len(self._arrivals) and not self.engine.busy
 
+    @property
+    def _next_arrival_at(self) -> float:
+        delivered = len(self.lane.requests)
+        if delivered == len(self._arrivals):
+            return math.inf
+        planned, _ = self._arrivals[delivered]
+        return planned.at
+
     def step(self) -> None:
         lane = self.lane
         if not self.engine.busy:
-            lane.now = max(lane.now, self._arrivals[len(lane.requests)][0].at)
-        self._deliver_arrivals()
+            lane.now = max(lane.now, self._next_arrival_at)
+        while self._next_arrival_at <= lane.now:
+            self._deliver_next_arrival()
+
         start = lane.now
         began = time.perf_counter()
         step = self.engine.step()
-        lane.now += time.perf_counter() - began if step.work else _TICK_S
-        self._record(step, start)
+        elapsed_s = time.perf_counter() - began
+        lane.now += elapsed_s if step.work else _TICK_S
 
-    def _deliver_arrivals(self) -> None:
-        logs = self.lane.requests
-        while len(logs) < len(self._arrivals) and self._arrivals[len(logs)][0].at <= self.lane.now:
-            planned, submit = self._arrivals[len(logs)]
-            log = RequestLog(planned.tier, planned.at, planned.prompt_tokens, planned.answer_tokens)
-            log.spans.append(Span("queued", planned.at, self.lane.now))
-            try:
-                self.engine.add(len(logs), submit, planned.at)
-            except (Overloaded, InvalidInput) as refusal:
-                log.dropped = (
-                    "queue full" if isinstance(refusal, Overloaded) else "too large for the KV memory"
-                )
-            logs.append(log)
+        self._record_phases(step, start)
+        self._record_outputs(step)
+        if step.work:
+            self._record_batch(step, start)
 
-    def _record(self, step: Step, start: float) -> None:
-        lane = self.lane
+    def _deliver_next_arrival(self) -> None:
+        job_id = len(self.lane.requests)
+        planned, submit = self._arrivals[job_id]
+        log = RequestLog(planned.tier, planned.at, planned.prompt_tokens, planned.answer_tokens)
+        log.spans.append(Span("queued", planned.at, self.lane.now))
+        try:
+            self.engine.add(job_id, submit, planned.at)
+        except Overloaded:
+            log.dropped = "queue full"
+        except InvalidInput:
+            log.dropped = "too large for the KV memory"
+        self.lane.requests.append(log)
+
+    def _record_phases(self, step: Step, start: float) -> None:
+        """Extend each request's bar on the timeline, or begin a new one if its phase has changed."""
         scheduler = self.engine.scheduler
         phases = {job.id: "pre-empted" if job.preemptions else "queued" for job in scheduler.queue.jobs}
-        phases |= {job.id: "queued" for job in scheduler.running} | step.work
+        for job in scheduler.running:
+            phases[job.id] = "queued"  # unless the step had tokens to spare for it
+        phases.update(step.work)
         for job_id, phase in phases.items():
-            spans = lane.requests[job_id].spans
+            spans = self.lane.requests[job_id].spans
             if spans[-1].phase == phase:
-                spans[-1].end = lane.now
+                spans[-1].end = self.lane.now
             else:
-                spans.append(Span(phase, start, lane.now))
+                spans.append(Span(phase, start, self.lane.now))
+
+    def _record_outputs(self, step: Step) -> None:
         for job_id, output in step.outputs:
-            log = lane.requests[job_id]
+            log = self.lane.requests[job_id]
             if isinstance(output, Piece):
-                log.token_times.append(lane.now)
+                log.token_times.append(self.lane.now)
             else:
                 log.preemptions = output.preemptions
                 log.dropped = "past its deadline" if output.reason == "expired" else ""
 
-        if step.work:
-            holders = np.full(lane.block_count, -1, dtype=np.int16)
-            for job in scheduler.running:
-                holders[job.blocks] = job.id
-            padding = list(step.work.values()).count("padding")
-            lane.steps.append(StepLog(start, lane.now, len(step.work) - padding, padding, holders))
+    def _record_batch(self, step: Step, start: float) -> None:
+        holders = np.full(self.lane.block_count, -1, dtype=np.int16)
+        for job in self.engine.scheduler.running:
+            holders[job.blocks] = job.id
+        padding = list(step.work.values()).count("padding")
+        working = len(step.work) - padding
+        self.lane.steps.append(StepLog(start, self.lane.now, working, padding, holders))

@@ -31,6 +31,11 @@ class RequestLog:
     preemptions: int = 0
     dropped: str = ""  # why, if it was
 
+    @property
+    def ttft_s(self) -> float:
+        """Time to first token, of a request that has one."""
+        return self.token_times[0] - self.arrived_at
+
 
 @dataclass(frozen=True)
 class StepLog:
@@ -43,7 +48,7 @@ class StepLog:
 
 @dataclass
 class Lane:
-    """One policy's run."""
+    """One policy's run. Every figure comes from this lane alone, whichever others were in the race."""
 
     policy: str
     block_count: int
@@ -57,21 +62,42 @@ class Lane:
 
     @property
     def padding_share(self) -> float:
-        return sum(s.padding for s in self.steps) / max(1, sum(s.working + s.padding for s in self.steps))
+        padding = sum(step.padding for step in self.steps)
+        working = sum(step.working for step in self.steps)
+        return padding / max(1, working + padding)
+
+    @property
+    def preemptions(self) -> int:
+        return sum(request.preemptions for request in self.requests)
 
     @property
     def dropped(self) -> int:
         return sum(bool(request.dropped) for request in self.requests)
 
     def within(self, slo_s: float) -> int:
-        return sum(r.token_times[0] - r.arrived_at <= slo_s for r in self._answered(None))
+        """How many requests had their first token in time."""
+        return sum(request.ttft_s <= slo_s for request in self._answered(None))
+
+    def goodput(self, slo_s: float) -> float:
+        """Requests per second that met the SLO: the arrival rate, times the share that began in time.
+
+        The run's own length is left out of it, since a policy that drops its work would end sooner.
+        """
+        arrivals = [request.arrived_at for request in self.requests]
+        if not arrivals or arrivals[-1] == arrivals[0]:
+            return 0.0
+        arrival_rate = (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
+        return arrival_rate * self.within(slo_s) / len(arrivals)
 
     def ttft_s(self, rank: float, tier: str | None = None) -> float | None:
-        return percentile([r.token_times[0] - r.arrived_at for r in self._answered(tier)], rank)
+        return percentile([request.ttft_s for request in self._answered(tier)], rank)
 
     def gap_s(self, rank: float, tier: str | None = None) -> float | None:
         """Inter-token latency (ITL): the gap between one token of an answer and the next."""
-        return percentile([b - a for r in self._answered(tier) for a, b in pairwise(r.token_times)], rank)
+        gaps: list[float] = []
+        for request in self._answered(tier):
+            gaps += [later - earlier for earlier, later in pairwise(request.token_times)]
+        return percentile(gaps, rank)
 
     def _answered(self, tier: str | None) -> list[RequestLog]:
         return [request for request in self.requests if request.token_times and tier in (None, request.tier)]
@@ -83,7 +109,3 @@ class Race:
     planned: int
     lanes: list[Lane]
     knobs: BatchingKnobs = field(default_factory=BatchingKnobs)
-
-    def goodput(self, lane: Lane, slo_s: float) -> float:
-        """Requests a second that met the SLO. All share one span, or dropping work would end a run sooner."""
-        return lane.within(slo_s) / (max(other.now for other in self.lanes) or 1)

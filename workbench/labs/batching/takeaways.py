@@ -14,13 +14,19 @@ _LESSON = (
     "Continuous batching lets a request join at the next step and leave when it is done, so no slot waits or "
     "pads. Judge a policy by goodput: latency alone flatters one that drops its slow requests."
 )
+_PREDICTED_POLICIES = {"static", "continuous"}  # the two that the tab's question compares
 
 
 def leaders(race: Race, slo_s: float) -> list[Lane]:
     """The lane with the most goodput, and those that are not clearly behind it. One request is chance."""
     ranked = sorted(race.lanes, key=lambda lane: (-lane.within(slo_s), -lane.tokens_per_s))
     most = ranked[0].within(slo_s)
-    return [x for x in ranked if most - x.within(slo_s) < 2 or not clearly_differ(most, x.within(slo_s))]
+
+    def keeps_up(lane: Lane) -> bool:
+        in_time = lane.within(slo_s)
+        return most - in_time < 2 or not clearly_differ(most, in_time)
+
+    return [lane for lane in ranked if keeps_up(lane)]
 
 
 def about_race(race: Race, slo_s: float | None = None) -> Takeaway:
@@ -36,7 +42,9 @@ def about_race(race: Race, slo_s: float | None = None) -> Takeaway:
     else:
         verdict = f"There is {NO_CLEAR_DIFFERENCE} in goodput between {' and '.join(x.policy for x in best)}"
     finding = f"{verdict}. Of {race.planned} requests, those that began within {slo_s:g} s were {met}."
-    answer = None if len(race.lanes) == 1 else best[0].policy if len(best) == 1 else NO_CLEAR_DIFFERENCE
+    answer = None
+    if {lane.policy for lane in race.lanes} == _PREDICTED_POLICIES:
+        answer = best[0].policy if len(best) == 1 else NO_CLEAR_DIFFERENCE
     return Takeaway(" ".join([finding, *_also(race)]), _LESSON, answer, _twin(race, slo_s))
 
 
@@ -46,12 +54,13 @@ def _also(race: Race) -> list[str]:
     served = [lane for lane in race.lanes if lane.gap_s(99)]
     losses = {
         "Dropped": {lane.policy: lane.dropped for lane in race.lanes},
-        "Pre-emptions": {lane.policy: sum(r.preemptions for r in lane.requests) for lane in race.lanes},
+        "Pre-emptions": {lane.policy: lane.preemptions for lane in race.lanes},
     }
     for title, counts in losses.items():
         if listed := ", ".join(f"{count} with {policy}" for policy, count in counts.items() if count):
             said.append(f"{title}: {listed}.")
-    slow, fast = (pick(race.lanes, key=lambda lane: lane.tokens_per_s) for pick in (min, max))
+    slow = min(race.lanes, key=lambda lane: lane.tokens_per_s)
+    fast = max(race.lanes, key=lambda lane: lane.tokens_per_s)
     if clearly_differ(slow.tokens_per_s, fast.tokens_per_s):
         said.append(
             f"Throughput was {fast.tokens_per_s:,.0f} tokens/s with {fast.policy}, against "
@@ -67,21 +76,24 @@ def _also(race: Race) -> list[str]:
 
 
 def _twin(race: Race, slo_s: float) -> Twin:
-    def told(run: Race, lane: Lane) -> str:
-        return f"{run.goodput(lane, slo_s):.1f}/s, {duration(lane.ttft_s(95))}"
+    def told(lane: Lane) -> str:
+        return f"{lane.goodput(slo_s):.1f}/s, {duration(lane.ttft_s(95))}"
 
     there = simulated_race(race.knobs)
     figures = {
-        f"Goodput, p95 TTFT: {ours.policy}": (told(race, ours), told(there, theirs))
+        f"Goodput, p95 TTFT: {ours.policy}": (told(ours), told(theirs))
         for ours, theirs in zip(race.lanes, there.lanes, strict=False)
     }
     seconds = defaultdict(list)
-    for step in (step for lane in race.lanes for step in lane.steps):
-        seconds[step.working + step.padding].append(step.end - step.start)
+    for lane in race.lanes:
+        for step in lane.steps:
+            seconds[step.working + step.padding].append(step.end - step.start)
     sizes = [size for size, timings in seconds.items() if len(timings) >= 5]  # most of which only decode
-    if 1 in sizes and (size := max(sizes)) > 1:
-        ratios = median(seconds[size]) / median(seconds[1]), h100.decode_s(size) / h100.decode_s(1)
-        figures[f"A step at batch {size}, against 1"] = f"{ratios[0]:.1f}×", f"{ratios[1]:.2f}×"
+    largest = max(sizes, default=1)
+    if 1 in sizes and largest > 1:
+        ratio_here = median(seconds[largest]) / median(seconds[1])
+        ratio_there = h100.decode_s(largest) / h100.decode_s(1)
+        figures[f"A step at batch {largest}, against 1"] = f"{ratio_here:.1f}×", f"{ratio_there:.2f}×"
     why = (
         f"The same arrivals, on {h100.MODEL}. A GPU's step waits for the weights, which a whole batch "
         "shares, so more requests cost it almost nothing. A CPU soon runs out of arithmetic."

@@ -8,7 +8,7 @@ from workbench.labs.batching import charts
 from workbench.labs.batching.experiment import race
 from workbench.labs.batching.knobs import BatchingKnobs
 from workbench.labs.batching.results import Race
-from workbench.labs.batching.spare_capacity import BesideABatch, Lane
+from workbench.labs.batching.spare_capacity import Lane, time_beside_a_batch
 from workbench.labs.batching.takeaways import about_lanes, about_race
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
@@ -38,9 +38,9 @@ def policies_view(knobs: BatchingKnobs) -> None:
     conclude = functools.partial(about_race, slo_s=knobs.slo_ttft_s)
     if result := experiment_view("race", race, knobs, draw, conclude, instant=["slo_ttft_s"]):
         st.caption(
-            f"Measured on {result.hardware}. Traffic is assumed. Each policy's clock adds up its own steps "
-            "and skips idle time. Padding is a finished request, still computed because its batch is not "
-            "done."
+            f"Measured on {result.hardware}. Traffic is assumed. Goodput is the arrival rate times the share "
+            "of requests whose first token met the SLO. Each policy's clock adds up its own steps and skips "
+            "idle time. Padding is a finished request, still computed because its batch is not done."
         )
         st.markdown("##### What does throughput cost each tier in latency?")
         chart(charts.trade_off(result), "trade_off")
@@ -52,7 +52,7 @@ def policies_view(knobs: BatchingKnobs) -> None:
 
 
 def batch_api_view(knobs: BatchingKnobs) -> None:
-    experiment_view("spare", BesideABatch, knobs, draw_lanes, about_lanes)
+    experiment_view("spare", time_beside_a_batch, knobs, draw_lanes, about_lanes)
     st.caption(
         "Measured through the whole pipeline. In spare capacity, as under /v1/batches, lines start "
         "only while no live request is in flight, and give up their slots the moment that one arrives."

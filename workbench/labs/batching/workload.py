@@ -20,6 +20,10 @@ class Planned:
     prompt_tokens: int
     answer_tokens: int
 
+    @property
+    def priority(self) -> int:
+        return list(TIER_SHARES).index(self.tier)
+
 
 def plan_arrivals(knobs: BatchingKnobs) -> list[Planned]:
     draw = random.Random(knobs.traffic_seed)
@@ -29,7 +33,9 @@ def plan_arrivals(knobs: BatchingKnobs) -> list[Planned]:
     steady = list(_requests(times, knobs.lengths, draw))
     # Drawn afterwards, so that adding a spike leaves the steady traffic as it was.
     extra = round((knobs.spike - 1) * knobs.rate * _SPIKE_S)
-    spike = _requests([times[-1] / 2 + draw.uniform(0, _SPIKE_S) for _ in range(extra)], knobs.lengths, draw)
+    half_way = times[-1] / 2
+    spike_times = [half_way + draw.uniform(0, _SPIKE_S) for _ in range(extra)]
+    spike = _requests(spike_times, knobs.lengths, draw)
     return sorted([*steady, *spike], key=lambda planned: planned.at)
 
 
@@ -42,8 +48,10 @@ def _requests(times: list[float], lengths: str, draw: random.Random) -> Iterator
         answer = min(128, max(4, round(draw.lognormvariate(3.4, 0.75))))  # most are short, a few are long
         if lengths == "equal":
             yield Planned(at, tier, 40, 40)
+        elif every and number % every == every // 2:
+            yield Planned(at, tier, long, answer)
         else:
-            yield Planned(at, tier, long if every and number % every == every // 2 else short, answer)
+            yield Planned(at, tier, short, answer)
 
 
 def make_policy(name: str, knobs: BatchingKnobs) -> policies.BatchingPolicy:
