@@ -156,7 +156,7 @@ def test_the_lessons_and_the_rules_links_work():
     ],
 )
 def test_an_estimate_is_read_as_people_write_it(text, unit, value):
-    assert check_guess(text, Line("GPU-hours", "", 1, unit)).guess == pytest.approx(value)
+    assert check_guess(text, Line("GPU-hours", "", 1, unit, counts_gpus=True)).guess == pytest.approx(value)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,14 @@
-"""This computer as a replica: step times fitted to steps that were timed on it."""
+"""This computer as a replica: step times fitted to steps that were timed on it.
+
+A laptop's CPU has no data sheet that a roofline could trust. But a step's time still follows the same few
+counts, so it can be learned by timing steps of many sizes:
+
+    seconds = fixed + f(tokens) + a * tokens sampled + b * context read + c * pairs attended
+
+f is made of straight pieces, so that it can be flat while the step is memory-bound and steep after that. The
+whole is linear in its weights, so least squares finds them. The simulator then runs on these step times
+exactly as on a GPU's, and so it can be checked against the real engine.
+"""
 
 from dataclasses import dataclass
 
@@ -37,26 +47,23 @@ class Calibrated:
 
 def fit(timings: Timings) -> Calibrated:
     """Least squares, with no weight below zero, so that more work can never take less time."""
-    terms = np.array([_terms(work) for work, _ in timings.steps])
-    seconds = np.array([seconds for _, seconds in timings.steps])
+    terms = np.array([_terms(work) for work, _ in timings.steps])  # [steps, terms]
+    seconds = np.array([seconds for _, seconds in timings.steps])  # [steps]
     # Noise grows with a step's size, so errors count relative to a first guess at it.
     scale = _non_negative(terms / seconds[:, None], np.ones(len(seconds))) @ terms.T
+    # A step that something else on the machine interrupted counts as at most three times that guess.
     weights = _non_negative(terms / scale[:, None], np.minimum(seconds / scale, 3))
     return Calibrated(timings.hardware, timings.kv_tokens, timings.max_context, tuple(weights.tolist()))
 
 
 def _terms(work: Work) -> list[float]:
     edges = zip((1, *_BENDS), (*_BENDS, np.inf), strict=True)
-    return [
-        1,
-        *(max(0, min(work.tokens, high) - low) for low, high in edges),
-        work.written,
-        work.context,
-        work.pairs,
-    ]
+    tokens_in_each_piece = [max(0, min(work.tokens, high) - low) for low, high in edges]
+    return [1, *tokens_in_each_piece, work.written, work.context, work.pairs]
 
 
 def _non_negative(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Fit, leave out the term that takes away the most time, and fit again, until none takes any away."""
     kept = np.ones(terms.shape[1], dtype=bool)
     weights = np.zeros(terms.shape[1])
     while True:

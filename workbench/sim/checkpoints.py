@@ -1,4 +1,10 @@
-"""How often a large run should save. Too often, and it stands still. Too seldom, and failures cost hours."""
+"""How often a large run should save. Too often, and it stands still. Too seldom, and failures cost hours.
+
+Say that a save pauses the run for C seconds, saves are T apart, and failures come M apart on average. Saving
+wastes C / T of the time. A failure loses half an interval on average, which wastes T / 2M. The sum is least
+where the two are equal, at T = sqrt(2 * C * M), which is Young's rule. This module tries it against simulated
+failures.
+"""
 
 import math
 import random
@@ -48,6 +54,8 @@ def try_intervals(knobs: TrainingKnobs) -> Intervals:
 def _waste(interval_s: float, lives: list[float], knobs: TrainingKnobs) -> Waste:
     cycle_s = interval_s + knobs.pause_s
     restarting_s = len(lives) * knobs.restart_s
-    saved = sum(life // cycle_s for life in lives)
-    parts = saved * knobs.pause_s, sum(lives) - saved * cycle_s, restarting_s
-    return Waste(interval_s, *(part / (sum(lives) + restarting_s) for part in parts))
+    saves = sum(life // cycle_s for life in lives)
+    saving_s = saves * knobs.pause_s
+    lost_s = sum(lives) - saves * cycle_s  # what each life did after its last save
+    whole_s = sum(lives) + restarting_s
+    return Waste(interval_s, saving_s / whole_s, lost_s / whole_s, restarting_s / whole_s)

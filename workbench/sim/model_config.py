@@ -79,7 +79,8 @@ def shape_in_config(data: bytes, *, own_precision: bool = True) -> Shape:
     try:
         config = _in_one_spelling({name: value for name, value in given.items() if value is not None})
         sizes = {name: config[name] for name in Shape.model_fields if config.get(name)}
-        if (layers := config.get("num_hidden_layers")) and (layers := int(layers)) <= MOST_LAYERS:
+        layers = int(config.get("num_hidden_layers") or 0)
+        if 0 < layers <= MOST_LAYERS:  # any other number is refused below, with the rest of the shape
             sizes |= _attention(config, layers) | _experts(config, layers)
             if own_precision and (quantisation := config.get("quantization_config")):
                 sizes["mlp_format"], sizes["other_format"] = checkpoint_formats(quantisation, layers)
@@ -106,7 +107,9 @@ def _in_one_spelling(given: Config) -> Config:
 
 
 def _attention(config: Config, layers: int) -> Config:
-    sliding = linear = 0
+    """How many layers slide or are linear. Families say so with a list, or with a period."""
+    sliding = 0
+    linear = 0
     if kinds := config.get("layer_types"):
         sliding = kinds.count("sliding_attention") + kinds.count("chunked_attention")
         linear = kinds.count("linear_attention")
@@ -120,7 +123,7 @@ def _attention(config: Config, layers: int) -> Config:
     sizes = {"sliding_layers": sliding if window else 0, "sliding_window": window, "linear_layers": linear}
     if config["model_type"] == "gemma4" and not config.get("attention_k_eq_v"):
         sizes["num_global_key_value_heads"] = 0  # that family has heads of their own number only with it
-    if own := config.get("per_layer_config"):  # how transformers now saves the global layers' own heads
+    if own := config.get("per_layer_config"):  # how transformers saves the global layers' own heads
         first = next(iter(own.values()))
         alike = len(own) == layers - sliding and all(one == first for one in own.values())
         if not (alike and first.keys() <= {"head_dim", "num_key_value_heads"}):

@@ -1,8 +1,23 @@
 """Where a replica's weights and KV cache lie, and how many requests that leaves room for.
 
-Tensor parallelism slices every matrix and every request's KV heads among the GPUs. Expert parallelism gives
-each GPU whole experts. It also gives each a copy of all the other weights, and requests of its own to attend
-to, which is called data-parallel attention.
+A replica is the set of GPUs that holds one copy of a model. Its memory has three uses: a reserve for
+activations and the runtime, the weights, and in all that is left the KV cache. Every request in a batch keeps
+its keys and values there, so memory sets the largest batch, and with it the cost of a token:
+
+    room for KV    = GPUs * (memory - reserve) - parameters * bytes per weight
+    KV per token   = 2 (key and value) * layers * KV heads * head size * bytes per value
+    largest batch  = room for KV / (tokens per request * KV per token)
+
+Llama 3.1 8B in 16 bits has 16 GB of weights, and 2 * 32 * 8 * 128 * 2 bytes = 128 KiB per token. On one 80
+GiB GPU that leaves room for about half a million tokens: some 120 requests of 4,096.
+
+A larger model is split in up to three ways:
+
+- Tensor parallelism slices every matrix, and every request's KV heads, among the GPUs. A KV head cannot be
+  sliced, so with more GPUs than KV heads some hold copies, and each token then takes more room.
+- Pipeline parallelism gives each stage some of the layers, with those layers' part of the cache.
+- Expert parallelism gives each GPU whole experts. It also gives each a copy of all the other weights, and
+  requests of its own to attend to, which is called data-parallel attention. No cache is then copied.
 """
 
 import math
@@ -64,13 +79,12 @@ class Placement:
             raise InvalidInput(f"The model does not fit: {self._shortfall()}")
 
     def _shortfall(self) -> str:
+        """More GPUs help only with the weights that are spread, and not with those that each must copy."""
         each = self.usable_bytes / self.gpus
         copied = sum(part.bytes / part.copies for part in self.weights if part.copies > 1) / self.stages
         if each <= copied:
-            return (
-                f"the runtime {'and attention need' if copied else 'alone needs'} more memory than this GPU "
-                "has."
-            )
+            needy = "the runtime and attention need" if copied else "the runtime alone needs"
+            return f"{needy} more memory than this GPU has."
         spread = sum(part.bytes for part in self.weights if part.copies == 1)
         return (
             f"its weights take {quantity(self.weight_bytes, 'B')} in {self.weights[0].format}, and the GPUs "
@@ -85,6 +99,7 @@ class Placement:
 
     @cached_property
     def attention_copies(self) -> int:
+        """The GPUs that each hold all of attention's weights, and serve requests of their own."""
         return self.ways if self.parallelism == "expert" else 1
 
     @cached_property
@@ -97,17 +112,16 @@ class Placement:
         """The routed experts or a dense model's MLPs, the layers' other weights, and the vocabulary."""
         shape = self.shape
         copies = self.attention_copies
-        formats: tuple[Format, ...] = (
-            (shape.mlp_format, shape.other_format, "fp16")
-            if self.precision == "auto"
-            else (self.precision,) * 3
-        )
+        formats: tuple[Format, Format, Format]
+        if self.precision == "auto":
+            formats = (shape.mlp_format, shape.other_format, "fp16")
+        else:
+            formats = (self.precision, self.precision, self.precision)
         mlp = shape.num_local_experts * shape.expert_parameters or shape.dense_parameters
+        others = shape.parameters - mlp - shape.table_parameters
         return (
             Weights("in experts" if shape.expert_layers else "in MLPs", mlp, formats[0]),
-            Weights(
-                "in the other layers", shape.parameters - mlp - shape.table_parameters, formats[1], copies
-            ),
+            Weights("in the other layers", others, formats[1], copies),
             Weights("in the vocabulary", shape.table_parameters, formats[2], copies),
         )
 
@@ -132,7 +146,7 @@ class Placement:
         """With more GPUs than KV heads, some hold copies. A latent is one head, so all of them do."""
         return max(kind.kv_heads, self.slices)
 
-    def _bytes_a_token(self, kind: Attention) -> int:
+    def _bytes_per_token(self, kind: Attention) -> int:
         return kind.layers * self.kv_heads_held(kind) * kind.values * self.kv_value_bytes
 
     @cached_property
@@ -143,11 +157,11 @@ class Placement:
     @cached_property
     def kv_bytes_per_token(self) -> int:
         """In the layers whose cache grows with the context."""
-        return self._bytes_a_token(self.shape.full) + self.index_bytes_per_token
+        return self._bytes_per_token(self.shape.full) + self.index_bytes_per_token
 
     @cached_property
     def window_bytes_per_token(self) -> int:
-        return self._bytes_a_token(self.shape.sliding)
+        return self._bytes_per_token(self.shape.sliding)
 
     def fixed_bytes(self, length: float) -> float:
         """A request's windows and states, which stop growing."""
@@ -168,12 +182,17 @@ class Placement:
 
     @cached_property
     def kv_tokens(self) -> int:
-        """Count either each slot's whole windows, or every token as if it were in one: whichever is less."""
+        """The tokens that the cache holds, for an allocator that knows only one size of token.
+
+        Sliding layers stop growing at their window, so no one size is right. There are two safe counts, and
+        this takes the larger. For short requests, charge every token as if it were inside a window. For long
+        ones, set aside a whole window for each slot, and charge a token only for the layers that grow.
+        """
         room = self.kv_room_bytes
         growing = self.kv_bytes_per_token
-        short = (room - self.slots * self.shape.state_bytes) // (growing + self.window_bytes_per_token)
-        long = (room - self.slots * self.fixed_bytes(math.inf)) // growing if growing else 0
-        return int(max(0, short, long))
+        if_short = (room - self.slots * self.shape.state_bytes) // (growing + self.window_bytes_per_token)
+        if_long = (room - self.slots * self.fixed_bytes(math.inf)) // growing if growing else 0
+        return int(max(0, if_short, if_long))
 
     @property
     def max_context(self) -> int:

@@ -1,8 +1,26 @@
-"""How long a step takes on one replica's GPUs.
+"""How long a step takes on one replica's GPUs: the roofline model.
 
-Each part of a step takes as long as the slower of its arithmetic and its reading from memory. A decode
-step does little arithmetic for each weight that it reads, so it is memory-bound. Prefill is the reverse.
-Where GPUs do different work, the step waits for the busiest.
+A GPU has two speeds: how many bytes per second it reads from its memory, and how many floating-point
+operations (FLOPs) per second it does. It reads and computes at the same time, so the slower of the two sets
+the time. For a dense model with P parameters of b bytes each, and a step of T tokens:
+
+    reading     P * b / bandwidth       each weight is read once, however many tokens share the step
+    arithmetic  2 * P * T / FLOPs       each token is multiplied by each weight, and the product is added
+
+The two are equal at T = b * FLOPs / (2 * bandwidth). An H100 does 989e12 FLOPs per second in 16 bits and
+reads 3.35e12 bytes per second, so by its data sheet that is about 300 tokens.
+
+- A decode step has one token for each request. Below that size it is memory-bound: an 8B model reads 16 GB
+  in about 5 ms, for one request or for a hundred. That is why batching is nearly free.
+- A prefill step has whole prompts, of thousands of tokens. It is compute-bound, and its time grows with them.
+
+Attention is a roofline of its own. A request reads its own KV cache, which no batch shares, so this part
+grows with batch * context. GPUs that share a layer must also exchange results, and every layer's kernels
+take time to launch. Altogether:
+
+    step = max(reading, arithmetic) + attention + communication + overhead
+
+Where GPUs do different work, as in a mixture of experts, the step waits for the busiest.
 """
 
 import math
@@ -15,9 +33,8 @@ from workbench.engine.work import Work
 from workbench.sim.placement import Placement
 from workbench.sim.precision import WEIGHT_BYTES, Format
 
-# each GPU has its own 400 Gb/s port
 GPUS_A_MACHINE = 8
-NETWORK_BYTES_PER_S = 50e9
+NETWORK_BYTES_PER_S = 50e9  # between machines, where each GPU has a 400 Gb/s port of its own
 
 
 class Losses(NamedTuple):
@@ -26,9 +43,8 @@ class Losses(NamedTuple):
     memory_share: float = 0.88  # of the peak bandwidth, the part achieved
     arithmetic_share: float = 0.67
     fp8_share: float = 0.52  # the same at 8 bits, where all that is not a multiplication weighs more
-    unpacking_share: float = (
-        0.28  # to unpack a weight that the GPU cannot multiply, as a share of reading a byte
-    )
+    # To unpack a weight that the GPU cannot multiply as it is stored, as a share of reading one byte.
+    unpacking_share: float = 0.28
     layer_s: float = 54e-6  # to launch one layer's kernels
     all_reduce_s: float = 17e-6  # before any bytes move, in any exchange among GPUs
     fp4_share: float = 0.38
@@ -42,6 +58,8 @@ class Losses(NamedTuple):
 
 
 class StepTime(NamedTuple):
+    """The parts of one step, in seconds."""
+
     weights_read: float
     arithmetic: float
     attention: float
@@ -62,6 +80,8 @@ class _Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Deployment(Placement):
+    """One replica: a model placed on some GPUs, with the time that it takes there."""
+
     losses: Losses = field(default_factory=Losses)
     expert_skew: float = 0.3  # the standard deviation of the experts' popularity, over its mean
     overlap: bool = False  # one half of the batch computes while the other half's tokens travel
@@ -79,19 +99,25 @@ class Deployment(Placement):
 
     def step_time(self, work: Work) -> StepTime:
         shape = self.shape
-        (mlp, other, table) = self._costs
+        mlp, other, table = self._costs
+        copies = self.attention_copies
+
         # Pipeline stages each work on a part of the batch. A part passes through all of them in turn.
-        if (parts := min(self.stages, work.tokens)) != 1:
+        parts = min(self.stages, work.tokens)
+        if parts != 1:
             work = Work._make(count / parts for count in work)
         tokens = work.tokens
-        others = self.weights[1].parameters
-        copies = self.attention_copies
         uneven_tokens = self._token_imbalance(work)
+
+        # Attention's projections, and the output layer. Only a token that is sampled from needs logits.
+        others = self.weights[1].parameters
         read_s = copies * (others * other.read_s + shape.vocabulary_parameters * table.read_s)
         multiply_s = uneven_tokens * tokens * others * other.multiply_s
-        multiply_s += (
-            self._imbalance(work.written) * work.written * shape.vocabulary_parameters * table.multiply_s
-        )
+        sampled = self._imbalance(work.written) * work.written
+        multiply_s += sampled * shape.vocabulary_parameters * table.multiply_s
+
+        # The MLPs. A token is multiplied only by the experts that it picks, but the step reads every expert
+        # that any token picks.
         if shape.expert_layers:
             picks = tokens * shape.num_experts_per_tok * self.expert_imbalance(tokens)
             read_s += self.experts_read(tokens) * shape.expert_parameters * mlp.read_s
@@ -101,16 +127,21 @@ class Deployment(Placement):
         else:
             read_s += shape.dense_parameters * mlp.read_s
             multiply_s += tokens * shape.dense_parameters * mlp.multiply_s
-        # A stream's scores overlap its reading only in part.
-        attention_s = max(
-            math.hypot(self.kv_read_s(work), self._scores_s(work)), self._attention_arithmetic_s(work)
-        )
-        exchange_s = (
-            self._all_to_all_s(tokens * uneven_tokens / copies) if copies > 1 else self._all_reduce_s(tokens)
-        )
+
+        # Attention. A stream's scores overlap its reading only in part, so the time for both lies between
+        # the larger and their sum.
+        streaming_s = math.hypot(self.kv_read_s(work), self._scores_s(work))
+        attention_s = max(streaming_s, self._attention_arithmetic_s(work))
+
+        # Communication: within each layer, and then from each pipeline stage to the next.
+        if copies > 1:
+            exchange_s = self._all_to_all_s(tokens * uneven_tokens / copies)
+        else:
+            exchange_s = self._all_reduce_s(tokens)
         if self.overlap:
             exchange_s = max(0, exchange_s - max(read_s, multiply_s) - attention_s)
         hand_over_s = self.losses.all_reduce_s + 2 * tokens * shape.hidden_size / NETWORK_BYTES_PER_S
+
         return StepTime(
             weights_read=read_s,
             arithmetic=multiply_s,
@@ -120,31 +151,42 @@ class Deployment(Placement):
         )
 
     def experts_read(self, tokens: float) -> float:
-        """In a layer, as if every GPU read as many as the busiest."""
+        """In a layer, as if every GPU read as many as the busiest.
+
+        Each expert that a GPU holds is used with some chance, so the number that it reads is binomial. The
+        busiest GPU lies `_luck` standard deviations above the mean.
+        """
         used = self.shape.experts_used(tokens)
         copies = self.attention_copies
         if copies == 1:
             return used
         held = math.ceil(self.shape.num_local_experts / copies)
         chance = used / self.shape.num_local_experts
-        return copies * min(held, used, held * chance + self._luck * math.sqrt(held * chance * (1 - chance)))
+        busiest = held * chance + self._luck * math.sqrt(held * chance * (1 - chance))
+        return copies * min(held, used, busiest)
 
     def expert_imbalance(self, tokens: float) -> float:
-        """The busiest GPU's tokens over the mean. Fewer experts on each, or fewer tokens, even out less."""
-        if (copies := self.attention_copies) == 1:
+        """The busiest GPU's tokens over the mean.
+
+        A GPU's load varies for two independent reasons, so their variances add: its experts may be popular,
+        and the tokens' picks fall at random. More experts on each GPU, and more picks, even each out.
+        """
+        copies = self.attention_copies
+        if copies == 1:
             return 1
         experts = self.shape.num_local_experts / copies
         picks = tokens * self.shape.num_experts_per_tok / copies
         return min(copies, 1 + self._luck * math.sqrt(self.expert_skew**2 / experts + 1 / picks))
 
     def kv_read_s(self, work: Work) -> float:
+        """Each request's cache is read once in a step, or as much of it as each kind of layer looks at."""
         shape = self.shape
         requests = max(1, work.streams + work.prompts)
 
         def within(window: int) -> float:
-            return (
-                min(work.context, requests * window + work.tokens - work.written) if window else work.context
-            )
+            if not window:
+                return work.context
+            return min(work.context, requests * window + work.tokens - work.written)
 
         read = within(shape.index_topk) * (self.kv_bytes_per_token - self.index_bytes_per_token)
         read += work.context * self.index_bytes_per_token
@@ -160,21 +202,28 @@ class Deployment(Placement):
         """
         shape = self.shape
         machines = math.ceil(self.ways / GPUS_A_MACHINE)
-        value_bytes = 2 + (2 if WEIGHT_BYTES[self.weights[0].format] > 1 else 1)
-        each = tokens * shape.expert_layers * shape.hidden_size * value_bytes
+        out_bytes = 2 if WEIGHT_BYTES[self.weights[0].format] > 1 else 1
+        back_bytes = 2
+        each = tokens * shape.expert_layers * shape.hidden_size * (out_bytes + back_bytes)
 
         def others_reached(places: int) -> float:
+            # A place is missed only if every one of the token's picks falls elsewhere.
             return float((places - 1) * (1 - (1 - 1 / places) ** shape.num_experts_per_tok))
 
         return each * others_reached(self.ways), each * others_reached(machines)
 
     def _all_to_all_s(self, tokens: float) -> float:
+        """A layer has two exchanges: dispatch takes tokens to their experts, and combine returns them."""
         near, far = self.all_to_all_bytes(tokens)
         moving_s = max(near / (self.gpu.link_gb_per_s * 1e9), far / NETWORK_BYTES_PER_S)
         return 2 * self.shape.expert_layers * self.losses.all_reduce_s + moving_s
 
     def _all_reduce_s(self, tokens: float) -> float:
-        """Tensor parallelism sums its GPUs' results twice a layer."""
+        """Tensor parallelism sums its GPUs' results twice per layer: after attention, and after the MLP.
+
+        What is summed is [tokens, hidden_size], in 2 bytes each. In a ring of N GPUs, each sends (1 - 1/N)
+        of that to add up the parts, and as much again to share out the sums.
+        """
         if self.ways == 1:
             return 0
         link = self.gpu.link_gb_per_s * 1e9 if self.ways <= GPUS_A_MACHINE else NETWORK_BYTES_PER_S
@@ -182,29 +231,28 @@ class Deployment(Placement):
         return 2 * self.shape.num_hidden_layers * (self.losses.all_reduce_s + moving_s)
 
     def _attention_arithmetic_s(self, work: Work) -> float:
+        """It grows with the pairs of a token and an earlier one, and so with a prompt's length squared."""
         shape = self.shape
-        full = self.shape.full
+        full = shape.full
         # A stream has a pair for each token of its context, so nearly all the rest are the prompts'.
         of_prompts = max(0, work.pairs - work.context) / work.pairs if work.prompts else 0
         in_prompts = of_prompts * self._imbalance(work.prompts)
         in_streams = (1 - of_prompts) * self._imbalance(work.streams)
+
+        # Full layers attend to every pair, or with sparse attention to each token's best few.
         attended = min(work.pairs, work.tokens * shape.index_topk or math.inf)
-        operations = (
-            full.layers
-            * attended
-            * (in_prompts * full.prefill_operations + in_streams * full.decode_operations)
-        )
-        windowed = (
-            min(work.pairs, work.tokens * shape.sliding_window)
-            * shape.sliding_layers
-            * shape.sliding.prefill_operations
-        )
+        per_pair = in_prompts * full.prefill_operations + in_streams * full.decode_operations
+        operations = full.layers * attended * per_pair
+
+        # Sliding layers attend within their window, and a sparse attention's indexer scores every pair.
+        in_window = min(work.pairs, work.tokens * shape.sliding_window)
+        windowed = in_window * shape.sliding_layers * shape.sliding.prefill_operations
         indexing = work.pairs * full.layers * 2 * shape.index_n_heads * shape.index_head_dim
-        return (
-            operations + (in_prompts + in_streams) * (windowed + indexing)
-        ) / self._attention_operations_per_s
+        operations += (in_prompts + in_streams) * (windowed + indexing)
+        return operations / self._attention_operations_per_s
 
     def _scores_s(self, work: Work) -> float:
+        """The streams' attention scores, at the poor speed of a kernel that has one query for each."""
         shape = self.shape
         queries = work.streams  # a stream's drafts fill rows that were idle
         pairs = work.context * queries / (queries + work.prompts or 1)
@@ -230,18 +278,16 @@ class Deployment(Placement):
 
     @cached_property
     def _luck(self) -> float:
-        """Roughly how many standard deviations the largest of so many draws lies above their mean."""
+        """How many standard deviations the busiest GPU lies above the mean, by Blom's approximation."""
         return NormalDist().inv_cdf((self.attention_copies - 0.375) / (self.attention_copies + 0.25))
 
     @cached_property
     def _costs(self) -> list[_Cost]:
         def cost(stored: Format) -> _Cost:
-            unpacking = (
-                self.losses.unpacking_share if WEIGHT_BYTES[stored] < 2 and not self._teraflops(stored) else 0
-            )
-            return _Cost(
-                (WEIGHT_BYTES[stored] + unpacking) / self.bytes_per_s, 2 / self._operations_per_s(stored)
-            )
+            read_bytes = WEIGHT_BYTES[stored]
+            if read_bytes < 2 and not self._teraflops(stored):
+                read_bytes += self.losses.unpacking_share
+            return _Cost(read_s=read_bytes / self.bytes_per_s, multiply_s=2 / self._operations_per_s(stored))
 
         return [cost(part.format) for part in self.weights]
 
@@ -254,9 +300,10 @@ class Deployment(Placement):
         """Achieved in this format. 0 if the GPU must first unpack it to 16 bits."""
         if stored in ("fp4", "mxfp4"):
             return (self.gpu.fp4_teraflops or 0) * self.losses.fp4_share
-        return (self.gpu.fp8_teraflops or 0) * self.losses.fp8_share if stored == "fp8" else 0
+        if stored == "fp8":
+            return (self.gpu.fp8_teraflops or 0) * self.losses.fp8_share
+        return 0
 
     def _operations_per_s(self, stored: Format) -> float:
-        return (
-            self.ways * 1e12 * (self._teraflops(stored) or self.gpu.teraflops * self.losses.arithmetic_share)
-        )
+        teraflops = self._teraflops(stored) or self.gpu.teraflops * self.losses.arithmetic_share
+        return self.ways * 1e12 * teraflops

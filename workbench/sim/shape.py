@@ -1,7 +1,24 @@
 """A model as a server sees it: how many weights it has, which a token uses, and what a request leaves cached.
 
-Today's models shrink the two things that a decode step reads. Experts leave most of the weights out of
-each token's arithmetic. Latent, sliding and linear attention each keep less for a token of context.
+A transformer is a stack of layers between two tables. The fields are named as in its config.json:
+
+    embedding        [vocab_size, hidden_size]               looked up, and not multiplied
+    in each layer
+      query, output  [hidden_size, heads * head_dim]         one of each
+      key, value     [hidden_size, kv_heads * head_dim]      one of each
+      MLP            [hidden_size, intermediate_size]        three: gate, up and down
+    output layer     [hidden_size, vocab_size]               the embedding again, if they are tied
+
+Add those up for the parameters. Each layer also caches a key and a value of [kv_heads, head_dim] for every
+token of a request, so that later tokens can attend to it without computing it again.
+
+Today's models shrink the two things that a decode step reads:
+
+- The weights. A mixture of experts has many MLPs in a layer, and a router picks a few for each token. Memory
+  must hold all the parameters, but a token's arithmetic follows only the active ones.
+- The cache. Grouped-query attention shares each KV head among several heads. Latent attention caches one
+  compressed vector in place of them all. A sliding layer forgets what has left its window, and a linear layer
+  keeps a state of a fixed size.
 """
 
 from functools import cached_property
@@ -90,7 +107,8 @@ class Shape(Table):
             "linear_layers": [name for name in type(self).model_fields if name.startswith("linear_")],
         }
         for part, sizes in needs.items():
-            if getattr(self, part) and (missing := [size for size in sizes if not getattr(self, size)]):
+            missing = [size for size in sizes if not getattr(self, size)]
+            if getattr(self, part) and missing:
                 raise ValueError(f"{part} needs {', '.join(missing)}")
         if max(self.sliding_layers + self.linear_layers, self.dense_layers) > self.num_hidden_layers:
             raise ValueError("it names more layers than num_hidden_layers")
@@ -116,9 +134,19 @@ class Shape(Table):
         heads = self.num_attention_heads
         kv_heads = kv_heads or self.num_key_value_heads or heads
         size = size or self.head_dim or max(1, self.hidden_size // heads)
-        width = ((3 if self.attn_output_gate else 2) * heads + kv_projections * kv_heads) * size
+        # Each head has a query and an output projection, and in some models a gate.
+        head_projections = 3 if self.attn_output_gate else 2
+        width = (head_projections * heads + kv_projections * kv_heads) * size
+        # For each head, a query is multiplied by a key and a weight by a value: 2 FLOPs per number, twice.
         operations = 4 * heads * size
-        return Attention(layers, kv_heads, 2 * size, self.hidden_size * width, operations, operations)
+        return Attention(
+            layers,
+            kv_heads,
+            values=2 * size,
+            parameters=self.hidden_size * width,
+            prefill_operations=operations,
+            decode_operations=operations,
+        )
 
     def _latent(self, layers: int) -> Attention:
         """Decode attends to the latent itself, which reads far less than keys would, but computes more."""
@@ -126,13 +154,20 @@ class Shape(Table):
         hidden = self.hidden_size
         rank = self.kv_lora_rank
         key = self.qk_nope_head_dim + self.qk_rope_head_dim
-        cached = rank + self.qk_rope_head_dim
+        cached = rank + self.qk_rope_head_dim  # the latent, and one key part that carries the position
+
         queries = self.q_lora_rank * (hidden + heads * key) if self.q_lora_rank else hidden * heads * key
+        compressing = hidden * cached
         expanding = rank * heads * (self.qk_nope_head_dim + self.v_head_dim)
+        output = heads * self.v_head_dim * hidden
         indexer = self.index_head_dim * (self.q_lora_rank * self.index_n_heads + hidden)
-        parameters = queries + hidden * cached + expanding + heads * self.v_head_dim * hidden + indexer
         return Attention(
-            layers, 1, cached, parameters, 2 * heads * (key + self.v_head_dim), 2 * heads * (cached + rank)
+            layers,
+            kv_heads=1,
+            values=cached,
+            parameters=queries + compressing + expanding + output + indexer,
+            prefill_operations=2 * heads * (key + self.v_head_dim),
+            decode_operations=2 * heads * (cached + rank),
         )
 
     @cached_property
@@ -191,6 +226,10 @@ class Shape(Table):
         return self.attention_parameters + self.dense_parameters + experts + self.vocabulary_parameters
 
     def experts_used(self, tokens: float) -> float:
-        """One token needs few experts, but a batch soon needs them all, and must read them all."""
+        """One token needs few experts, but a batch soon needs them all, and must read them all.
+
+        A token that picks k of E experts passes over a given one with a chance of 1 - k/E. If the tokens
+        pick independently, all of them do so with that chance to the power of their number.
+        """
         passed_over = max(0.0, 1 - self.num_experts_per_tok / self.num_local_experts)
         return float(self.num_local_experts * (1 - passed_over**tokens))

@@ -1,5 +1,12 @@
 """Speculative decoding on a GPU: each stream checks several draft tokens in one step.
 
+Something cheap guesses the next k tokens, and the model checks them all in one step. It keeps the drafts up
+to the first that it rejects, and adds one token of its own. If each draft is accepted with chance a, then
+the first i are all kept with chance a^i, and so:
+
+    tokens per step = 1 + a + a^2 + ... + a^k
+    speed-up        = tokens per step * plain step / (checking step + k * time to write a draft)
+
 Drafts share the step's reading of the weights and of the KV cache, but each needs its own arithmetic. So
 they are nearly free while a step is memory-bound, and stop paying once it is not.
 """
@@ -16,12 +23,13 @@ def tokens_a_step(drafts: int, acceptance: float) -> float:
 
 
 def verifying(plain: Work, drafts: int) -> Work:
-    many = drafts + 1
+    """The step that checks the drafts. All of its counts grow, except the context that is read."""
+    per_stream = drafts + 1
     return Work(
-        plain.tokens * many,
-        plain.written * many,
-        plain.context,
-        plain.pairs * many,
+        tokens=plain.tokens * per_stream,
+        written=plain.written * per_stream,
+        context=plain.context,
+        pairs=plain.pairs * per_stream,
         drafts=plain.tokens * drafts,
     )
 

@@ -9,9 +9,8 @@ from workbench.core.errors import InvalidInput
 from workbench.core.formatting import quantity
 from workbench.sim.estimator.sheet import Line
 
-# a share of the right figure, and a ratio to it
-_CLOSE = 0.25
-_NEAR = 2.0
+_CLOSE = 0.25  # as a share of the right figure
+_NEAR = 2.0  # as a ratio to it
 _GUESS = re.compile(
     r"(?:about|around|roughly|approx(?:imately|\.)?|between|[~≈$\s])*([\d.,' ]*\d(?:e[-+]?\d+)?)\s*(.*)"
 )
@@ -40,19 +39,20 @@ class Checked(NamedTuple):
 
     @property
     def reading(self) -> str:
-        figures = [quantity(value, self.line.unit) for value in (self.guess or 0, *self.ends)]
-        return f"Read as {figures[0]}" + (", the middle of {} to {}." if self.ends[1:] else ".").format(
-            *figures[1:]
-        )
+        read = quantity(self.guess or 0, self.line.unit)
+        if len(self.ends) < 2:
+            return f"Read as {read}."
+        low, high = (quantity(end, self.line.unit) for end in self.ends)
+        return f"Read as {read}, the middle of {low} to {high}."
 
     @property
     def mark(self) -> float:
         if not self.guess or not self.line.value:
             return float(self.guess == self.line.value)
+        if abs(self.guess / self.line.value - 1) <= _CLOSE + 1e-9:
+            return 1.0
         ratio = max(self.guess / self.line.value, self.line.value / self.guess)
-        return (
-            1.0 if abs(self.guess / self.line.value - 1) <= _CLOSE + 1e-9 else 0.5 if ratio <= _NEAR else 0.0
-        )
+        return 0.5 if ratio <= _NEAR else 0.0
 
     @property
     def verdict(self) -> str:
@@ -75,15 +75,17 @@ def check_guess(text: str, line: Line) -> Checked:
 def _check_period(unit: str, line: Line) -> None:
     """A rate an hour would otherwise be taken for the rate a second that was asked for."""
     period = re.split(r"[\s/]+", unit)[-1]
-    asked = 1 if line.unit.endswith("/s") else 86_400 if "day" in line.title else None
-    if asked and _TIMES.get(period) != asked:
-        raise InvalidInput(f"Give it for a {'second' if asked == 1 else 'day'}.")
+    per = line.unit.partition("/")[2]
+    if per == "s" and _TIMES.get(period) != _TIMES["second"]:
+        raise InvalidInput("Give it for a second.")
+    if line.is_daily and _TIMES.get(period) != _TIMES["day"]:
+        raise InvalidInput("Give it for a day.")
 
 
 def _read_ends(text: str, line: Line) -> tuple[float, ...]:
     """Such as 1,200, 3 million, 40 GB, $5k, 6e23 or 1800 H100s, in the line's unit. A range has two."""
     text = _POWER.sub("e", text.strip().lower()[:100])
-    if "GPU" in line.title:
+    if line.counts_gpus:
         text = _GPU_MODEL.sub("", text)
     first, *others = (end.strip() for end in _RANGE.split(text, maxsplit=1))
     low = _read_figure(first, line)
@@ -92,7 +94,9 @@ def _read_ends(text: str, line: Line) -> tuple[float, ...]:
     high = _read_figure(others[0], line)
     # In "1.1-1.2 TB" both ends have the unit, and in "900-1.1k" only the second has.
     if first[-1].isdigit() and (unit := _GUESS.sub(r"\2", others[0])):
-        low = shared if (shared := _read_figure(f"{first} {unit}", line)) <= high else low
+        with_unit = _read_figure(f"{first} {unit}", line)
+        if with_unit <= high:
+            low = with_unit
     if not low <= high <= _NEAR * low:
         raise InvalidInput("A range must rise, and by no more than a factor of two. Commit to a figure.")
     return low, high

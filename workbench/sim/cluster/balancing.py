@@ -1,4 +1,15 @@
-"""Which replica takes a request."""
+"""Which replica takes a request.
+
+Two things set this apart from balancing web servers. Requests differ a thousandfold in cost, so equal counts
+are not equal loads. And a replica has state: if it still holds the KV cache of a prompt's start, it can skip
+that much prefill. So an even load and a warm cache pull against each other.
+
+    round robin       sees neither
+    least loaded      evens out the requests in flight, and so is drawn to a replica that fails them at once
+    two choices       the less loaded of two, picked at random
+    prefix affinity   goes where the prefix last went, unless that replica is much busier than the idlest
+    cache aware       puts both into one unit, tokens to read before the first token, and takes the least
+"""
 
 import itertools
 import random
@@ -14,7 +25,8 @@ _load = attrgetter("load")
 
 def _tokens_of_work(replica: Replica, request: Arrival) -> int:
     """What must be read before this request's first token. Each request in flight counts a little."""
-    return request.input - replica.cached(request)[0] + replica.backlog + PREFIX_BLOCK * replica.load
+    cached, _ = replica.cached(request)
+    return request.input - cached + replica.backlog + PREFIX_BLOCK * replica.load
 
 
 class Balancer:
@@ -22,7 +34,7 @@ class Balancer:
         self._rule = rule
         self._rng = rng
         self._turns = itertools.count()
-        self._holder: dict[int, Replica] = {}
+        self._holder: dict[int, Replica] = {}  # where each prefix id was last sent
 
     def choose(self, replicas: Sequence[Replica], request: Arrival) -> Replica:
         turn = next(self._turns) % len(replicas)
@@ -44,9 +56,11 @@ class Balancer:
         """Follow a worthwhile prefix, unless that would make a hot spot."""
         chosen = min(replicas, key=_load)
         known = list(itertools.takewhile(self._holder.__contains__, request.prefix))
-        if len(known) * PREFIX_BLOCK >= request.input / 4:
+        is_worthwhile = len(known) * PREFIX_BLOCK >= request.input / 4
+        if is_worthwhile:
             holder = self._holder[known[-1]]
-            if holder in replicas and holder.load <= 2 * chosen.load + 8:
+            is_hot_spot = holder.load > 2 * chosen.load + 8
+            if holder in replicas and not is_hot_spot:
                 chosen = holder
         self._holder.update(dict.fromkeys(request.prefix, chosen))
         return chosen

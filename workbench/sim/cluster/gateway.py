@@ -1,4 +1,19 @@
-"""The way of a simulated request: its client, the limits, the stages, admission, routing and a replica."""
+"""The way of a simulated request: its client, the limits, the stages, admission, routing and a replica.
+
+This is a discrete-event simulation. Each request is a generator that yields whatever it waits for, such as a
+timeout or a free slot, and SimPy moves the clock straight to the next thing that happens. So the code reads
+like the request's own story, from the outside in:
+
+    client          tries, and after a failure may try again
+    _within_limit   reserves the request's tokens from its tenant's rate limit
+    _answer         passes the stages before the model, any of which may end it
+    _admit          picks a model, and under load degrades or refuses
+    _generate       picks a replica, or with disaggregation one to prefill and another to decode
+    _run            waits for the replica, until the client's deadline
+
+The limiters, the router, the degradation ladder, the backoff and the breaker are the live gateway's own
+classes. They take the time as an argument, and so cannot tell that it is simulated.
+"""
 
 import itertools
 import random
@@ -45,33 +60,40 @@ class Gateway:
     ) -> None:
         self._env = env
         self._knobs = knobs
-        self._large = large
-        self._small = small
         self._rng = random.Random(knobs.seed)
         self._ids = itertools.count()
-        self._routing = Knobs()
-        self._limit = 1000 * knobs.tenant_limit
+
+        # What a request passes before it reaches a model.
+        self._limit = 1000 * knobs.tenant_limit  # tokens per minute
         self._limiters: dict[int, Limiter] = defaultdict(lambda: LIMITERS[knobs.limiter](self._limit, 60))
         self._slots = {service: simpy.Resource(env, service.capacity) for service in services}
         self._outage_at = outage_at
+        self._routing = Knobs()
+
+        # The pools.
+        self._large = large
+        self._small = small
         self._prefill = prefill
+
+        # Totals so far.
         self.attempts = 0
         self.stage_dollars = 0.0
 
     def client(self, visit: Visit) -> Process:
-        for failures in itertools.count(1):
+        """Each retry is a new request to the fleet, which is how retries turn overload into a storm."""
+        for attempt in itertools.count(1):
             self.attempts += 1
-            visit.attempts = failures
+            visit.attempts = attempt
             visit.stage_s = ()
             visit.replica = None
             visit.queued_s = 0
             visit.last_stop = ""
             visit.outcome = yield from self._within_limit(visit, self._env.now + self._knobs.client_timeout_s)
-            may_retry = self._knobs.retries != "never" and failures <= _MOST_RETRIES
+            may_retry = self._knobs.retries != "never" and attempt <= _MOST_RETRIES
             if not (may_retry and visit.outcome in _WORTH_RETRYING):
                 break
             visit.first_failure = visit.first_failure or (visit.outcome, visit.last_stop)
-            pause_s = backoff_s(failures, self._rng, _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
+            pause_s = backoff_s(attempt, self._rng, _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
             yield self._env.timeout(_ROUND_TRIP_S if self._knobs.retries == "at once" else pause_s)
         visit.ended_at = self._env.now
 
@@ -80,11 +102,15 @@ class Gateway:
             return (yield from self._answer(visit, deadline))
         limiter = self._limiters[visit.request.tenant]
         wanted = visit.request.input + visit.request.output
-        if wanted > self._limit or not (reservation := limiter.reserve(wanted, self._env.now)).granted:
+        if wanted > self._limit:
+            return "rate limited"
+        reservation = limiter.reserve(wanted, self._env.now)
+        if not reservation.granted:
             return "rate limited"
         yield self._env.timeout(reservation.wait_s)
         outcome = yield from self._answer(visit, deadline)
-        limiter.settle(reservation, visit.written and visit.request.input + visit.written, self._env.now)
+        used = visit.request.input + visit.written if visit.written else 0
+        limiter.settle(reservation, used, self._env.now)  # which gives back the rest
         return outcome
 
     def _answer(self, visit: Visit, deadline: float) -> Step:
@@ -104,6 +130,8 @@ class Gateway:
         env = self._env
         if 0 <= env.now - self._outage_at < service.outage_s:
             return None if service.fails_open else "failed"
+
+        # Queue for one of the service's slots, and then hold it for an exponentially distributed time.
         if service.stage or service.ms:
             with self._slots[service].request() as turn:
                 if not turn.triggered:
@@ -112,6 +140,7 @@ class Gateway:
                     return "timed out"
                 yield env.timeout(self._rng.expovariate(1000) * service.ms)
         self.stage_dollars += service.dollars_a_million / 1e6
+
         if service.stage == "moderation" and visit.harm < self._knobs.block_rate:
             return "blocked"
         if service.stage == "cache" and visit.novelty < service.hit_rate:
@@ -121,29 +150,42 @@ class Gateway:
 
     def _admit(self, visit: Visit, deadline: float) -> Step:
         request = visit.request
-        pool = self._large
         admission = self._knobs.admission
+
+        # Routing: an easy request may go to the small model.
+        pool = self._large
         if self._small:
             conditions = Conditions(request.priority > 0, large_load=pool.load)
             if route(visit.difficulty, [], self._routing, conditions).model == "small":
                 pool = self._small
+
+        # Admission: a refusal costs nothing, whereas a request that times out in a queue may cost a GPU.
         level = step_down(pool.load, request.priority) if admission == "degrade" else Degradation.FULL_SERVICE
         if level >= Degradation.CACHED_ONLY or (admission == "refuse" and pool.load >= 1):
             return "refused"
         output = min(request.output, SHORT_ANSWER_TOKENS) if level else request.output
         chosen = self._small if self._small and level >= Degradation.SMALL_MODEL else pool
+
         outcome = yield from self._generate(visit, chosen, output, deadline)
         got_less = output < request.output or chosen is not pool
         return "degraded" if outcome == "generated" and got_less else outcome
 
     def _generate(self, visit: Visit, pool: Pool, output: int, deadline: float) -> Step:
+        """With one pool, a replica reads the prompt and writes the answer.
+
+        With two, a prefill replica reads the prompt and sends its KV cache to a decode replica, which writes
+        the answer. No prompt then stalls a stream, but the first token also waits for the transfer.
+        """
         request = visit.request
         prefill = self._prefill if pool is self._large else None
-        if request.input + output > pool.longest_request or (
-            prefill and request.input >= prefill.longest_request
-        ):
+        if request.input + output > pool.longest_request:
             return "too long"
-        if not (replica := (prefill or pool).choose(request, visit.region)):
+        if prefill and request.input >= prefill.longest_request:
+            return "too long"
+
+        # The first replica. It loads whatever start of the prompt its DRAM or SSD holds.
+        replica = (prefill or pool).choose(request, visit.region)
+        if not replica:
             return "failed"
         job = self._job(request, 1 if prefill else output, received=request.cached)
         if replica.tiers:
@@ -152,14 +194,19 @@ class Gateway:
             if load_s:
                 yield from _after_transfer(replica, replica.occupy("tiers", load_s))
         outcome, first_token_at = yield from self._run(visit, replica, job, deadline)
+
+        # With two pools, that was only the prefill.
         if prefill and outcome == "generated":
             reader = replica
-            if not (replica := pool.choose(request, visit.region)):
+            replica = pool.choose(request, visit.region)
+            if not replica:
                 return "failed"
             yield from _after_transfer(replica, self._send_kv(reader, replica, request.input))
             # As in vLLM, the decode replica computes the prompt's last token again, and so writes the first.
             rest = self._job(request, output, received=request.input - 1)
             outcome, first_token_at = yield from self._run(visit, replica, rest, deadline)
+
+        # The answer travels back to the user's region.
         if outcome == "generated" and first_token_at is not None:
             visit.first_token_at = first_token_at
             visit.written = output
@@ -179,6 +226,7 @@ class Gateway:
             request.priority,
             received=received,
         )
+        # There is no text to hash, so a prefix id and a block's place in it stand for the block hash.
         job.block_names = list(itertools.product(request.prefix, range(PREFIX_BLOCK // BLOCK_TOKENS)))
         del job.block_names[request.input // BLOCK_TOKENS :]
         return job
@@ -201,7 +249,8 @@ class Gateway:
         except Overloaded:
             return "refused", None
         outcome = yield from self._await(attempt, replica, deadline)
-        visit.queued_s += (env.now if job.started_at is None else job.started_at) - job.arrived_at
+        left_queue_at = env.now if job.started_at is None else job.started_at
+        visit.queued_s += left_queue_at - job.arrived_at
         visit.preemptions += job.preemptions
         # As in the live gateway, a full queue is no fault of the replica's.
         if self._knobs.breaker and (outcome == "generated" or replica.fault):
@@ -211,12 +260,13 @@ class Gateway:
         return outcome, attempt.first_token_at
 
     def _await(self, attempt: Attempt, replica: Replica, deadline: float) -> Step:
+        """The deadline is for the first token. A client goes on waiting for as long as tokens arrive."""
         yield attempt.ended | self._env.timeout(max(0, deadline - self._env.now))
         while not attempt.ended.triggered and attempt.first_token_at is not None and not replica.fault:
             yield attempt.ended | self._env.timeout(self._knobs.client_timeout_s)
         if attempt.ended.triggered:
             return "generated" if attempt.ended.value else "failed"
-        if self._knobs.cancel_abandoned:
+        if self._knobs.cancel_abandoned:  # otherwise the replica goes on to write an answer for nobody
             replica.cancel(attempt.job)
         return "timed out"
 

@@ -33,7 +33,7 @@ class LeapingScheduler(Scheduler):
         self._full_blocks: _Due = []
         self._tickets = itertools.count()
         self._step = 0
-        self._context = 0
+        self._context = 0  # the tokens of all the coasting streams
         self._had_room = True
         self._may_coast = not policy.pads and policy.max_batch <= super()._token_budget()
 
@@ -62,8 +62,10 @@ class LeapingScheduler(Scheduler):
 
     def leap(self, slices: list[Slice], steps: int) -> list[Job]:
         """Returns the jobs that may have begun or finished their answers."""
-        self._step = self._step + steps
-        self._context = self._context + steps * len(self._coasting)
+        self._step += steps
+        self._context += steps * len(self._coasting)
+
+        # Coasting streams need attention only when they end, or have filled their last block.
         ended = self._reached(self._endings)
         self.running += ended
         for job in self._reached(self._full_blocks):
@@ -71,9 +73,12 @@ class LeapingScheduler(Scheduler):
                 self._coast(job)
             else:
                 self.running.append(job)
+
+        # The others advance by all of the steps at once, and may then begin to coast.
         for job, start, end in slices:
             self.blocks.grow(job.blocks, end + steps - 1)
-            self.advance(piece := Slice(job, start, end + steps - 1), steps * piece.writes)
+            piece = Slice(job, start, end + steps - 1)
+            self.advance(piece, steps * piece.writes)
             if self._is_uneventful(job):
                 self.running.remove(job)
                 self._coast(job)
@@ -90,11 +95,13 @@ class LeapingScheduler(Scheduler):
         if not self._had_room or (slices and slices[-1].phase != "decode"):
             return 1
         size = self.blocks.block_size
-        slack = [len(job.blocks) * size - end for job, _, end in slices] + [0] * bool(self._coasting)
-        limits = [job.max_tokens - job.generated for job, _, _ in slices]
-        limits += [self._next(self._endings) - self._step] if self._coasting else []
-        spare_blocks = self.blocks.free_blocks // (len(slices) + len(self._coasting))
-        return min(1 + min(slack) + spare_blocks * size, *limits)
+        slack = [len(job.blocks) * size - end for job, _, end in slices]  # tokens that fit the last block
+        to_write = [job.max_tokens - job.generated for job, _, _ in slices]
+        if self._coasting:
+            slack.append(0)
+            to_write.append(self._next(self._endings) - self._step)
+        spare_blocks = self.blocks.free_blocks // (len(slices) + len(self._coasting))  # for each stream
+        return min(1 + min(slack) + spare_blocks * size, *to_write)
 
     def _is_uneventful(self, job: Job) -> bool:
         return (
@@ -107,28 +114,37 @@ class LeapingScheduler(Scheduler):
         )
 
     def _coast(self, job: Job) -> None:
-        self._coasting[job] = self._step, (ticket := next(self._tickets))
+        ticket = next(self._tickets)
+        self._coasting[job] = (self._step, ticket)
         self._context += job.length
         heapq.heappush(self._endings, (self._step + job.max_tokens - job.generated, ticket, job))
         room = len(job.blocks) * self.blocks.block_size - job.computed
         heapq.heappush(self._full_blocks, (self._step + room, ticket, job))
 
     def _catch_up(self, job: Job) -> None:
-        steps = self._step - self._coasting.pop(job)[0]
-        job.generated = job.generated + steps
-        job.computed = job.computed + steps
+        """End a stream's coasting, and give it the tokens that it gained meanwhile."""
+        since, _ = self._coasting.pop(job)
+        steps = self._step - since
+        job.generated += steps
+        job.computed += steps
         self._context -= job.length
         self.blocks.grow(job.blocks, job.computed)
 
     def _next(self, due: _Due) -> int:
-        while due and self._coasting.get(due[0][2], (0, -1))[1] != due[0][1]:
+        """The step of the first entry that has not lapsed."""
+        while due:
+            step, ticket, job = due[0]
+            coasting = self._coasting.get(job)
+            if coasting and coasting[1] == ticket:
+                return step
             heapq.heappop(due)
-        return due[0][0] if due else self._step + 1
+        return self._step + 1
 
     def _reached(self, due: _Due) -> list[Job]:
         jobs = []
         while self._next(due) <= self._step:
-            self._catch_up(job := heapq.heappop(due)[2])
+            _, _, job = heapq.heappop(due)
+            self._catch_up(job)
             jobs.append(job)
         return jobs
 

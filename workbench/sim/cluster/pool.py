@@ -1,4 +1,17 @@
-"""The replicas of one model: which may take traffic, how many there are, and what they cost."""
+"""The replicas of one model: which may take traffic, how many there are, and what they cost.
+
+Scaling. A GPU is busy with even one request, so its utilisation says little about how full it is. The
+autoscaler counts requests in flight instead, waiting ones included:
+
+    replicas wanted = requests in flight / (target load * maximum batch size)
+
+A new replica is paid for at once, and serves only after its cold start: fetching and loading the weights.
+That can outlast a spike. A warm pool trades money for the time, by keeping spare replicas loaded.
+
+Failure. A replica's GPUs work in lockstep, so one lost shard hangs the whole replica. A dead node crashes
+the replicas on it, and a lost region silences all of its own. Until health checks notice, the balancer goes
+on sending them traffic.
+"""
 
 import itertools
 import math
@@ -16,11 +29,11 @@ from workbench.sim.cluster.topology import Group
 from workbench.sim.cluster.workloads import TIERS, Arrival
 from workbench.sim.machine import Machine
 
-_AGEING_S = 10
+_AGEING_S = 10  # with priority order, the wait that is worth one tier
 _WARM_START_S = 2
 _REPLICAS_A_NODE = 2
 _SCALE_EVERY_S = 5
-_CALM_LOOKS = 6
+_CALM_LOOKS = 6  # in a row must want fewer replicas, before any is given up
 
 
 class Pool:
@@ -43,7 +56,7 @@ class Pool:
         self._numbers = itertools.count()
         self._lost_region: int | None = None
         # By group: the times at which replicas stopped, less those at which they started.
-        self._replica_s = defaultdict[str, float](float)
+        self._replica_s: dict[str, float] = defaultdict(float)
         self._retired_useful_s = 0.0
         for group in machines:
             for _ in range(group.knobs.replicas):
@@ -84,7 +97,8 @@ class Pool:
         return near or (usable if self._knobs.failover else [])
 
     def choose(self, request: Arrival, region: int) -> Replica | None:
-        if not (replicas := self.open_to(request.priority, region)):
+        replicas = self.open_to(request.priority, region)
+        if not replicas:
             return None
         replica = self._balancer.choose(replicas, request)
         replica.breaker.admit(self._env.now)
@@ -93,22 +107,31 @@ class Pool:
     def autoscale(self) -> Process:
         """Up at once, and down only after a calm spell, since a replica given up is slow to get back."""
         knobs = self._knobs
-        wishes = deque[int](maxlen=_CALM_LOOKS)
+        wishes: deque[int] = deque(maxlen=_CALM_LOOKS)
         for _ in range(knobs.warm_pool):
             self._add(self._first).state = "warm"
         while True:
             yield self._env.timeout(_SCALE_EVERY_S)
-            needed = sum(replica.load for replica in self.replicas) / (
-                knobs.target_load * knobs.max_batch_size
-            )
-            wishes.append(max(knobs.replicas, min(knobs.most_replicas, math.ceil(needed))))
+            in_flight = sum(replica.load for replica in self.replicas)
+            needed = math.ceil(in_flight / (knobs.target_load * knobs.max_batch_size))
+            wanted = max(knobs.replicas, min(knobs.most_replicas, needed))
+            wishes.append(wanted)
+            # Those that are still starting count, or every look during a cold start would order more.
             active = [r for r in self.replicas if r.state in ("starting", "ready") and r.passes_checks]
+
+            # Up.
             nowhere_to_start = self._lost_region is not None and knobs.regions == 1
-            for _ in range(0 if nowhere_to_start else wishes[-1] - len(active)):
-                self._env.process(self._start_one())
+            if not nowhere_to_start:
+                for _ in range(wanted - len(active)):
+                    self._env.process(self._start_one())
+
+            # Down. A replica takes no more requests, and leaves when it has finished those that it has.
             for replica in active[max(wishes) :]:
                 replica.state = "draining"
-            for replica in [r for r in self.replicas if r.state == "draining" and not r.load]:
+            drained = [
+                replica for replica in self.replicas if replica.state == "draining" and not replica.load
+            ]
+            for replica in drained:
                 self._retire(replica)
 
     def fail(self, at: float) -> Process:
@@ -129,7 +152,9 @@ class Pool:
         replica.fault = fault
         if fault == "crashed":
             replica.restart()
-        if interval and (noticed_s := 2 * interval - self._env.now % interval) < self._knobs.outage_s:
+        # It is taken out when it has missed two health checks in a row.
+        noticed_s = 2 * interval - self._env.now % interval if interval else math.inf
+        if noticed_s < self._knobs.outage_s:
             yield self._env.timeout(noticed_s)
             replica.passes_checks = False
             replica.restart()
@@ -148,6 +173,7 @@ class Pool:
             replica.state = "ready"
 
     def _add(self, group: Group) -> Replica:
+        """In the region that has fewest, of those that are up."""
         sizes = Counter(replica.region for replica in self.replicas)
         allowed = range(self._knobs.regions) if group.region is None else [group.region]
         region = min(allowed, key=lambda one: (one == self._lost_region, sizes[one]))

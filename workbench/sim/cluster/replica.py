@@ -1,4 +1,14 @@
-"""One replica: the real scheduler and block allocator, with a formula where the model would be."""
+"""One replica: the real scheduler and block allocator, with a formula where the model would be.
+
+An engine is a loop. The scheduler picks a step's work: one token for each stream that is decoding, and chunks
+of prompts in what is left of the token budget. The model runs that step, the tokens are handed out, and the
+loop goes round. Here the model is replaced by a wait, as long as the roofline says that the step takes.
+Continuous batching, prefix caching and preemption are therefore not modelled: the live engine's code does
+them.
+
+A replica can fail in two ways. One that has crashed refuses at once, which makes it look idle to a balancer.
+One that has hung takes requests and never answers, so only a timeout or a health check finds it.
+"""
 
 import bisect
 import contextlib
@@ -49,27 +59,36 @@ class Replica:
         group: str = "",
         knobs: ClusterKnobs | None = None,
     ) -> None:
-        self._env = env
-        self.machine = machine
-        self.policy = policy
         knobs = knobs or ClusterKnobs()
-        self._speculation = Speculation(knobs.draft_tokens, knobs.acceptance, knobs.draft_cost)
-        self.tiers = KvTiers(machine, knobs)
-        self.promised = 0
-        self._link_free_at = defaultdict[str, float](float)
+        self._env = env
         self.region = region
         self.number = number
         self.group = group
+
+        # What it runs on, and how.
+        self.machine = machine
+        self.policy = policy
+        self.tiers = KvTiers(machine, knobs)
+        self._speculation = Speculation(knobs.draft_tokens, knobs.acceptance, knobs.draft_cost)
+        self._link_free_at: dict[str, float] = defaultdict(float)
+
+        # Whether it may take traffic.
         self.state: Literal["starting", "warm", "ready", "draining"] = "ready"
         self.fault: Fault = ""
         self.passes_checks = True
-        self.reserved = False
+        self.reserved = False  # for the top tier
         self.breaker = CircuitBreaker()
+
+        # Its requests.
         self.attempts: dict[Job, Attempt] = {}
+        self.promised = 0  # those whose KV cache is on its way here
         self._cancelled: list[Job] = []
         self._dozing = False
+
+        # For its utilisation.
         self.useful_s = 0.0
-        self._fixed_s = machine.step_s(Work.decode(1, 1))
+        self._fixed_s = machine.step_s(Work.decode(1, 1))  # what even the smallest step costs
+
         self.restart()
         self._process = env.process(self._serve())
 
@@ -86,14 +105,20 @@ class Replica:
     def cached(self, request: Arrival) -> tuple[int, float]:
         """The tokens at the prompt's start that need no prefill here, and the time to load them."""
         whole = request.whole_blocks
+
+        # In the GPUs' own memory (HBM), a prefix id is there if the last of its blocks is.
         blocks = self.scheduler.blocks
         last = PREFIX_BLOCK // BLOCK_TOKENS - 1
         in_hbm = next((at for at, block in enumerate(whole) if not blocks.has((block, last))), len(whole))
-        found, load_s = self.tiers.find(whole[in_hbm:])
         near = in_hbm * PREFIX_BLOCK
+
+        # What follows may be in a slower tier. It is loaded only if that beats computing it again.
+        found, load_s = self.tiers.find(whole[in_hbm:])
+        if not found:
+            return near, 0
         far = (in_hbm + found) * PREFIX_BLOCK
-        load_s = self.link_wait_s("tiers") + load_s if found else 0
-        if found and load_s >= self.machine.step_s(Work.prefill(1, far, near)):
+        load_s += self.link_wait_s("tiers")
+        if load_s >= self.machine.step_s(Work.prefill(1, far, near)):
             return near, 0
         return far, load_s
 
@@ -135,10 +160,12 @@ class Replica:
         self._rouse()
 
     def _serve(self) -> Process:
+        """The engine's loop."""
         while True:
             while self._cancelled:
                 self.scheduler.finish(self._cancelled.pop())
-            if not self.fault and (leap := self.scheduler.plan(self._env.now)):
+            leap = None if self.fault else self.scheduler.plan(self._env.now)
+            if leap:
                 yield from self._run(leap)
             else:
                 yield from self._doze(self._env.event())
@@ -147,7 +174,7 @@ class Replica:
         """Take this step, and all the uneventful ones after it, unless something happens first."""
         env = self._env
         scheduler = self.scheduler
-        began = self._env.now
+        began = env.now
         slices, work, steps = leap
         first_s = self._speculation.step_s(self.machine, work)
         if steps == 1:
@@ -161,9 +188,11 @@ class Replica:
                 return began + step * first_s + growth_s * step * (step - 1) / 2
 
             yield from self._doze(env.timeout(end_of(steps) - began))
+            # An arrival may have cut the leap short. It then ends with the step that is under way.
             steps = bisect.bisect_left(range(steps), env.now - 1e-9, lo=1, key=end_of)
             if end_of(steps) > env.now + 1e-9:
                 yield env.timeout(end_of(steps) - env.now)
+        # A restart in the meantime has made a new scheduler, and this work is lost.
         if scheduler is self.scheduler and not self.fault:
             self._hand_out(slices, steps)
             # A GPU is busy with even one request. Of a step's fixed cost, the empty slots' share is waste.
@@ -179,6 +208,7 @@ class Replica:
                     self.attempts.pop(job).ended.succeed(True)
 
     def _doze(self, until: simpy.Event) -> Process:
+        """Wait, unless `_rouse` is called first."""
         self._dozing = True
         with contextlib.suppress(simpy.Interrupt):
             yield until

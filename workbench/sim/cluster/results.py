@@ -114,11 +114,13 @@ class Run:
         return sum(0.5 if visit.outcome == "degraded" else 1 for visit in self.good) / len(self.visits)
 
     def attainment(self, tier: str | None = None) -> float | None:
-        asked, good = (
-            sum(tier in (None, TIERS[visit.request.priority]) for visit in visits)
-            for visits in (self.visits, self.good)
-        )
-        return good / asked if asked else None
+        """The share of requests that met the SLO: of one tier's, or of all."""
+
+        def count(visits: list[Visit]) -> int:
+            return sum(tier in (None, TIERS[visit.request.priority]) for visit in visits)
+
+        asked = count(self.visits)
+        return count(self.good) / asked if asked else None
 
     def ttft_s(self, rank: float) -> float | None:
         return percentile([visit.ttft_s for visit in self.served], rank)

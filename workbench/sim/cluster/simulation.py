@@ -1,4 +1,11 @@
-"""Build a cluster from its knobs, play traffic through it, and watch."""
+"""Build a cluster from its knobs, play traffic through it, and watch.
+
+The traffic is open-loop: a request arrives at its time whether or not earlier ones have been answered, as
+real users' do. A load test that waits for each answer slows down with its server, and so hides overload.
+
+Each request's luck, such as whether the cache has its answer, is drawn before the run. So two designs meet
+the very same requests, and a difference between their results is the designs' own.
+"""
 
 import random
 from collections.abc import Callable, Sequence
@@ -61,6 +68,8 @@ class _Simulation:
         self._knobs = knobs
         self._progress = progress
         self._traffic_s = max(1.0, traffic[-1].at)
+
+        # The fleet.
         machines = {group: machine or group.deployment(hardware) for group in topology.large}
         # Prefixes matter only where prompts are read.
         self._large = Pool(self._env, machines, knobs, "least loaded" if topology.prefill else None)
@@ -72,24 +81,19 @@ class _Simulation:
             self._pools["small"] = Pool(self._env, small, knobs)
         for replica in self._large.replicas[knobs.replicas - knobs.reserved :]:
             replica.reserved = True
+
+        self._outage_at = self._traffic_s / 4
         self._gateway = Gateway(
             self._env,
             knobs,
             self._large,
             self._pools.get("small"),
             topology.services,
-            self._traffic_s / 4,
+            self._outage_at,
             self._pools.get("prefill"),
         )
 
-        rng = random.Random(f"luck {knobs.seed}")
-        self._visits = [
-            Visit(request, rng.randrange(knobs.regions), rng.random(), rng.random(), rng.random())
-            for request in traffic
-        ]
-        for visit in self._visits:
-            if visit.request.conversation is not None:  # a user does not move between turns
-                visit.region = visit.request.conversation % knobs.regions
+        self._visits = _with_luck(traffic, knobs)
         self._moments: list[Moment] = []
         self._ended = 0
         self._batch_jobs_done = 0
@@ -103,10 +107,13 @@ class _Simulation:
         if knobs.most_replicas > knobs.replicas:
             env.process(self._large.autoscale())
         if knobs.failure != "none":
-            for pool in self._pools.values() if knobs.failure == "region" else [self._large]:
-                env.process(pool.fail(self._traffic_s / 4))
+            struck = self._pools.values() if knobs.failure == "region" else [self._large]
+            for pool in struck:
+                env.process(pool.fail(self._outage_at))
         if knobs.batch_jobs:
             env.process(self._fill_spare_capacity())
+
+        # Run until every request has ended. The fleet is paid for to the end of the traffic in any case.
         env.run(self._over)
         env.run(env.timeout(max(0, self._traffic_s - env.now)))
         self._look()
@@ -147,8 +154,9 @@ class _Simulation:
 
     def _run_batch_job(self, replica: Replica) -> Process:
         job = Job(-1, self._knobs.input, self._knobs.output, self._env.now, "batch", priority=-1)
-        whole = yield replica.submit(job).ended
-        self._batch_jobs_done += whole
+        is_whole = yield replica.submit(job).ended
+        if is_whole:
+            self._batch_jobs_done += 1
 
     def _watch(self) -> Process:
         while True:
@@ -179,14 +187,26 @@ class _Simulation:
         output = fmean(v.request.output for v in needing)
         batch = max(1, min(knobs.max_batch_size, int(self._machine.kv_tokens / (input + output))))
         replicas = max(knobs.replicas, knobs.most_replicas) + knobs.small_replicas + knobs.prefill_replicas
-        return (
-            len(needing) / batch * batch_s(self._machine, batch, input, output) / replicas / self._traffic_s
+        work_s = len(needing) / batch * batch_s(self._machine, batch, input, output)
+        return work_s / replicas / self._traffic_s
+
+
+def _with_luck(traffic: Sequence[Arrival], knobs: ClusterKnobs) -> list[Visit]:
+    rng = random.Random(f"luck {knobs.seed}")
+    visits = []
+    for request in traffic:
+        region = rng.randrange(knobs.regions)
+        if request.conversation is not None:  # a user does not move between turns
+            region = request.conversation % knobs.regions
+        visits.append(
+            Visit(request, region, harm=rng.random(), novelty=rng.random(), difficulty=rng.random())
         )
+    return visits
 
 
 def _view(pool: str, replica: Replica) -> ReplicaView:
     scheduler = replica.scheduler
-    kv_share = replica.scheduler.blocks.held_share
+    kv_share = scheduler.blocks.held_share
     state = (replica.fault or replica.state) if replica.passes_checks else "taken out"
     running = 0 if replica.fault else scheduler.batch_size
     return ReplicaView(

@@ -1,6 +1,16 @@
 """KV cache in tiers. What a replica's GPUs have computed is also written to its machine's memory and disks.
 
-A prefix that has left the GPUs can then be loaded, where that is quicker than computing it again.
+GPU memory (HBM) is needed for the running batch, so a prefix that nobody has used for a minute is often gone,
+as when an agent waits for a tool. DRAM is larger and slower, and an SSD more so. Each is a least recently
+used cache of blocks, and what one evicts goes down to the next.
+
+A prefix that has left the GPUs can then be loaded, where that is quicker than computing it again. Per token:
+
+    loading    KV bytes / the tier's bandwidth
+    computing  2 * active parameters / FLOPs per second
+
+So tiers suit a large model with a small cache. A block's keys and values depend on all the text before it,
+so only an unbroken run of blocks from the prompt's start is of any use.
 """
 
 from collections import OrderedDict
@@ -23,13 +33,13 @@ class Tier(NamedTuple):
 class KvTiers:
     def __init__(self, machine: Machine, knobs: ClusterKnobs) -> None:
         self._tiers: list[Tier] = []
-        for gigabytes, bytes_per_s in (
-            (knobs.dram_gb, PCIE_BYTES_PER_S),
-            (knobs.ssd_gb, knobs.ssd_gb_per_s * 1e9),
-        ):
+        fastest_first = ((knobs.dram_gb, PCIE_BYTES_PER_S), (knobs.ssd_gb, knobs.ssd_gb_per_s * 1e9))
+        for gigabytes, bytes_per_s in fastest_first:
             if gigabytes:
-                share = machine.transfer_bytes(PREFIX_BLOCK) / machine.gpus  # each GPU moves its own
-                self._tiers.append(Tier(int(gigabytes * 1e9 // share), share / bytes_per_s, OrderedDict()))
+                # Sizes and speeds are for each GPU, which keeps and moves its own part of a block.
+                block_bytes = machine.transfer_bytes(PREFIX_BLOCK) / machine.gpus
+                capacity = int(gigabytes * 1e9 // block_bytes)
+                self._tiers.append(Tier(capacity, block_bytes / bytes_per_s, OrderedDict()))
 
     def __bool__(self) -> bool:
         return bool(self._tiers)
@@ -38,7 +48,8 @@ class KvTiers:
         """How many of these blocks are here, from the first, and the time to load them."""
         seconds = 0.0
         for found, block in enumerate(prefix):
-            if not (tier := next((tier for tier in self._tiers if block in tier.blocks), None)):
+            tier = next((tier for tier in self._tiers if block in tier.blocks), None)
+            if tier is None:
                 return found, seconds
             seconds += tier.block_s
         return len(prefix), seconds
@@ -51,7 +62,8 @@ class KvTiers:
                 tier.blocks.pop(block, None)
         for tier in self._tiers:
             tier.blocks.update(dict.fromkeys(arriving))
-            arriving = [tier.blocks.popitem(last=False)[0] for _ in range(len(tier.blocks) - tier.capacity)]
+            excess = len(tier.blocks) - tier.capacity
+            arriving = [tier.blocks.popitem(last=False)[0] for _ in range(excess)]
 
     def clear(self) -> None:
         for tier in self._tiers:

@@ -29,16 +29,13 @@ _IMPLAUSIBLE_GAP_S = 100
 _NAME_THE_UNIT = "To give their unit, name the column time_s, time_ms, time_us or time_ns."
 
 _TIMES = ("timestamp", "arrival", "arrival time", "arrived at", "time", "at")
-_UNITS = {
-    1: ("s", "sec", "seconds"),
-    10**3: ("ms",),
-    10**6: ("us", "µs", "μs"),
-    10**9: ("ns",),
-}  # in a second
+# By how many of them make a second.
+_UNITS = {1: ("s", "sec", "seconds"), 10**3: ("ms",), 10**6: ("us", "µs", "μs"), 10**9: ("ns",)}
 _WITH_UNIT = {
-    str(count): tuple(f"{name} {unit}" for name in _TIMES for unit in units) + ("seconds",) * (count == 1)
+    str(count): tuple(f"{name} {unit}" for name in _TIMES for unit in units)
     for count, units in _UNITS.items()
 }
+_WITH_UNIT["1"] += ("seconds",)
 _COLUMNS = {
     "time": (*itertools.chain(*_WITH_UNIT.values()), *_TIMES),
     "input": (
@@ -73,7 +70,8 @@ def read_trace(data: bytes) -> list[Arrival]:
     kinds: set[bool] = set()
 
     def read_row(text: Mapping[str, str], separator: str) -> _Row:
-        kinds.add((row := _read_row(text, separator)).dated)
+        row = _read_row(text, separator)
+        kinds.add(row.dated)
         if len(kinds) > 1:
             raise InvalidInput("The times must be all dates or all numbers.")
         return row
@@ -122,7 +120,8 @@ def _read_row(text: Mapping[str, str], separator: str) -> _Row:
     ids = [one.removesuffix(".0") for one in re.findall(r"[^\s,;'\[\]]+", text["hash_ids"])]
     if not all(re.fullmatch(r"-?[0-9]{1,20}", one) for one in ids):
         raise InvalidInput("hash_ids must be a list of whole numbers.")
-    dated = looks_like_date(time := text["time"])
+    time = text["time"]
+    dated = looks_like_date(time)
     if re.fullmatch(r"\d+:\d+[.,]\d", time):
         raise InvalidInput(f"A spreadsheet has cut the date and hour from {time}. Save the column as text.")
     check_not_rounded(time)
@@ -150,7 +149,8 @@ def _times(rows: list[_Row]) -> list[float]:
     """Within one day, it does not matter whether 05/10 is in May. Across two, only one reading is near."""
     month_first, day_first = ([row.readings[way] for row in rows] for way in (0, 1))
     spans = [max(times) - min(times) for times in (month_first, day_first)]
-    if (days := min(spans) / 86_400) > _LONGEST_DAYS:
+    days = min(spans) / 86_400
+    if days > _LONGEST_DAYS:
         raise InvalidInput(
             f"The trace spans {days:,.0f} days, and the limit is {_LONGEST_DAYS}. {_NAME_THE_UNIT}"
         )

@@ -1,4 +1,9 @@
-"""Seeded traffic: steady, over a day, or with a spike; of single requests, conversations or agents."""
+"""Seeded traffic: steady, over a day, or with a spike; of single requests, conversations or agents.
+
+Many users who act independently make a Poisson process, in which the gaps between arrivals are exponential.
+So even steady traffic has bursts, and a fleet needs headroom over its mean rate. Lengths are log-normal: most
+are short, and a few are very long.
+"""
 
 import itertools
 import math
@@ -52,17 +57,28 @@ def make_traffic(knobs: ClusterKnobs, most: int = MAX_REQUESTS) -> list[Arrival]
     blocks = knobs.shared_prefix // PREFIX_BLOCK
     prefixes = [tuple(range(tenant * blocks, (tenant + 1) * blocks)) for tenant in range(knobs.tenants)]
     arrivals = []
-    at = 0.0
-    while (at := at + rng.expovariate(knobs.rate * peak)) < length_s:
-        if (level := rng.uniform(0, peak)) < _level(knobs, at / length_s):
-            noisy = level > 1 and knobs.pattern == "spike" and knobs.spike_from == "one tenant"
-            tenant = 0 if noisy else rng.randrange(knobs.tenants)
-            input = knobs.shared_prefix + length_around(knobs.input, knobs.spread, rng)
-            output = length_around(knobs.output, knobs.spread, rng)
-            arrivals.append(Arrival(at, input, output, tenant, prefixes[tenant]))
+    for at in poisson_times(knobs.rate * peak, length_s, rng):
+        level = rng.uniform(0, peak)
+        if level >= _level(knobs, at / length_s):
+            continue
+        # An arrival above level 1 is one that the spike added.
+        is_noisy = level > 1 and knobs.pattern == "spike" and knobs.spike_from == "one tenant"
+        tenant = 0 if is_noisy else rng.randrange(knobs.tenants)
+        input = knobs.shared_prefix + length_around(knobs.input, knobs.spread, rng)
+        output = length_around(knobs.output, knobs.spread, rng)
+        arrivals.append(Arrival(at, input, output, tenant, prefixes[tenant]))
     if knobs.turns == 1:
         return arrivals
-    return list((_as_agents if knobs.tool_s else _as_conversations)(arrivals, knobs))
+    if knobs.tool_s:
+        return list(_as_agents(arrivals, knobs))
+    return list(_as_conversations(arrivals, knobs))
+
+
+def poisson_times(rate: float, length_s: float, rng: random.Random) -> Iterator[float]:
+    at = rng.expovariate(rate)
+    while at < length_s:
+        yield at
+        at += rng.expovariate(rate)
 
 
 def _as_conversations(messages: list[Arrival], knobs: ClusterKnobs) -> Iterator[Arrival]:
@@ -91,13 +107,14 @@ def _as_agents(messages: list[Arrival], knobs: ClusterKnobs) -> Iterator[Arrival
     waiting = iter(messages)
     unused_ids = itertools.count(knobs.tenants * (knobs.shared_prefix // PREFIX_BLOCK))
     for number, first in enumerate(waiting):
-        yield (step := _with_prefix(first._replace(conversation=number), unused_ids))
+        step = _with_prefix(first._replace(conversation=number), unused_ids)
+        yield step
         for message in itertools.islice(waiting, rng.randrange(2 * knobs.turns - 1)):
             input = step.input + step.output + message.input - knobs.shared_prefix
-            step = step._replace(
-                input=input, output=message.output, pause_s=rng.expovariate(1 / knobs.tool_s)
-            )
-            yield (step := _with_prefix(step, unused_ids))
+            pause_s = rng.expovariate(1 / knobs.tool_s)
+            step = step._replace(input=input, output=message.output, pause_s=pause_s)
+            step = _with_prefix(step, unused_ids)
+            yield step
 
 
 def _with_prefix(turn: Arrival, unused_ids: Iterator[int]) -> Arrival:
@@ -112,4 +129,5 @@ def _level(knobs: ClusterKnobs, share_of_run: float) -> float:
 
 
 def length_around(mean: int, spread: float, rng: random.Random) -> int:
+    """Log-normal, and shifted so that the spread does not change the mean."""
     return max(1, round(mean * rng.lognormvariate(-(spread**2) / 2, spread)))

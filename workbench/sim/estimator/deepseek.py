@@ -1,5 +1,12 @@
 """One day of DeepSeek's own serving of V3 and R1, rebuilt from first principles.
 
+They run prefill and decode in separate units of GPUs, with expert parallelism in each. So each phase is sized
+by itself, as nodes = its tokens per second over the day / what one node does:
+
+- Prefill is compute-bound. A node's speed comes from one full step of prompts, in which cache hits are free.
+- Decode is set by the speed promised to each user, since a stream gains one token per step. Find the largest
+  batch whose step is that short and whose KV cache fits. A node then writes that batch once per step.
+
 Their figures are from "DeepSeek-V3/R1 Inference System Overview", for the 24 hours from noon on 27 February
 2025. None of them was used in fitting the roofline.
 """
@@ -70,15 +77,20 @@ def rebuild_day(knobs: DeepSeekKnobs | None = None) -> Day:
     hardware = current_hardware(DATA)
     # Their weights are fp8, and their attention is in 16 bits.
     unit = Deployment(
-        hardware.model("deepseek-r1"), hardware.gpu("h800"), knobs.prefill_gpus, "auto",
-        parallelism="expert", expert_skew=knobs.expert_skew, overlap=knobs.overlap,
-    )  # fmt: skip
+        hardware.model("deepseek-r1"),
+        hardware.gpu("h800"),
+        knobs.prefill_gpus,
+        precision="auto",
+        parallelism="expert",
+        expert_skew=knobs.expert_skew,
+        overlap=knobs.overlap,
+    )
     _prefill(sheet, unit, knobs)
     limit = _decode(sheet, replace(unit, gpus=knobs.decode_gpus), knobs)
     formula = f"{q(sheet['prefill_nodes'])} + {q(sheet['decode_nodes'])}"
     nodes = sheet.add("nodes", "Nodes, on average", formula, sheet["prefill_nodes"] + sheet["decode_nodes"])
     formula = f"{q(nodes)} × {GPUS_A_MACHINE} GPUs × 24 hours × ${GPU_HOUR:.2f}"
-    sheet.add("dollars_per_day", "A day", formula, nodes * GPUS_A_MACHINE * 24 * GPU_HOUR, "$")
+    sheet.add("dollars_per_day", "A day", formula, nodes * GPUS_A_MACHINE * 24 * GPU_HOUR, "$", is_daily=True)
     return Day(sheet, limit)
 
 
@@ -95,16 +107,23 @@ def _prefill(sheet: Sheet, unit: Deployment, knobs: DeepSeekKnobs) -> None:
 
 
 def _decode(sheet: Sheet, unit: Deployment, knobs: DeepSeekKnobs) -> str:
+    """Gives what limits the batch."""
+
     def step_s(each: int) -> float:
         return unit.step_s(Work.decode(each * unit.gpus, knobs.context))
 
     room = unit.largest_batch(knobs.context) // unit.gpus
-    if not (streams := bisect.bisect(range(1, room + 1), 1 / knobs.user_speed, key=step_s)):
+    if not room:
+        raise InvalidInput(
+            "One request's KV cache does not fit beside the weights. Use a larger decode unit."
+        )
+    # A step gets longer with each stream, so a binary search finds the most that keep it short enough.
+    streams = bisect.bisect(range(1, room + 1), 1 / knobs.user_speed, key=step_s)
+    if not streams:
         raise InvalidInput(
             f"Even with one stream on each GPU, a user gets {1 / step_s(1):.0f} tokens/s. Ask for less."
-            if room
-            else "One request's KV cache does not fit beside the weights. Use a larger decode unit."
         )
+
     formula = (
         f"⌊{q(unit.kv_room_bytes / unit.gpus, 'B')} ÷ ({knobs.context:,} tokens × "
         f"{q(unit.kv_bytes_per_token, 'B')})⌋"

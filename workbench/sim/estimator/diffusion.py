@@ -1,4 +1,14 @@
-"""An image service on a diffusion transformer. One image fills a GPU, so arithmetic alone sizes the fleet."""
+"""An image service on a diffusion transformer. One image fills a GPU, so arithmetic alone sizes the fleet.
+
+The model starts from noise and removes a little of it in each step. A step passes every position of the
+image through the model at once, and a 1,024-pixel square has 4,096 positions. So each step is like the
+prefill of a long prompt: it is compute-bound, and a batch makes it hardly any cheaper. No KV cache is kept.
+
+    one pass   = 2 * parameters * positions / FLOPs per second achieved
+    one image  = one pass * steps, and twice that with classifier-free guidance, which runs each step both
+                 with the prompt and without it
+    GPUs       = peak images per second * seconds per image / utilisation, by Little's law
+"""
 
 import math
 
@@ -16,52 +26,63 @@ _BYTES_A_PIXEL = 0.25
 
 def estimate_images(knobs: EstimatorKnobs, gpu: Gpu) -> Sheet:
     sheet = Sheet()
+    _one_image(sheet, knobs, gpu)
+    _fleet(sheet, knobs)
+    _costs(sheet, knobs, gpu)
+    return sheet
+
+
+def _one_image(sheet: Sheet, knobs: EstimatorKnobs, gpu: Gpu) -> None:
     side = knobs.image_side
-    parameters = knobs.image_billions * 1e9
-    best = gpu.teraflops * 1e12
     formula = f"({side:,} pixels ÷ {_POSITION_SIDE})²"
     positions = sheet.add("positions", "Positions", formula, (side // _POSITION_SIDE) ** 2)
-    formula = (
-        f"2 × {q(parameters)} parameters × {q(positions)} ÷ ({q(best)} FLOPs/s × {knobs.flops_share:.0%})"
-    )
-    one = 2 * parameters * positions / (best * knobs.flops_share)
-    sheet.add("pass_s", "One pass", formula, one, "s")
-    formula = f"{q(one, 's')} × {counted(knobs.denoising_steps, 'step')}" + " × 2 for guidance" * knobs.guided
-    full = sheet.add(
-        "image_s", "GPU time for a full image", formula, one * knobs.denoising_steps * (1 + knobs.guided), "s"
-    )
-    drafts = knobs.draft_share
-    formula = f"{1 - drafts:.0%} × {q(full, 's')} + {drafts:.0%} drafts × {_DRAFT_STEPS} × {q(one, 's')}"
-    mean = sheet.add(
-        "mean_s", "The mean image", formula, (1 - drafts) * full + drafts * _DRAFT_STEPS * one, "s"
-    )
 
+    parameters = knobs.image_billions * 1e9
+    peak_flops = gpu.teraflops * 1e12
+    pass_s = 2 * parameters * positions / (peak_flops * knobs.flops_share)
+    achieved = f"{q(peak_flops)} FLOPs/s × {knobs.flops_share:.0%}"
+    formula = f"2 × {q(parameters)} parameters × {q(positions)} ÷ ({achieved})"
+    sheet.add("pass_s", "One pass", formula, pass_s, "s")
+
+    image_s = pass_s * knobs.denoising_steps
+    formula = f"{q(pass_s, 's')} × {counted(knobs.denoising_steps, 'step')}"
+    if knobs.guided:
+        image_s *= 2
+        formula += " × 2 for guidance"
+    sheet.add("image_s", "GPU time for a full image", formula, image_s, "s")
+
+    drafts = knobs.draft_share
+    mean_s = (1 - drafts) * image_s + drafts * _DRAFT_STEPS * pass_s
+    of_drafts = f"{drafts:.0%} drafts × {_DRAFT_STEPS} × {q(pass_s, 's')}"
+    sheet.add("mean_s", "The mean image", f"{1 - drafts:.0%} × {q(image_s, 's')} + {of_drafts}", mean_s, "s")
+
+
+def _fleet(sheet: Sheet, knobs: EstimatorKnobs) -> None:
     formula = f"{counted(knobs.users, 'user')} × {knobs.requests_each:g} each"
-    daily = sheet.add("per_day", "Images a day", formula, knobs.users * knobs.requests_each)
+    daily = sheet.add("per_day", "Images a day", formula, knobs.users * knobs.requests_each, is_daily=True)
     formula = f"{q(daily)} × {knobs.peak_share:.1%} in the peak hour ÷ 3,600 s"
     peak = sheet.add("peak_per_s", "Peak", formula, daily * knobs.peak_share / 3600, "images/s")
-    sheet.add(
-        "shed_per_s",
-        "Turned away",
-        f"{q(peak)} × {knobs.shed_share:.0%}",
-        peak * knobs.shed_share,
-        "images/s",
-    )
-    drawn = peak - sheet["shed_per_s"]
-    formula = f"⌈{q(drawn)} × {q(mean, 's')} ÷ {knobs.utilisation:.0%} used⌉, by Little's law"
-    gpus = sheet.add("gpus", "GPUs", formula, math.ceil(drawn * mean / knobs.utilisation))
+    formula = f"{q(peak)} × {knobs.shed_share:.0%}"
+    shed = sheet.add("shed_per_s", "Turned away", formula, peak * knobs.shed_share, "images/s")
+
+    drawn = peak - shed
+    mean_s = sheet["mean_s"]
+    formula = f"⌈{q(drawn)} × {q(mean_s, 's')} ÷ {knobs.utilisation:.0%} used⌉, by Little's law"
+    sheet.add("gpus", "GPUs", formula, math.ceil(drawn * mean_s / knobs.utilisation), counts_gpus=True)
+
+
+def _costs(sheet: Sheet, knobs: EstimatorKnobs, gpu: Gpu) -> None:
+    gpus = sheet["gpus"]
+    daily = sheet["per_day"]
+    dollars = gpus * gpu.dollars_per_hour * 24
     formula = f"{counted(gpus, 'GPU')} × ${gpu.dollars_per_hour:.2f} × 24 hours"
-    dollars = sheet.add("dollars_per_day", "Cost a day", formula, gpus * gpu.dollars_per_hour * 24, "$")
-    sheet.add(
-        "dollars_per_thousand",
-        "1,000 images",
-        f"{q(dollars, '$')} ÷ {q(daily)} × 1,000",
-        1_000 * dollars / daily,
-        "$",
-    )
+    sheet.add("dollars_per_day", "Cost a day", formula, dollars, "$", is_daily=True)
+    formula = f"{q(dollars, '$')} ÷ {q(daily)} × 1,000"
+    sheet.add("dollars_per_thousand", "1,000 images", formula, 1_000 * dollars / daily, "$")
+
+    side = knobs.image_side
     formula = f"{q(daily)} × {side:,}² pixels × {_BYTES_A_PIXEL} bytes, as WebP"
-    sheet.add("bytes_per_day", "Stored a day", formula, daily * side**2 * _BYTES_A_PIXEL, "B")
-    return sheet
+    sheet.add("bytes_per_day", "Stored a day", formula, daily * side**2 * _BYTES_A_PIXEL, "B", is_daily=True)
 
 
 def savings(knobs: EstimatorKnobs, gpu: Gpu) -> dict[str, float]:

@@ -1,6 +1,17 @@
-"""From users to GPUs and dollars, and which assumption moves the answer most."""
+"""From users to GPUs and dollars, and which assumption moves the answer most.
 
-import contextlib
+A fleet is bought for its peak, and what it holds is streams, each in a slot of some replica's batch. Little's
+law joins the two: the number of requests in a system is their rate times how long each stays.
+
+    peak rate  = users * requests per day * share in the peak hour / 3,600 s
+    streams    = peak rate * (1 - share answered from the cache) * seconds per request
+    replicas   = streams / (batch * utilisation), rounded up, + spares
+
+Utilisation stays below 1 because arrivals come in bursts, and a queue grows without limit as a server nears
+full load. Spares stand in for replicas that fail. All are paid for round the clock, whereas an API charges
+only for tokens, and so the comparison turns on how steady the traffic is.
+"""
+
 import math
 from dataclasses import dataclass
 
@@ -13,9 +24,8 @@ from workbench.sim.estimator.serving import estimate_serving
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.roofline import Deployment
 
-# for a token, and for a request's metadata
-_TEXT_BYTES = 4
-_RECORD_BYTES = 1_000
+_TEXT_BYTES = 4  # in the log, for a token
+_RECORD_BYTES = 1_000  # for a request's metadata
 _ASSUMPTIONS = (
     "users",
     "requests_each",
@@ -38,18 +48,24 @@ def estimate_fleet(knobs: EstimatorKnobs, replica: Deployment, price: Price) -> 
 
 
 def _traffic(sheet: Sheet, knobs: EstimatorKnobs) -> None:
-    formula = f"{counted(knobs.users, 'user')} × {knobs.requests_each:g} each"
     length = knobs.input + knobs.output
-    daily = sheet.add("requests_per_day", "Requests a day", formula, knobs.users * knobs.requests_each)
+
+    # A day.
+    daily = knobs.users * knobs.requests_each
+    formula = f"{counted(knobs.users, 'user')} × {knobs.requests_each:g} each"
+    sheet.add("requests_per_day", "Requests a day", formula, daily, is_daily=True)
     formula = f"{q(daily)} × ({knobs.input:,} in + {knobs.output:,} out)"
-    sheet.add("tokens_per_day", "Tokens a day", formula, daily * length)
+    sheet.add("tokens_per_day", "Tokens a day", formula, daily * length, is_daily=True)
+
+    # Its busiest hour.
+    peak = daily * knobs.peak_share / 3600
     formula = f"{q(daily)} × {knobs.peak_share:.1%} in the peak hour ÷ 3,600 s"
-    peak = sheet.add("peak_requests_per_s", "Peak", formula, daily * knobs.peak_share / 3600, "requests/s")
+    sheet.add("peak_requests_per_s", "Peak", formula, peak, "requests/s")
     sheet.add("peak_tokens_per_s", "Peak tokens", f"{q(peak)} × {length:,}", peak * length, "tokens/s")
     formula = f"{q(peak * length)} × 60 s"
     sheet.add("peak_tpm", "Peak tokens a minute (TPM)", formula, 60 * peak * length)
-    formula = f"{q(peak)} × (1 − {knobs.cache_rate:.0%} cached)"
     misses = peak * (1 - knobs.cache_rate)
+    formula = f"{q(peak)} × (1 − {knobs.cache_rate:.0%} cached)"
     sheet.add("model_requests_per_s", "Reaching the model", formula, misses, "requests/s")
 
 
@@ -62,30 +78,38 @@ def _gpus(sheet: Sheet, knobs: EstimatorKnobs, serving: Sheet) -> None:
     formula = f"⌈{q(streams)} ÷ ({batch:,} a batch × {knobs.utilisation:.0%} used)⌉ + {knobs.spares} spare"
     replicas = math.ceil(streams / (batch * knobs.utilisation)) + knobs.spares
     sheet.add("replicas", "Replicas", formula, replicas)
-    sheet.add("fleet_gpus", "GPUs", f"{replicas:,} × {knobs.gpus} each", replicas * knobs.gpus)
+    sheet.add(
+        "fleet_gpus", "GPUs", f"{replicas:,} × {knobs.gpus} each", replicas * knobs.gpus, counts_gpus=True
+    )
 
 
 def _costs(sheet: Sheet, knobs: EstimatorKnobs, replica: Deployment, price: Price) -> None:
     daily = sheet["requests_per_day"]
     tokens = sheet["tokens_per_day"]
     gpus = sheet["fleet_gpus"]
+
+    # Logs.
     formula = (
         f"({q(tokens)} × {_TEXT_BYTES} B + {q(daily)} × {q(_RECORD_BYTES, 'B')}) × "
         f"{counted(knobs.log_days, 'day')}"
     )
     stored = (tokens * _TEXT_BYTES + daily * _RECORD_BYTES) * knobs.log_days
     sheet.add("log_bytes", "Log storage", formula, stored, "B")
+
+    # An API is paid for each token that misses the cache.
     paid = daily * (1 - knobs.cache_rate)
-    hourly = replica.gpu.dollars_per_hour
     formula = (
         f"{q(paid)} × ({knobs.input:,} × ${price.input} + {knobs.output:,} × ${price.output}) ÷ 1 million"
     )
     each = float(knobs.input * price.input + knobs.output * price.output) / 1e6
-    sheet.add(
-        "api_dollars_per_day", f"A day by API, priced as {price.stands_in_for}", formula, paid * each, "$"
-    )
+    title = f"A day by API, priced as {price.stands_in_for}"
+    sheet.add("api_dollars_per_day", title, formula, paid * each, "$", is_daily=True)
+
+    # GPUs are paid for busy or idle.
+    hourly = replica.gpu.dollars_per_hour
     formula = f"{counted(gpus, 'GPU')} × 24 hours × ${hourly:.2f}"
-    sheet.add("self_hosted_dollars_per_day", "A day self-hosted", formula, gpus * 24 * hourly, "$")
+    dollars = gpus * 24 * hourly
+    sheet.add("self_hosted_dollars_per_day", "A day self-hosted", formula, dollars, "$", is_daily=True)
 
 
 @dataclass(frozen=True)
@@ -101,13 +125,13 @@ def sensitivity(knobs: EstimatorKnobs, replica: Deployment, price: Price, line: 
 
     def scaled(name: str, factor: float) -> float:
         spec = knobs.specs()[name]
-        value = getattr(knobs, name)
-        value = type(value)(min(spec.high or math.inf, max(spec.low or 0, value * factor)))
-        with contextlib.suppress(InvalidInput):
-            return estimate_fleet(knobs.replace(**{name: value or getattr(knobs, name)}), replica, price)[
-                line
-            ]
-        return base
+        usual = getattr(knobs, name)
+        within_range = min(spec.high or math.inf, max(spec.low or 0, usual * factor))
+        value = type(usual)(within_range) or usual  # a count that rounds down to nothing stays as it is
+        try:
+            return estimate_fleet(knobs.replace(**{name: value}), replica, price)[line]
+        except InvalidInput:  # such as a batch that does not fit
+            return base
 
     swings = [Swing(knobs.specs()[name].title, scaled(name, 0.5), scaled(name, 2)) for name in _ASSUMPTIONS]
     return sorted(swings, key=lambda swing: -abs(swing.doubled - swing.halved))

@@ -10,6 +10,9 @@ from workbench.sim.hardware import Hardware
 from workbench.sim.machine import batch_s
 from workbench.sim.roofline import Losses
 
+_DENSE = "published-throughput.csv"
+_FRONTIER = "published-frontier-throughput.csv"
+
 
 @dataclass(frozen=True)
 class Published:
@@ -41,11 +44,16 @@ def beside_published(hardware: Hardware, losses: Losses | None = None) -> list[P
 @functools.cache
 def _rows() -> list[tuple[str, EstimatorKnobs, float, str]]:
     rows = []
-    for name in ("published-throughput.csv", "published-frontier-throughput.csv"):
+    for name in (_DENSE, _FRONTIER):
         for row in csv.DictReader((DATA / name).read_text("utf-8").splitlines()):
             source = row.pop("source")
             measured = float(row.pop("output_tokens_per_s"))
             knobs = EstimatorKnobs().replace(**row)
-            kind = "experts or fp4" if "frontier" in name else "several GPUs" if knobs.gpus > 1 else "one GPU"
+            if name == _FRONTIER:
+                kind = "experts or fp4"
+            elif knobs.gpus > 1:
+                kind = "several GPUs"
+            else:
+                kind = "one GPU"
             rows.append((source, knobs, measured, kind))
     return rows

@@ -9,6 +9,9 @@ class Line:
     formula: str
     value: float
     unit: str
+    # What a reader's guess at it may say, besides the unit.
+    is_daily: bool = False  # "a day"
+    counts_gpus: bool = False  # the name of a GPU
 
 
 @dataclass
@@ -16,8 +19,19 @@ class Sheet:
     lines: dict[str, Line] = field(default_factory=dict)
     problem: str = ""  # why the design cannot work, where the lines are worth reading all the same
 
-    def add(self, key: str, title: str, formula: str, value: float, unit: str = "") -> float:
-        self.lines[key] = Line(title, formula, value, unit)
+    def add(
+        self,
+        key: str,
+        title: str,
+        formula: str,
+        value: float,
+        unit: str = "",
+        *,
+        is_daily: bool = False,
+        counts_gpus: bool = False,
+    ) -> float:
+        """Gives the value back, for the lines that follow from it."""
+        self.lines[key] = Line(title, formula, value, unit, is_daily, counts_gpus)
         return value
 
     def __getitem__(self, key: str) -> float:

@@ -1,4 +1,13 @@
-"""Hold a plan to its promise in the simulator, which has the luck that a formula leaves out."""
+"""Hold a plan to its promise in the simulator, which has the luck that a formula leaves out.
+
+The planner assumes a steady state, in which the batch is always the same size. Real arrivals bunch together,
+and a burst of prompts stalls the streams. So the plan's fleet is built in the simulator and given Poisson
+arrivals. It is confirmed if nine requests in ten meet both targets.
+
+Two things keep that quick and fair. Of a large fleet only some replicas are simulated, with their share of
+the traffic. That errs on the safe side, since a smaller pool evens out bursts less well. And the first and
+last requests are not counted, because they meet a fleet that is filling or draining.
+"""
 
 import math
 import random
@@ -9,7 +18,7 @@ from workbench.core.formatting import duration, percent
 from workbench.core.metrics import percentile
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.simulation import Progress, simulate
-from workbench.sim.cluster.workloads import Arrival, length_around
+from workbench.sim.cluster.workloads import Arrival, length_around, poisson_times
 from workbench.sim.hardware import Hardware
 from workbench.sim.planner.plans import Plan
 from workbench.sim.planner.steady import CHUNK_TOKENS, new_tokens
@@ -49,14 +58,15 @@ def confirm(plan: Plan, spread: float = 0, progress: Progress = lambda share: No
     length_s = max(_LIFETIMES * lifetime_s, _FEWEST_REQUESTS / knobs.rate)
     hardware = Hardware(models={knobs.model: replica.shape}, gpus={knobs.gpu: replica.gpu})
     run = simulate(knobs, _traffic(plan, knobs.rate, length_s, spread), hardware, progress=progress)
+
     counted = [visit for visit in run.visits if lifetime_s <= visit.request.at <= length_s - lifetime_s]
     served = [visit for visit in counted if visit.written]
     return Confirmation(
-        len(counted),
-        knobs.replicas / plan.decode.replicas,
-        sum(visit.meets_slo(knobs) for visit in counted) / max(1, len(counted)),
-        percentile([visit.ttft_s for visit in served], 90),
-        percentile([visit.itl_s for visit in served], 90),
+        requests=len(counted),
+        share_of_fleet=knobs.replicas / plan.decode.replicas,
+        attainment=sum(visit.meets_slo(knobs) for visit in counted) / max(1, len(counted)),
+        ttft_p90_s=percentile([visit.ttft_s for visit in served], 90),
+        tpot_p90_s=percentile([visit.itl_s for visit in served], 90),
     )
 
 
@@ -67,21 +77,24 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
     specs = ClusterKnobs.specs()
     replica = decode.replica
     state = decode.steady
+
+    # The part of the fleet to simulate.
     replicas = max(1, min(decode.replicas, _MOST_REPLICAS, _MOST_STREAMS // state.batch))
     share = replicas / decode.replicas
+
+    # The plan's batch is a mean, so the scheduler gets room for twice as many streams and prompts.
     chunk = min(new_tokens(asked), CHUNK_TOKENS)
     slots = min(replica.largest_batch(asked.input + asked.output), 2 * state.batch + 16)
+    chunks = max(replica.attention_copies, math.ceil(2 * state.batch / asked.output))
     values: dict[str, Any] = {
         "rate": asked.rate * share,
         "max_batch_size": slots,
-        "token_budget": max(
-            8, slots + chunk * max(replica.attention_copies, math.ceil(2 * state.batch / asked.output))
-        ),
+        "token_budget": max(8, slots + chunk * chunks),
     }
     if prefill:
         values["prefill_replicas"] = math.ceil(share * prefill.replicas)
         values["prefill_token_budget"] = max(8, chunk * prefill.steady.batch)
-    for name, value in values.items():
+    for name, value in values.items():  # each within its knob's range
         values[name] = max(specs[name].low or 0, min(value, specs[name].high or value))
     return ClusterKnobs(
         model=asked.model,
@@ -103,9 +116,9 @@ def _traffic(plan: Plan, rate: float, length_s: float, spread: float) -> list[Ar
     """The cached part of a prompt is taken to be on whichever replica it reaches."""
     rng = random.Random(0)
     knobs = plan.knobs
-    at = 0.0
     arrivals = []
-    while (at := at + rng.expovariate(rate)) < length_s:
-        input, output = (length_around(mean, spread, rng) for mean in (knobs.input, knobs.output))
+    for at in poisson_times(rate, length_s, rng):
+        input = length_around(knobs.input, spread, rng)
+        output = length_around(knobs.output, spread, rng)
         arrivals.append(Arrival(at, input, output, cached=int(input * knobs.prefix_hit_rate)))
     return arrivals

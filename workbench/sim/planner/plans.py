@@ -29,7 +29,7 @@ class Pool:
 
     def __str__(self) -> str:
         replica = self.replica
-        spread = f" ({replica.parallelism} parallel)" * (replica.gpus > 1)
+        spread = f" ({replica.parallelism} parallel)" if replica.gpus > 1 else ""
         role = "replica" if self.role == "mixed" else f"{self.role} replica"
         return f"{counted(self.replicas, role)} of {counted(replica.gpus, 'GPU')}{spread}"
 

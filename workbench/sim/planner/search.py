@@ -1,16 +1,24 @@
 """Try every GPU, precision, parallelism and replica size, with one pool and with two.
 
 More requests in a step make each cheaper and each slower. So for every kind of replica, the search finds
-the largest batch that still meets the targets, and buys as many replicas as the traffic then needs.
+the largest batch that still meets the targets, and buys as many replicas as the traffic then needs:
+
+    replicas = request rate / (utilisation * the rate that one replica finishes at that batch), rounded up
+
+Latency only grows with the batch, so a binary search finds that batch. What stops it from growing further is
+the limit that binds: the TPOT target, the TTFT target, or KV memory. That is the thing to relax, or to buy
+more of, for a cheaper fleet.
+
+The search also samples smaller and larger batches. The plans that no other beats in both cost and speed are
+the Pareto frontier, which shows what each step up in speed costs.
 """
 
 import bisect
-import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import duration
@@ -65,17 +73,21 @@ def plan_deployment(knobs: PlannerKnobs | None = None, hardware: Hardware | None
     plans: list[Plan] = []
     samples: list[Plan] = []
     fitting = False
-    if (length := knobs.input + knobs.output) > shape.max_position_embeddings:
+    length = knobs.input + knobs.output
+    if length > shape.max_position_embeddings:
         raise InvalidInput(
             f"A request has {length:,} tokens, and the model reads {shape.max_position_embeddings:,}."
         )
     for name in dict.fromkeys(knobs.gpu_types or hardware.gpus):
-        for precision in _precisions(knobs, shape, gpu := hardware.gpu(name)):
+        gpu = hardware.gpu(name)
+        for precision in _precisions(knobs, gpu):
             replicas = list(_replicas(shape, gpu, precision, length))
-            fitting |= bool(replicas)
+            if replicas:
+                fitting = True
             for sizing in _sizings(knobs, name, replicas):
                 samples += sizing.samples()
-                plans += filter(None, [sizing.cheapest()])
+                if cheapest := sizing.cheapest():
+                    plans.append(cheapest)
     problem = "" if plans else _why_not(knobs, samples, fitting)
     return Search(knobs, sorted(plans, key=_cheap_then_fast), samples + plans, problem)
 
@@ -95,9 +107,12 @@ class _Sizing:
         )
 
     def samples(self) -> Iterator[Plan]:
+        """Plans at rising batch sizes, until the TTFT is missed or a larger batch could save nothing."""
         count = math.ceil(math.log(self._largest, _BATCH_STEP))
-        for batch in sorted({min(self._largest, round(_BATCH_STEP**power)) for power in range(count + 1)}):
-            if (plan := self._plan(batch)).ttft_s > self._knobs.slo_ttft_s:
+        batches = {min(self._largest, round(_BATCH_STEP**power)) for power in range(count + 1)}
+        for batch in sorted(batches):
+            plan = self._plan(batch)
+            if plan.ttft_s > self._knobs.slo_ttft_s:
                 return
             yield plan
             if plan.decode.replicas == 1:
@@ -105,22 +120,33 @@ class _Sizing:
 
     def cheapest(self) -> Plan | None:
         batches = range(1, self._largest + 1)
-        if not (most := bisect.bisect(batches, False, key=lambda batch: bool(self._missed(batch)))):
+
+        # The largest batch that meets both targets needs the fewest replicas.
+        most = bisect.bisect(batches, False, key=lambda batch: self._missed(batch) is not None)
+        if not most:
             return None
         replicas = replicas_for(self._knobs, self._at(most))
+
         # Replicas come whole, so they run at a smaller batch than the most that they could.
-        least = 1 + bisect.bisect_left(
-            batches, True, hi=most, key=lambda batch: replicas_for(self._knobs, self._at(batch)) <= replicas
-        )
-        limit: Limit = "KV memory" if most == self._largest else self._missed(most + 1) or "KV memory"
+        def keeps_up(batch: int) -> bool:
+            return replicas_for(self._knobs, self._at(batch)) <= replicas
+
+        least = 1 + bisect.bisect_left(batches, True, hi=most, key=keeps_up)
+
+        limit: Limit = "KV memory"
         if replicas == 1 and self._at(least).rate < self._at(most).rate / 2:
             limit = "the smallest replica"
+        elif most < self._largest:
+            limit = self._missed(most + 1) or limit
         return self._plan(least, limit)
 
     def _missed(self, batch: int) -> Limit | None:
-        if (plan := self._plan(batch)).tpot_s * 1000 > self._knobs.slo_tpot_ms:
+        plan = self._plan(batch)
+        if plan.tpot_s * 1000 > self._knobs.slo_tpot_ms:
             return "the TPOT target"
-        return "the TTFT target" if plan.ttft_s > self._knobs.slo_ttft_s else None
+        if plan.ttft_s > self._knobs.slo_ttft_s:
+            return "the TTFT target"
+        return None
 
     def _plan(self, batch: int, limit: Limit | None = None) -> Plan:
         role: Literal["decode", "mixed"] = "decode" if self._prefill else "mixed"
@@ -130,23 +156,24 @@ class _Sizing:
 
 def _sizings(knobs: PlannerKnobs, gpu: str, replicas: list[Deployment]) -> Iterator[_Sizing]:
     if knobs.pools != "split":
-        yield from (_Sizing(knobs, gpu, replica, None) for replica in replicas)
-    if knobs.pools != "one":
-        readers = sorted(
-            (pool for replica in replicas for pool in _prefill_pools(knobs, replica)),
-            key=lambda pool: (pool.gpus, pool.steady.ttft_s),
-        )
         for replica in replicas:
-            # The first token also waits for the transfer, and for up to two decode steps.
-            left_s = knobs.slo_ttft_s - min(knobs.slo_ttft_s / 2, 2 * knobs.slo_tpot_ms / 1000)
-            in_time = (
-                pool
-                for pool in readers
-                if pool.steady.ttft_s + transfer_s(knobs, pool.replica, min(pool.replica.gpus, replica.gpus))
-                <= left_s
-            )
-            if reader := next(in_time, None):
+            yield _Sizing(knobs, gpu, replica, None)
+    if knobs.pools != "one":
+        readers = [pool for replica in replicas for pool in _prefill_pools(knobs, replica)]
+        readers.sort(key=lambda pool: (pool.gpus, pool.steady.ttft_s))
+        for replica in replicas:
+            if reader := _first_in_time(knobs, readers, replica):
                 yield _Sizing(knobs, gpu, replica, reader)
+
+
+def _first_in_time(knobs: PlannerKnobs, readers: list[Pool], decoder: Deployment) -> Pool | None:
+    """The first token also waits for the transfer, and for up to two decode steps."""
+    left_s = knobs.slo_ttft_s - min(knobs.slo_ttft_s / 2, 2 * knobs.slo_tpot_ms / 1000)
+    for pool in readers:
+        ports = min(pool.replica.gpus, decoder.gpus)
+        if pool.steady.ttft_s + transfer_s(knobs, pool.replica, ports) <= left_s:
+            return pool
+    return None
 
 
 def _prefill_pools(knobs: PlannerKnobs, replica: Deployment) -> Iterator[Pool]:
@@ -161,7 +188,7 @@ def _prefill_pools(knobs: PlannerKnobs, replica: Deployment) -> Iterator[Pool]:
                 yield Pool("prefill", replica, replicas_for(knobs, state), state, limit)
 
 
-def _precisions(knobs: PlannerKnobs, shape: Shape, gpu: Gpu) -> list[Precision]:
+def _precisions(knobs: PlannerKnobs, gpu: Gpu) -> list[Precision]:
     """The checkpoint's own, and those allowed that this GPU computes in."""
     allowed: list[Precision] = ["auto"]
     if gpu.fp8_teraflops and knobs.least_precision != "bf16":
@@ -172,13 +199,22 @@ def _precisions(knobs: PlannerKnobs, shape: Shape, gpu: Gpu) -> list[Precision]:
 
 
 def _replicas(shape: Shape, gpu: Gpu, precision: Precision, length: int) -> Iterator[Deployment]:
+    """Those that hold the model and at least one request."""
     for gpus in _REPLICA_SIZES:
-        for parallelism in get_args(Parallelism)[gpus > _WIDEST_TENSOR : 1 + (gpus > 1)]:
-            with contextlib.suppress(InvalidInput):
-                if (
-                    replica := Deployment(shape, gpu, gpus, precision, parallelism=parallelism)
-                ).largest_batch(length):
-                    yield replica
+        for parallelism in _parallelisms(gpus):
+            try:
+                replica = Deployment(shape, gpu, gpus, precision, parallelism=parallelism)
+            except InvalidInput:
+                continue
+            if replica.largest_batch(length):
+                yield replica
+
+
+def _parallelisms(gpus: int) -> Iterator[Parallelism]:
+    if gpus <= _WIDEST_TENSOR:
+        yield "tensor"
+    if gpus > 1:
+        yield "expert"
 
 
 def _cheap_then_fast(plan: Plan) -> tuple[float, float]:

@@ -35,7 +35,7 @@ def working(plan: Plan) -> Sheet:
         formula = f"{q(alone_s, 's')} of prefill + {q(plan.ttft_s - alone_s, 's')} behind other work"
     sheet.add("ttft_s", "TTFT, for nine in ten", formula, plan.ttft_s, "s")
     formula = " + ".join(f"{pool.replicas:,} × {pool.replica.gpus}" for pool in plan.pools)
-    sheet.add("fleet_gpus", "GPUs", formula, plan.gpus)
+    sheet.add("fleet_gpus", "GPUs", formula, plan.gpus, counts_gpus=True)
     formula = f"{plan.gpus:,} × ${plan.decode.replica.gpu.dollars_per_hour:.2f}"
     sheet.add("dollars_per_hour", "An hour", formula, plan.dollars_per_hour, "$")
     formula = (
@@ -60,9 +60,9 @@ def _decode(sheet: Sheet, plan: Plan) -> None:
     )
     step = replica.step_time(Work.decode(batch, knobs.input + knobs.output / 2))
     sheet.add("decode_step_s", "A decode step", sum_of(step), step.total, "s")
-    formula = q(step.total, "s") + f" + {q(plan.tpot_s - step.total, 's')} lost to prompts" * (
-        not plan.prefill
-    )
+    formula = q(step.total, "s")
+    if not plan.prefill:
+        formula += f" + {q(plan.tpot_s - step.total, 's')} lost to prompts"
     sheet.add("tpot_s", "TPOT", formula, plan.tpot_s, "s")
     formula = (
         f"{counted(batch, 'stream')} ÷ ({knobs.output:,} tokens × {q(plan.tpot_s, 's')}), by Little's law"
