@@ -14,7 +14,8 @@ DRILLS = list(catalogue().drills)
 
 
 def mean(run, panel, spans=slice(None)):
-    return fmean(value for value in charts._panels(run)[panel][spans] if value is not None)
+    (values,) = (one.values for one in charts._panels(run) if one.title == panel)
+    return fmean(value for value in values[spans] if value is not None)
 
 
 def grew(incident, panel, spans=slice(None)):

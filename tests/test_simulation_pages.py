@@ -20,6 +20,7 @@ from workbench.experiments.predictions import Predictions
 from workbench.experiments.running import Experiment
 from workbench.labs.cluster import comparison as cluster
 from workbench.labs.cluster import designs_view, simulation_view, turn_on_the_simulator
+from workbench.labs.estimator import hardware_view
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.workloads import Arrival
 from workbench.store.schema import predictions
@@ -149,6 +150,19 @@ def is_marked():
     with database.read() as connection:
         latest = connection.execute(predictions.select().order_by(predictions.c.at.desc())).first()
     return Predictions(database, latest.tenant).all()[0].result is not None
+
+
+def test_an_edited_gpu_marks_no_prediction_about_the_one_in_the_sidebar(visitor, monkeypatch):
+    def with_slow_memory(name, rows, **options):
+        return [row | {"memory_gb_per_s": 10} if "memory_gb_per_s" in row else row for row in rows]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(hardware_view, "kept_table", with_slow_memory)
+        app = opened("estimator?lab=One replica", visitor)
+        assert "Its largest part is" in press(app, "Arithmetic")
+        assert not is_marked()
+    shown(app.run())
+    assert is_marked()
 
 
 def test_a_result_of_other_knobs_is_labelled_with_them(visitor):

@@ -11,9 +11,8 @@ from workbench.sim.precision import Precision
 from workbench.sim.roofline import Deployment
 
 MODEL = "Llama 3.1 8B"
-# assumed
-_DOWNLOAD_BYTES_PER_S = 1e9
-_ENGINE_START_S = 60
+_DOWNLOAD_BYTES_PER_S = 1e9  # assumed
+_ENGINE_START_S = 60  # assumed
 
 
 @functools.cache

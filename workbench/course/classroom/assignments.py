@@ -62,7 +62,8 @@ class Assignments:
 
     def name(self, tenant: str, name: str) -> None:
         """An empty name takes the student off the leaderboards."""
-        if len(name := " ".join(name.split())) > LONGEST_NAME:
+        name = " ".join(name.split())
+        if len(name) > LONGEST_NAME:
             raise InvalidInput(f"A name has at most {LONGEST_NAME} characters.")
         if any(
             name.casefold() == taken.casefold() for other, taken in self.names().items() if other != tenant

@@ -22,7 +22,10 @@ _INCIDENT = ""
 
 def assignments_view() -> None:
     book = Assignments(shared_bench().instruments.database)
-    (_give_a_name if is_student() else _set_work)(book)
+    if is_student():
+        _give_a_name(book)
+    else:
+        _set_work(book)
     _leaderboards(book)
 
 
@@ -90,5 +93,6 @@ def _leaderboards(book: Assignments) -> None:
 
 def _remove(book: Assignments, assignment: Assignment) -> None:
     book.remove(assignment)
-    if (room := shared_room()).new_work == assignment:
+    room = shared_room()
+    if room.new_work == assignment:
         room.new_work = None

@@ -24,7 +24,8 @@ _FORM_STYLE = "font: 18px system-ui; max-width: 24em; margin: 20vh auto; color-s
 @functools.cache
 def classroom_passes() -> Passes | None:
     """None, unless the app was started for a class."""
-    return Passes(settings.home) if (settings := Settings()).classroom else None
+    settings = Settings()
+    return Passes(settings.home) if settings.classroom else None
 
 
 class AuthMiddleware:
@@ -63,14 +64,16 @@ class AuthMiddleware:
     def _join(self, request: HTTPConnection, passes: Passes, held: Role | None) -> Response:
         address = request.client.host if request.client else ""
         attempts = self._attempts.setdefault(address, TokenBucket(_WRONG_CODES_A_MINUTE))
-        if not (attempt := attempts.reserve(1, now := time.monotonic())).granted:
+        now = time.monotonic()
+        attempt = attempts.reserve(1, now)
+        if not attempt.granted:
             return _form(request, f"Too many wrong codes. Try again in {math.ceil(attempt.wait_s)} s.", 429)
         if not (role := passes.role_of_code(request.query_params["join"])):
             return _form(request, "That is not this class's passcode. Check it, and try again.", 403)
         attempts.settle(attempt, 0, now)  # only wrong ones count, since a whole class may share one address
         rest = request.url.remove_query_params("join")
         page = rest.path.strip("/") if rest.path.strip("/").isalnum() else ""  # never another site's address
-        response = RedirectResponse(f"/{page}{'?' * bool(rest.query)}{rest.query}", 303)
+        response = RedirectResponse(f"/{page}?{rest.query}" if rest.query else f"/{page}", 303)
         if held != "instructor":  # who may well click the students' link
             response.headers.append("set-cookie", _pass_cookie(passes, role))
         return response

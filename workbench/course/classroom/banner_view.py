@@ -50,7 +50,8 @@ def _watch_the_room() -> None:
         place = room.leading_to if memory().get(_FOLLOWING, True) else None
         # Each tab follows for itself. A new one begins where the others are, and so is left alone.
         went_before = st.session_state.get(_FOLLOWED_TO, memory().get(_FOLLOWED_TO))
-        st.session_state[_FOLLOWED_TO] = memory()[_FOLLOWED_TO] = place
+        st.session_state[_FOLLOWED_TO] = place
+        memory()[_FOLLOWED_TO] = place
         if place and place != went_before:  # so a student may wander until the instructor moves on
             address.go(*place)
     if st.session_state["room as drawn"] != _what_changes_a_page():
@@ -60,7 +61,10 @@ def _watch_the_room() -> None:
     if poll := room.poll:
         with st.container(border=True, key="poll"):
             st.html(tag("div", tag("b", "Poll. "), explained(poll.prediction.question)))
-            (_as_a_student if is_student() else _as_the_instructor)(poll)
+            if is_student():
+                _as_a_student(poll)
+            else:
+                _as_the_instructor(poll)
 
 
 def _announce(work: Assignment) -> None:

@@ -84,7 +84,8 @@ def _read_files(home: Path) -> str:
         check_manifest(lab)
     for name in recordings():
         read_recording(home, name)
-    if (catalogue := read_catalogue(home)).problems:
+    catalogue = read_catalogue(home)
+    if catalogue.problems:
         raise WorkbenchError(" ".join(catalogue.problems))
     pages = len(manifests())
     walkthroughs = len(catalogue.sources)

@@ -45,7 +45,8 @@ class Room:
             self.polls.append(self.poll)
 
     def is_voting_on(self, topic: str) -> bool:
-        return bool((poll := self.poll) and poll.open and poll.topic == topic)
+        poll = self.poll  # read once, since another thread may put it away
+        return poll is not None and poll.open and poll.topic == topic
 
     def seat(self, tenant: str) -> None:
         with self._lock:

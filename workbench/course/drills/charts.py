@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -27,6 +28,12 @@ _LINES = (
 )
 
 
+class _Panel(NamedTuple):
+    title: str
+    values: Sequence[float | None]  # one for each span of time
+    is_share: bool = False
+
+
 def _failed(visit: Visit) -> bool:
     return visit.first_token_at is None
 
@@ -45,7 +52,24 @@ def _answer_tokens(visits: Visits) -> float | None:
     return fmean(lengths) if lengths else None
 
 
-def _panels(run: Run) -> dict[str, Sequence[float | None]]:
+def _tpot_ms(visits: Visits) -> float | None:
+    return percentile([1000 * visit.itl_s for visit in visits if visit.written > 1], 95)
+
+
+def _answer_hit_rate(visits: Visits) -> float:
+    return fmean(visit.outcome == "cached" for visit in visits)
+
+
+def _fullest_kv_cache(moment: Moment) -> float:
+    return max(view.kv_share for view in moment.replicas)
+
+
+def _in_rotation(moment: Moment) -> int:
+    """A replica that has died is in rotation until a health check takes it out."""
+    return sum(view.state in ("ready", "crashed") for view in moment.replicas)
+
+
+def _panels(run: Run) -> list[_Panel]:
     """Requests count in the span in which they arrived."""
     width_s = 60 * run.knobs.minutes / _SPANS
     spans: list[list[Visit]] = [[] for _ in range(_SPANS)]
@@ -61,44 +85,41 @@ def _panels(run: Run) -> dict[str, Sequence[float | None]]:
         return list(np.interp(edges[:-1] + width_s / 2, times, [figure(moment) for moment in run.moments]))
 
     attempts = np.diff(np.interp(edges, times, [moment.attempts for moment in run.moments])) / width_s
-    return {
-        "New requests/s": of_requests(lambda span: len(span) / width_s),
-        "Attempts/s, with retries": list(attempts),
-        "Error rate": of_requests(lambda span: fmean(map(_failed, span))),
-        "TTFT, p95 (s)": of_requests(_ttft_s),
-        "TPOT, p95 (ms)": of_requests(
-            lambda span: percentile([1000 * v.itl_s for v in span if v.written > 1], 95)
-        ),
-        "Queued at replicas": of_fleet(lambda moment: moment.waiting),
-        "KV cache usage": of_fleet(lambda moment: max(view.kv_share for view in moment.replicas)),
-        "Preemptions/s": of_requests(lambda span: sum(visit.preemptions for visit in span) / width_s),
-        "Prefix hit rate": of_requests(_prefix_hit_rate),
-        "Answer cache hit rate": of_requests(lambda span: fmean(v.outcome == "cached" for v in span)),
-        "Mean answer (tokens)": of_requests(_answer_tokens),
-        # A replica that has died is in rotation until a health check takes it out.
-        "Replicas in rotation": of_fleet(lambda m: sum(v.state in ("ready", "crashed") for v in m.replicas)),
-    }
+    return [
+        _Panel("New requests/s", of_requests(lambda span: len(span) / width_s)),
+        _Panel("Attempts/s, with retries", list(attempts)),
+        _Panel("Error rate", of_requests(lambda span: fmean(map(_failed, span))), is_share=True),
+        _Panel("TTFT, p95 (s)", of_requests(_ttft_s)),
+        _Panel("TPOT, p95 (ms)", of_requests(_tpot_ms)),
+        _Panel("Queued at replicas", of_fleet(lambda moment: moment.waiting)),
+        _Panel("KV cache usage", of_fleet(_fullest_kv_cache), is_share=True),
+        _Panel("Preemptions/s", of_requests(lambda span: sum(visit.preemptions for visit in span) / width_s)),
+        _Panel("Prefix hit rate", of_requests(_prefix_hit_rate), is_share=True),
+        _Panel("Answer cache hit rate", of_requests(_answer_hit_rate), is_share=True),
+        _Panel("Mean answer (tokens)", of_requests(_answer_tokens)),
+        _Panel("Replicas in rotation", of_fleet(_in_rotation)),
+    ]
 
 
 def dashboard(runs: Mapping[str, Run]) -> go.Figure:
     panels = {name: _panels(run) for name, run in runs.items()}
-    titles = list(next(iter(panels.values())))
+    layout = next(iter(panels.values()))
     length_s = 60 * next(iter(runs.values())).knobs.minutes
     figure = make_subplots(
         3,
         _COLUMNS,
         shared_xaxes="all",
-        subplot_titles=titles,
+        subplot_titles=[panel.title for panel in layout],
         vertical_spacing=0.11,
         horizontal_spacing=0.055,
     )
     middles = (np.arange(_SPANS) + 0.5) * length_s / _SPANS
-    for index, title in enumerate(titles):
+    for index, panel in enumerate(layout):
         place = {"row": 1 + index // _COLUMNS, "col": 1 + index % _COLUMNS}
         for name, line in zip(runs, _LINES, strict=False):
             style = {"name": name, "legendgroup": name, "showlegend": not index, "line": line}
-            figure.add_scatter(x=middles, y=panels[name][title], mode="lines", **style, **place)
-        if title.endswith(("rate", "usage")):
+            figure.add_scatter(x=middles, y=panels[name][index].values, mode="lines", **style, **place)
+        if panel.is_share:
             figure.update_yaxes(range=[-0.03, 1.05], tickformat=".0%", **place)
     figure.update_annotations(font_size=13).update_yaxes(rangemode="tozero")
     figure.update_xaxes(title="Seconds (simulated)", title_standoff=4, row=3)
@@ -158,7 +179,7 @@ def traces(incident: Incident, visits: Visits) -> Html:
             duration(None if visit.replica is None else visit.queued_s),
             duration(None if _failed(visit) else visit.ttft_s),
             duration(visit.itl_s if visit.written > 1 else None),
-            f"{visit.request.input:,}" + f" ({visit.reused:,})" * bool(visit.written),
+            f"{visit.request.input:,} ({visit.reused:,})" if visit.written else f"{visit.request.input:,}",
             f"{visit.written:,}",
             visit.outcome,
         )

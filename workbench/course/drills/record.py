@@ -41,8 +41,10 @@ class Diagnosis(BaseModel):
     @property
     def mark(self) -> float:
         """Half for the cause, and half for the first fix: on call, each wrong one costs time."""
-        fixed = {"cured": 1, "cured at a price": 0.5}.get(next(iter(self.tried.values()), ""), 0)
-        return ((self.cause == self.drill) + fixed) / 2
+        for_cause = 1 if self.cause == self.drill else 0
+        first_effect = next(iter(self.tried.values()), "")
+        for_fix = {"cured": 1, "cured at a price": 0.5}.get(first_effect, 0)
+        return (for_cause + for_fix) / 2
 
 
 class Diagnoses:
@@ -61,7 +63,8 @@ class Diagnoses:
     def edit(self, case: int, change: Callable[[Diagnosis], object]) -> None:
         """A change starts from what is stored, so a second click or tab cannot undo the first."""
         with _editing:
-            change(diagnosis := self.of(case))
+            diagnosis = self.of(case)
+            change(diagnosis)
             key = {"tenant": self._tenant, "incident": case}
             values = {"record": diagnosis.model_dump_json()}
             insert = self._database.insert(drills).values(key | values | {"at": diagnosis.at})
@@ -85,6 +88,7 @@ def next_case(history: Sequence[Diagnosis], rng: random.Random, after: str = "")
     done = {one.case for one in history}
     others = [name for name in catalogue().drills if name != after]
     wanted = rng.choice([name for name in others if marks.get(name, 0) < 1] or others)
-    while (case := rng.choice(CASES)) in done or drill_of(case) != wanted:
-        pass
-    return case
+    while True:
+        case = rng.choice(CASES)
+        if case not in done and drill_of(case) == wanted:
+            return case

@@ -136,7 +136,8 @@ def _contents(opened: OpenAttempt) -> None:
         step: STEPS[step][0] + (f" · {marks[step]}" if interview.is_revealed(step) else "")
         for step in interview.reached
     }
-    titles |= {} if left_s else {REPORT: "Report"}
+    if not left_s:
+        titles[REPORT] = "Report"
     by_title = {title: step for step, title in titles.items()}
 
     def go_to(title: str) -> None:

@@ -45,7 +45,8 @@ def read_catalogue(home: Path) -> Catalogue:
             try:
                 if path.stat().st_size > MAX_FILE_BYTES:
                     raise InvalidInput("it is over 1 MB.")
-                checked_walkthrough(source := path.read_text("utf-8-sig"))
+                source = path.read_text("utf-8-sig")
+                checked_walkthrough(source)
                 found.sources[path.stem] = source
             except InvalidInput as error:
                 found.problems.append(f"{path.name} needs fixing: {error}")
@@ -76,7 +77,8 @@ def checked_walkthrough(source: str) -> Walkthrough:
     with _within("clarify"):
         if not walkthrough.clarify.important:
             raise InvalidInput("at least one question must matter.")
-        known.append(facts := facts_after(walkthrough))
+        facts = facts_after(walkthrough)
+        known.append(facts)
     with _within("vary"):
         for name in walkthrough.vary:
             if not isinstance(dict(facts.knobs).get(name), int | float):
@@ -117,7 +119,8 @@ def _check_task(task: Task) -> None:
 
 def _check_reference(task: Task) -> None:
     for text, need in task.architecture.needs.items():
-        if not (check := check_need(task, task.reference, text)).met:
+        check = check_need(task, task.reference, text)
+        if not check.met:
             raise InvalidInput(f"the reference design does not meet {text!r}: {check.result}.")
         if hidden := need.reference.keys() - task.parts[need.any_of[0]].settings.keys():
             raise InvalidInput(f"{need.any_of[0]} has no setting {min(hidden)!r}.")
@@ -132,7 +135,9 @@ def _check_reference(task: Task) -> None:
 def _check_figures(part: object, facts: Facts) -> None:
     if isinstance(part, str):
         facts.fill(part)
-    elif isinstance(inner := getattr(part, "__dict__", part), dict):
+        return
+    inner = getattr(part, "__dict__", part)
+    if isinstance(inner, dict):
         for key, value in inner.items():
             _check_figures(key, facts)
             _check_figures(value, facts)

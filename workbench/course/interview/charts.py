@@ -16,8 +16,12 @@ from workbench.sim.estimator.sheet import Line
 
 
 def exchange(question: str, reply: str, *, asked: bool, matters: bool) -> Html:
-    remark = "Missed: " if not asked else "" if matters else "Changed nothing: "
-    tone = "" if asked and matters else "caution"
+    remark = ""
+    if not asked:
+        remark = "Missed: "
+    elif not matters:
+        remark = "Changed nothing: "
+    tone = "caution" if remark else ""
     return tag("div", remark, tag("b", question), tag("div", reply), class_=f"wb-callout {tone}")
 
 
@@ -33,9 +37,12 @@ def numbers(interview: Interview, *, with_truth: bool = False, given: Sequence[s
     rows = []
     for name, spec in known.knobs.specs().items():
         if name in askable or name in walkthrough.vary:
-            source = "told" if name in told else "assumed" if name in askable else "given"
             if with_truth and known.say(name) != truth.say(name):
                 source = f"really {truth.say(name)}"
+            elif name in told:
+                source = "told"
+            else:
+                source = "assumed" if name in askable else "given"
             unit = spec.unit.replace("illions", "illion")
             rows.append(row(spec.title, f"{known.say(name)} {unit}", source, marked=name in told))
     rows += [row(known.line(name).title, known.say(name), "given") for name in given]
@@ -64,9 +71,8 @@ def working(lines: Sequence[Line]) -> Html:
 
 def needs(texts: Sequence[str], tried: Trial | None) -> Html:
     """The requirements that a drawing must meet, and after a run whether it does."""
-    signs = (
-        {c.title: chip("✓", "good") if c.met else chip("✗", "alarm") for c in tried.needs} if tried else {}
-    )
+    checks = tried.needs if tried else ()
+    signs = {check.title: chip("✓", "good") if check.met else chip("✗", "alarm") for check in checks}
     return tag(
         "div",
         *(tag("div", signs.get(text, chip("?")), tag("span", text)) for text in texts),
@@ -92,7 +98,8 @@ def results(task: Task, result: Result, mark: float | None = None) -> Html:
 def headline(result: Result, mark: float | None) -> Html:
     """For beside the button, as the tiles may be off the screen."""
     parts = [f"{'✓' if check.met else '✗'} {check.title}: {check.result}" for check in result.checks]
-    parts += [f"Mark: {percent(mark)}"] if parts and mark is not None else []
+    if parts and mark is not None:
+        parts.append(f"Mark: {percent(mark)}")
     return tag("strong", " · ".join(parts) or "This cannot work. The reason is below.")
 
 
@@ -120,8 +127,11 @@ def requirements(part: Requirements, committed: Collection[str] | None, fill: Ca
     for kind, reasons in kinds.items():
         for text, why in reasons.items():
             is_wrong = committed is not None and (text in committed) == (reasons is part.tempting)
-            slip = "You picked it. " if reasons is part.tempting else "You missed it. "
-            rows.append(row(kind, tag("b", fill(text)), slip * is_wrong + fill(why), marked=is_wrong))
+            remark = fill(why)
+            if is_wrong:
+                slip = "You picked it." if reasons is part.tempting else "You missed it."
+                remark = f"{slip} {remark}"
+            rows.append(row(kind, tag("b", fill(text)), remark, marked=is_wrong))
     return table(["Kind", "Requirement", "Why"], rows)
 
 

@@ -13,7 +13,16 @@ from workbench.course.simulator import hardware
 from workbench.course.whiteboard.diagram import Diagram
 from workbench.course.whiteboard.faces import labels_of
 from workbench.course.whiteboard.layout import drawn, usual_chains
-from workbench.course.whiteboard.parts import POOL, SMALL_POOL, USERS, BoxKnobs, Values, parts_of, stages_in
+from workbench.course.whiteboard.parts import (
+    CAPACITIES,
+    POOL,
+    SMALL_POOL,
+    USERS,
+    BoxKnobs,
+    Values,
+    parts_of,
+    stages_in,
+)
 from workbench.course.whiteboard.system import chosen_knobs
 from workbench.course.whiteboard.wiring import follow
 from workbench.sim.cluster.knobs import ClusterKnobs
@@ -30,7 +39,8 @@ _BARE: Values = {
     "minutes": 3,
 }
 _FROM_THE_QUESTION = ("model", "gpu", "gpus", "parallelism", "precision", "kv_precision", "input", "output")
-_GROWS_WITH_TRAFFIC = ("replicas", "warm_pool", "reserved", "tenant_limit", "_capacity")
+_REPLICA_COUNTS = ("replicas", "small_replicas", "prefill_replicas", "most_replicas")
+_GROWS_WITH_TRAFFIC = (*_REPLICA_COUNTS, "warm_pool", "reserved", "tenant_limit", *CAPACITIES.values())
 
 
 class Stage(NamedTuple):
@@ -45,10 +55,11 @@ class Task:
     """The architecture step, or the twist that builds on it."""
 
     def __init__(self, walkthrough: Walkthrough, step: str, seed: int = 0) -> None:
+        first = walkthrough.architecture
         self.brief = walkthrough.brief(step)
         self.simulated = walkthrough.simulated
         self.step = step
-        self.architecture = first = walkthrough.architecture
+        self.architecture = first
         self.settings: Values = first.settings | self.brief.settings
         self._scale = random.Random(seed).choice((1, 1.5, MOST_VARIED)) if seed and self.simulated else 1
         self._facts = facts_after(walkthrough, seed=seed)
@@ -83,7 +94,9 @@ class Task:
 
     def drawing_of(self, components: Collection[str], settings: Mapping[str, Any]) -> Diagram:
         """With the reference design's arrows."""
-        present = {USERS, POOL, *components, *[SMALL_POOL] * bool(settings.get("small_replicas"))}
+        present = {USERS, POOL, *components}
+        if settings.get("small_replicas"):
+            present.add(SMALL_POOL)
         chains = self.architecture.arrows or usual_chains(self.architecture.components)
         return drawn(chains, present, self.parts, settings)
 
@@ -98,14 +111,11 @@ class Task:
     @property
     def build_up(self) -> list[Stage]:
         """The reference design, one requirement at a time. No box moves once it is drawn."""
-        titles = self.parts[USERS].title, self.parts[POOL].title
-        begun = {
-            "The least that works": (
-                "{} reach the {} directly. Each requirement adds to this.".format(*titles),
-                POOL,
-            )
-        }
-        steps = begun | {text: (need.why, need.any_of[0]) for text, need in self.needs.items()}
+        users = self.parts[USERS].title
+        pool = self.parts[POOL].title
+        beginning = f"{users} reach the {pool} directly. Each requirement adds to this."
+        steps = {"The least that works": (beginning, POOL)}
+        steps |= {text: (need.why, need.any_of[0]) for text, need in self.needs.items()}
         whole = self.reference
         present = {USERS}
         stages = []
@@ -122,16 +132,19 @@ class Task:
 
     @property
     def targets(self) -> str:
-        if isinstance(knobs := self.world, EstimatorKnobs):
-            lines = ((self.estimate(self.reference).line(name), most) for name, most in self.limits.items())
-            return (
-                "; ".join(f"{line.title}: at most {quantity(most, line.unit)}" for line, most in lines) + "."
-            )
+        knobs = self.world
+        if isinstance(knobs, EstimatorKnobs):
+            facts = self.estimate(self.reference)
+            lines = [(facts.line(name), most) for name, most in self.limits.items()]
+            limits = [f"{line.title}: at most {quantity(most, line.unit)}" for line, most in lines]
+            return "; ".join(limits) + "."
         cells = math.ceil(self._facts.line("fleet.peak_requests_per_s").value / knobs.rate)
         hourly = knobs.gpus * hardware().gpu(knobs.gpu).dollars_per_hour
         share = f", one of the {cells:,} that the peak needs" if cells > 1 else ""
-        history = f", on top of the history in conversations of {knobs.turns} turns" * (knobs.turns > 1)
-        regions = f", from users in {knobs.regions} regions" * (knobs.regions > 1)
+        history = (
+            f", on top of the history in conversations of {knobs.turns} turns" if knobs.turns > 1 else ""
+        )
+        regions = f", from users in {knobs.regions} regions" if knobs.regions > 1 else ""
         machine = self.architecture.machine_dollars
         return (
             f"Design one cell{share}. It usually gets {knobs.rate:g} requests a second{regions}, of "
@@ -147,7 +160,9 @@ class Task:
     def budget(self) -> float:
         """Replicas come whole, so with more traffic it grows as far as the reference's fleet has to."""
         scaled = self._reference_settings
-        growth = [scaled[name] / v for name, v in self._reference.items() if name.endswith("replicas") and v]
+        growth = [
+            scaled[name] / self._reference[name] for name in _REPLICA_COUNTS if self._reference.get(name)
+        ]
         return (self.brief.budget or 0) * max([self._scale, *growth])
 
     @property
@@ -188,6 +203,6 @@ class Task:
     @property
     def _reference_settings(self) -> Values:
         return self.settings | {
-            name: math.ceil(value * self._scale) if name.endswith(_GROWS_WITH_TRAFFIC) else value
+            name: math.ceil(value * self._scale) if name in _GROWS_WITH_TRAFFIC else value
             for name, value in self._reference.items()
         }

@@ -52,8 +52,10 @@ class Facts:
 
     def say(self, name: str) -> str:
         if name not in self.knobs.specs():
-            return quantity((line := self.line(name)).value, line.unit)
-        if isinstance(value := getattr(self.knobs, name), str):
+            line = self.line(name)
+            return quantity(line.value, line.unit)
+        value = getattr(self.knobs, name)
+        if isinstance(value, str):
             return value
         is_share = isinstance(value, float) and self.knobs.specs()[name].high in (0.99, 1)
         return f"{value:.0%}" if is_share else quantity(value)

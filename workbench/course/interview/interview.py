@@ -161,7 +161,7 @@ class Interview:
     def commit(self, requirement: str, picked: bool) -> None:
         if self.is_open("requirements"):
             others = [other for other in self.attempt.committed if other != requirement]
-            self.attempt.committed = others + [requirement] * picked
+            self.attempt.committed = [*others, requirement] if picked else others
 
     def notes_on(self, about: str) -> Versions:
         """`about` is a step, or one of its questions as `note_key` names it."""
@@ -197,19 +197,21 @@ class Interview:
 
     def run(self, step: str) -> None:
         if step not in self.attempt.answered_at:
-            checks = trial(self.task(step), diagram := self.diagram(step)).checks
+            diagram = self.diagram(step)
+            checks = trial(self.task(step), diagram).checks
             self.attempt.designs[step] = Design(diagram=diagram, checks=list(checks))
 
     def tick(self, step: str, point: str, made: bool) -> None:
         if self.is_revealed(step):
             others = [other for other in self.attempt.covered.get(step, ()) if other != point]
-            self.attempt.covered[step] = others + [point] * made
+            self.attempt.covered[step] = [*others, point] if made else others
             self.attempt.marks[step] = self._mark(step)
 
     def grade(self, question: str, grade: Grade | None) -> None:
         if self.is_revealed("deep_dives"):
-            others = {other: given for other, given in self.attempt.grades.items() if other != question}
-            self.attempt.grades = others | ({question: grade} if grade else {})
+            self.attempt.grades.pop(question, None)
+            if grade:
+                self.attempt.grades[question] = grade
             self.attempt.marks["deep_dives"] = self._mark("deep_dives")
 
     def answer(self, step: str) -> None:
@@ -231,8 +233,10 @@ class Interview:
     def marks(self) -> dict[str, float]:
         """Without the steps that wait for the reader's own ticks or grades."""
         attempt = self.attempt
-        waiting = {step for step in attempt.marks if isinstance(self.walkthrough.step(step), Discussion)}
-        waiting = (waiting - attempt.covered.keys()) | (set() if attempt.grades else {"deep_dives"})
+        spoken = {step for step in attempt.marks if isinstance(self.walkthrough.step(step), Discussion)}
+        waiting = spoken - attempt.covered.keys()
+        if not attempt.grades:
+            waiting.add("deep_dives")
         return {step: mark for step, mark in attempt.marks.items() if step not in waiting}
 
     @property
@@ -245,7 +249,8 @@ class Interview:
 
     @property
     def score(self) -> float | None:
-        return fmean(marks.values()) if (marks := self.marks) else None
+        marks = self.marks
+        return fmean(marks.values()) if marks else None
 
     def _mark(self, step: str) -> float:
         attempt = self.attempt
@@ -254,9 +259,8 @@ class Interview:
             return len(part.points.keys() & attempt.covered.get(step, ())) / len(part.points)
         if isinstance(part, Requirements):
             # Picking everything must not pay, so the share of tempting ones is taken off.
-            right, wrong = (
-                fmean(text in attempt.committed for text in of) for of in (part.wanted, part.tempting)
-            )
+            right = fmean(text in attempt.committed for text in part.wanted)
+            wrong = fmean(text in attempt.committed for text in part.tempting)
             return max(0, right - wrong)
         if isinstance(part, DeepDives):
             return fmean(_GRADE_MARKS.get(attempt.grades.get(question, ""), 0) for question in part.dives)

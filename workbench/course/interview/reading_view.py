@@ -60,7 +60,8 @@ def _body(name: str, walkthrough: Walkthrough, step: str) -> None:
         case Estimate():
             st.html(charts.working([facts.line(line) for line in part.ask]))
         case Brief():
-            st.html(callout("Target.", (task := Task(walkthrough, step)).targets))
+            task = Task(walkthrough, step)
+            st.html(callout("Target.", task.targets))
             reference(task, f"reading {name} {step}", fill)
         case DeepDives():
             for question, dive in part.dives.items():

@@ -41,11 +41,8 @@ def report(interview: Interview) -> str:
             "Common mistake": part.mistake,
         }
         lines += [f"**{title}**\n\n{fill(text).strip()}" for title, text in lessons.items() if text]
-        lines += (
-            [f"```mermaid\n{part.sequence.strip()}\n```"]
-            if isinstance(part, Discussion) and part.sequence
-            else []
-        )
+        if isinstance(part, Discussion) and part.sequence:
+            lines.append(f"```mermaid\n{part.sequence.strip()}\n```")
         lines += [f"**{level}.** {fill(text)}" for level, text in getattr(part, "levels", {}).items()]
     return "\n\n".join(lines).replace("\r\n", "\n") + "\n"
 
@@ -72,13 +69,16 @@ def _work(interview: Interview, step: str) -> Iterator[str]:
     attempt = interview.attempt
     walkthrough = interview.walkthrough
     fill = interview.truth.fill
-    if isinstance(part := walkthrough.step(step), Discussion):
+    part = walkthrough.step(step)
+    if isinstance(part, Discussion):
         for point, why in part.points.items():
             yield _item(point in attempt.covered.get(step, ()), f"**{fill(point)}** {fill(why)}")
     elif isinstance(part, Requirements):
         for text, why in (part.wanted | part.tempting).items():
-            wrong = " Tempting, and wrong." * (text in part.tempting)
-            yield _item((text in attempt.committed) != bool(wrong), f"**{fill(text)}**{wrong} {fill(why)}")
+            is_tempting = text in part.tempting
+            is_right = (text in attempt.committed) != is_tempting
+            remark = " Tempting, and wrong." if is_tempting else ""
+            yield _item(is_right, f"**{fill(text)}**{remark} {fill(why)}")
         yield from (f"- **{fill(text)}** {fill(reply)}" for text, reply in part.slo_questions.items())
     elif isinstance(part, DeepDives):
         for text, dive in part.dives.items():

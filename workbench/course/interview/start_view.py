@@ -27,7 +27,8 @@ _MOST_DUE = 4  # in view. The rest are folded away.
 def start_view(progress: Progress, catalogue: Catalogue) -> None:
     def start(name: str, mode: Mode, minutes: int = 0, step: str | None = None) -> None:
         open_visitors_account()
-        progress.add(attempt := new_attempt(name, catalogue.sources[name], mode, minutes, step))
+        attempt = new_attempt(name, catalogue.sources[name], mode, minutes, step)
+        progress.add(attempt)
         _open(attempt.id)
 
     st.subheader(manifests()["interview"].question, anchor=False)
@@ -72,8 +73,9 @@ def start_view(progress: Progress, catalogue: Catalogue) -> None:
 def _start_buttons(start: Callable[..., None], steps: Sequence[str]) -> None:
     """A link only puts its choice first. If it started an attempt, Back would start another."""
     step = address.get("review")
-    linked = "review" if step in steps else "mock" if address.get("mock") else "guided"
-    if linked == "review":
+    linked = "mock" if address.get("mock") else "guided"
+    if step in steps:
+        linked = "review"
         st.button(f"Review: {STEPS[step][0]}", type="primary", on_click=start, args=("review", 0, step))
     st.button(
         "Start, guided",
@@ -104,9 +106,15 @@ def _weak_topics(history: Sequence[Attempt], catalogue: Catalogue, start: Callab
         if index == in_view:
             place = st.expander(f"Show {len(topics) - in_view} more")
         label = f"{STEPS[topic.step][0]}, in “{titles[topic.name]}” · {percent(topic.mark)}"
-        label += time.strftime(" · due %d %b", time.localtime(topic.due_at)) * (index >= due)
-        place.button(escaped(label), f"review {topic.name} {topic.step}", icon=":material/replay:",
-                     on_click=start, args=(topic.name, "review", 0, topic.step))  # fmt: skip
+        if index >= due:
+            label += time.strftime(" · due %d %b", time.localtime(topic.due_at))
+        place.button(
+            escaped(label),
+            f"review {topic.name} {topic.step}",
+            icon=":material/replay:",
+            on_click=start,
+            args=(topic.name, "review", 0, topic.step),
+        )
 
 
 def _history(progress: Progress, history: Sequence[Attempt]) -> None:

@@ -132,7 +132,8 @@ def check_need(task: Task, diagram: Diagram, text: str, usual: Run | None = None
     if misplaced := _out_of_order(need, box, wiring):
         return Check(text, misplaced, "required", False)
     if need.survives_outage and usual and task.step != "twist":
-        if usual.service < (goal := (task.brief.goal or 1) - _LOST_IN_A_TAKEOVER):
+        goal = (task.brief.goal or 1) - _LOST_IN_A_TAKEOVER
+        if usual.service < goal:
             return Check(text, "Meet the SLO on a usual day first", f"at least {goal:.0%}", False)
         run = result_of(task, diagram, Conditions(down=box.id)).run
         kept = run.service if run else 0

@@ -20,7 +20,10 @@ def show() -> None:
 
     if attempt := wanted and progress.find(wanted):
         attempt_view(OpenAttempt(progress, attempt))
-    elif (name := address.get("read")) in (catalogue := read_catalogue(bench.settings.home)).sources:
+        return
+    catalogue = read_catalogue(bench.settings.home)
+    name = address.get("read")
+    if name in catalogue.sources:
         reading_view(name, read_walkthrough(catalogue.sources[name]))
     else:
         start_view(progress, catalogue)

@@ -11,9 +11,8 @@ from workbench.gateway.editable import Table
 Grade = Literal["weak", "good", "great"]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Labs = dict[str, Annotated[str, AfterValidator(check_link)]]
-_Reasons = Annotated[
-    dict[Text, Text], Field(min_length=1, max_length=50)
-]  # each statement, with its reasoning
+# Each statement, with its reasoning.
+_Reasons = Annotated[dict[Text, Text], Field(min_length=1, max_length=50)]
 _Names = Annotated[tuple[str, ...], Field(max_length=50)]
 
 # Each step's title, and its minutes in an hour that has them all.

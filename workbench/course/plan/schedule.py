@@ -101,12 +101,16 @@ def make_plan(goal: Goal, results: Results, titles: Mapping[str, str], today: da
             place(task, [day for day in days if day >= due])
     # With time to spare, the work is spread out, since spaced practice is remembered better.
     stride = max(1, (len(days) - len(mocks)) // max(1, len(walkthroughs), len(drills)))
-    rest = [
-        (task, days[-2 - turn :: -1] if start is None else days[start:] + days[:start])
-        for turn, tasks in enumerate(itertools.zip_longest(drills, walkthroughs[1:], mocks[1:]))
-        for task, start in zip(tasks, (turn * stride, (turn + 1) * stride, None), strict=True)
-        if task
-    ]
+    rest: list[tuple[Task, list[date]]] = []  # each with the days to try, in order
+    for turn, (drill, walkthrough, mock) in enumerate(
+        itertools.zip_longest(drills, walkthroughs[1:], mocks[1:])
+    ):
+        if drill:
+            rest.append((drill, _starting_at(days, turn * stride)))
+        if walkthrough:
+            rest.append((walkthrough, _starting_at(days, (turn + 1) * stride)))
+        if mock:
+            rest.append((mock, days[-2 - turn :: -1]))  # as late as it can be
     if sum(task.minutes for task, _ in rest) <= sum(room.values()):
         rest.sort(key=lambda pair: pair[0].kind == "Drill")  # or each day's drill keeps out an hour's work
     for task, possible in rest:
@@ -119,6 +123,10 @@ def make_plan(goal: Goal, results: Results, titles: Mapping[str, str], today: da
         left_out,
         done,
     )
+
+
+def _starting_at(days: list[date], start: int) -> list[date]:
+    return days[start:] + days[:start]
 
 
 def _walkthroughs(results: Results, titles: Mapping[str, str], count: int) -> Iterator[Task]:
@@ -146,7 +154,8 @@ def _mocks(results: Results, titles: Mapping[str, str], count: int) -> Iterator[
 
 def _marking(results: Results) -> Iterator[Task]:
     for attempt in results.finished("mock"):
-        if steps := (interview := Interview(attempt, attempt.started_at)).to_mark:
+        interview = Interview(attempt, attempt.started_at)
+        if steps := interview.to_mark:
             title = f"Mark {counted(len(steps), 'spoken step')} of your mock, “{interview.walkthrough.title}”"
             yield Task("Review", title, f"interview?attempt={attempt.id}", len(steps))
 

@@ -100,7 +100,7 @@ def _days(plan: Plan, today: date) -> Html:
         row(
             None if index else tag("b", "Today" if day == today else f"{day:%a %d %b}"),
             task.kind,
-            tag("a", task.title + f", {times} times" * (times > 1), href=f"./{task.link}"),
+            tag("a", f"{task.title}, {times} times" if times > 1 else task.title, href=f"./{task.link}"),
             task.minutes * times,
         )
         for day, tasks in plan.days.items()

@@ -36,6 +36,7 @@ def bars(rule: Rule, cases: Sequence[Case]) -> go.Figure:
         figure.add_vline(bound, line={"dash": "dash", "color": GREY})
     shown = [0, *stated.values(), *(case.value for case in cases)]
     room = 0.2 * (max(shown) - min(shown) or 1)
+    left = min(shown) - room if min(shown) < 0 else 0
     holds_if = " and ".join(f"{words} {rule.figure(bound)}" for words, bound in stated.items())
     basis = "simulated" if rule.simulated else "measured"
     title = f"{rule.measure} ({basis}).<br>The claim needs {holds_if} {rule.proviso}"
@@ -43,7 +44,7 @@ def bars(rule: Rule, cases: Sequence[Case]) -> go.Figure:
         figure,
         95 + min(200, 44 * len(cases)),
         margin={"l": 10, "r": 10, "t": 6, "b": 10},
-        xaxis={"title": title, "range": [min(shown) - room * (min(shown) < 0), max(shown) + room]},
+        xaxis={"title": title, "range": [left, max(shown) + room]},
         yaxis={"autorange": "reversed", "dtick": 1},
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from workbench.charts.markup import Tone
 from workbench.course.whiteboard.diagram import Box, Diagram
 from workbench.course.whiteboard.health import Health
-from workbench.course.whiteboard.parts import Part, Parts
+from workbench.course.whiteboard.parts import CAPACITIES, Part, Parts
 from workbench.course.whiteboard.wiring import follow
 
 _SHOWN = {
@@ -35,23 +35,27 @@ class Face(NamedTuple):
 
 def labels_of(diagram: Diagram, parts: Parts) -> dict[str, str]:
     """Each box's name, by its id. The second of a part is numbered."""
-    seen = Counter[str]()
+    seen: Counter[str] = Counter()
     labels = {}
     for box in diagram.boxes:
         seen[box.part] += 1
-        labels[box.id] = parts[box.part].title + f" {seen[box.part]}" * (seen[box.part] > 1)
+        labels[box.id] = parts[box.part].title
+        if seen[box.part] > 1:
+            labels[box.id] += f" {seen[box.part]}"
     return labels
 
 
 def faces_of(diagram: Diagram, parts: Parts, health: Mapping[str, Health]) -> dict[str, Face]:
     labels = labels_of(diagram, parts)
     idle = follow(diagram, parts).idle
-    return {
-        box.id: Face(labels[box.id], idle[box.id], idle=True)
-        if box.id in idle
-        else Face(labels[box.id], *health.get(box.id, Health(main_settings(box, parts[box.part]))))
-        for box in diagram.boxes
-    }
+    faces = {}
+    for box in diagram.boxes:
+        if box.id in idle:
+            faces[box.id] = Face(labels[box.id], idle[box.id], idle=True)
+        else:
+            note, tone = health.get(box.id, Health(main_settings(box, parts[box.part])))
+            faces[box.id] = Face(labels[box.id], note, tone)
+    return faces
 
 
 def main_settings(box: Box, part: Part) -> str:
@@ -59,6 +63,7 @@ def main_settings(box: Box, part: Part) -> str:
     if "replicas" in own and own.get("gpus", 1) > 1:
         own["gpu"] = f"({own['gpus']} {own['gpu']})"
     words = [shape.format(own[name]) for name, shape in _SHOWN.items() if own.get(name)]
-    words += [f"{value} slots," for name, value in own.items() if name.endswith("_capacity")]
-    words += ["fails open"] * (own.get("when_down") == "fail open")
+    words += [f"{value} slots," for name, value in own.items() if name in CAPACITIES.values()]
+    if own.get("when_down") == "fail open":
+        words.append("fails open")
     return " ".join(words).rstrip(",")

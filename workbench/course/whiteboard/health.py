@@ -13,7 +13,7 @@ from workbench.sim.cluster.results import Run, Visit
 from workbench.sim.cluster.topology import Service, Topology
 
 _WORTH_A_LOOK = 0.01  # of requests
-_DECIDED_BY = {"rate limited": "tenant_limit", "refused": "admission"}
+_DECIDED_BY = {"rate limited": "tenant_limit", "refused": "admission", "degraded": "admission"}
 
 
 class Health(NamedTuple):
@@ -25,29 +25,36 @@ def health_of(run: Run, topology: Topology, wiring: Wiring, parts: Parts, goal: 
     """By the id of each box that a request passes."""
     owners = {name: box.id for box in wiring.route for name in parts[box.part].sets}
     visits = of_honest_users(run).visits
-    missed = defaultdict[str, Counter[str]](Counter)
+
+    # How requests went wrong at each box.
+    missed: dict[str, Counter[str]] = defaultdict(Counter)
     for visit in visits:
         if visit.outcome == "degraded" or not visit.meets_slo(run.knobs):
             how, where = _cause(visit, run, topology)
-            decider = owners.get(_DECIDED_BY.get(how, "admission" if how == "degraded" else ""))
+            decider = owners.get(_DECIDED_BY.get(how, ""))
             missed[where or decider or topology.large[0].name][how] += 1
 
+    # What each box says if little went wrong there.
     usual = {one.name: _of_service(one, index, run) for index, one in enumerate(topology.services)}
     usual |= {group.name: _of_group(group.name, run) for group in (*topology.large, *topology.small)}
-    if (limiter := owners.get("tenant_limit")) and not usual[limiter].tone:
-        usual[limiter] = Health(
-            f"{sum(visit.outcome == 'rate limited' for visit in run.visits):,} rate limited"
-        )
-    health = {}
-    for id, (text, tone) in usual.items():
-        if (share := missed[id].total() / len(visits)) < _WORTH_A_LOOK:
-            health[id] = Health(text, tone or "good")
-        else:
-            trouble = f"{text}: " * bool(tone) + f"{percent(share)} {missed[id].most_common(1)[0][0]}"
-            health[id] = Health(
-                trouble, "alarm" if share - missed[id]["degraded"] / len(visits) / 2 > 1 - goal else "caution"
-            )
-    return health
+    limiter = owners.get("tenant_limit")
+    if limiter and not usual[limiter].tone:
+        limited = sum(visit.outcome == "rate limited" for visit in run.visits)
+        usual[limiter] = Health(f"{limited:,} rate limited")
+
+    return {id: _with_misses(health, missed[id], len(visits), goal) for id, health in usual.items()}
+
+
+def _with_misses(usual: Health, missed: Counter[str], requests: int, goal: float) -> Health:
+    share = missed.total() / requests
+    if share < _WORTH_A_LOOK:
+        return Health(usual.text, usual.tone or "good")
+    commonest, _ = missed.most_common(1)[0]
+    trouble = f"{percent(share)} {commonest}"
+    if usual.tone:
+        trouble = f"{usual.text}: {trouble}"
+    lost = share - missed["degraded"] / requests / 2  # a degraded answer counts for half
+    return Health(trouble, "alarm" if lost > 1 - goal else "caution")
 
 
 def _cause(visit: Visit, run: Run, topology: Topology) -> tuple[str, str]:

@@ -28,6 +28,12 @@ _PLACES: dict[Layer, Place] = {
     "storage": "anywhere",
     "operations": "beside",
 }
+CAPACITIES = {
+    "speech": "speech_capacity",
+    "moderation": "moderation_capacity",
+    "cache": "cache_capacity",
+    "retrieval": "retrieval_capacity",
+}
 _OF_A_POOL = ("replicas", "gpu", "gpus", "max_batch_size", "token_budget")
 _LIMITS = ("tenant_limit", "health_check_s")
 # All assumed.
@@ -85,13 +91,18 @@ class Part:
     def stages(self) -> tuple[str, ...]:
         return stages_in(self.sets)
 
+    @property
+    def capacities(self) -> list[str]:
+        """The names of the knobs that give each of its stages its slots."""
+        return [CAPACITIES[stage] for stage in self.stages]
+
     def settings_of(self, box: Box) -> Values:
         return {name: box.settings.get(name, start) for name, start in self.settings.items()}
 
     def machines(self, box: Box) -> int:
         """The small machines that a box other than a pool runs on."""
         own = self.settings_of(box)
-        slots = sum(own.get(f"{stage}_capacity", 0) for stage in self.stages)
+        slots = sum(own.get(name, 0) for name in self.capacities)
         needed = max(1, slots / _SLOTS_A_MACHINE, own.get("cache_gb", 0) / _GB_A_MACHINE)
         return math.ceil(needed) * (2 if own.get("standby") else 1)
 
@@ -121,15 +132,27 @@ def parts_of(
 
 def _part(name: str, component: Component, offered: Values, usual: KnobSet) -> Part:
     sets = component.sets
-    stages = stages_in(component.sets)
-    steers = component.layer == "compute" and sets.keys() & {"balancing", "order"}
-    place = component.place or ("before" if stages else "between" if steers else _PLACES[component.layer])
+    stages = stages_in(sets)
+    place = _place_of(component)
     settings = {one: offered[one] for one in sets if one in offered}
     if isinstance(usual, ClusterKnobs):
         settings = {one: sets[one] for one in _LIMITS if one in sets} | settings
-        for capacity in (f"{stage}_capacity" for stage in stages):
+        for capacity in (CAPACITIES[stage] for stage in stages):
             settings[capacity] = offered.get(capacity, sets.get(capacity, getattr(usual, capacity)))
-        own = ["cache_gb"] * ("cache" in stages) + ["standby", "when_down"] * (place in ("before", "between"))
+        own = []
+        if "cache" in stages:
+            own.append("cache_gb")
+        if place in ("before", "between"):
+            own += ["standby", "when_down"]
         settings |= {one: getattr(BoxKnobs(), one) for one in own}
     guard = component.guard or "moderation" in stages
     return Part(name, component.layer, place, sets, settings, component.ms, guard)
+
+
+def _place_of(component: Component) -> Place:
+    if component.place:
+        return component.place
+    if stages_in(component.sets):
+        return "before"
+    steers = component.layer == "compute" and component.sets.keys() & {"balancing", "order"}
+    return "between" if steers else _PLACES[component.layer]

@@ -69,10 +69,11 @@ def system_of(wiring: Wiring, parts: Parts, world: ClusterKnobs, down: str = "")
 def _services(box: Box, part: Part, knobs: ClusterKnobs, is_down: bool) -> list[Service]:
     knobs = knobs.replace(**_knobs_of(box, part))
     own = _box_knobs(box, part)
+    outage_s = TAKEOVER_S if own.standby else OUTAGE_S
     changes: dict[str, Any] = {
         "name": box.id,
         "hit_rate": knobs.hit_rate * own.share_of_repeats_held,
-        "outage_s": is_down * (TAKEOVER_S if own.standby else OUTAGE_S),
+        "outage_s": outage_s if is_down else 0,
         "fails_open": own.when_down == "fail open",
     }
     plain = [stage_service(stage, knobs) for stage in part.stages] or [Service(box.id, ms=part.ms)]

@@ -77,7 +77,8 @@ def _hops(starts: Collection[str], arrows: _Arrows) -> dict[str, int]:
     hops = dict.fromkeys(starts, 0)
     frontier = deque(starts)
     while frontier:
-        for end in ends[here := frontier.popleft()]:
+        here = frontier.popleft()
+        for end in ends[here]:
             if end not in hops:
                 hops[end] = hops[here] + 1
                 frontier.append(end)

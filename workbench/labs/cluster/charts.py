@@ -11,7 +11,7 @@ from workbench.charts.markup import Html, row, table, tag
 from workbench.charts.palette import GREY, stage_colour, styled
 from workbench.core.formatting import NOTHING, counted, dollars, duration, percent
 from workbench.core.metrics import percentile
-from workbench.labs.cluster.check import Check
+from workbench.labs.cluster.check import THROUGHPUT, Check
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Moment, ReplicaView, Run
 from workbench.sim.cluster.workloads import TIERS
@@ -31,22 +31,20 @@ _PANELS = (
 
 def scoreboard(runs: Sequence[Run], names: Sequence[str]) -> Html:
     first = slo(runs[0].knobs)
-    rows = [
-        row(
-            name,
-            tag(
-                "span",
-                tag("b", percent(run.attainment())),
-                f" of {own}" if (own := slo(run.knobs)) != first else None,
-            ),
-            " / ".join(percent(run.attainment(tier)) for tier in TIERS),
-            f"{run.figures['goodput_per_s']:,.1f}/s",
-            f"{duration(run.ttft_s(50))} / {duration(run.ttft_s(99))}",
-            percent(run.figures["utilisation"]),
-            dollars(run.dollars),
+    rows = []
+    for name, run in zip(names, runs, strict=True):
+        own = slo(run.knobs)
+        rows.append(
+            row(
+                name,
+                tag("span", tag("b", percent(run.attainment())), f" of {own}" if own != first else None),
+                " / ".join(percent(run.attainment(tier)) for tier in TIERS),
+                f"{run.figures['goodput_per_s']:,.1f}/s",
+                f"{duration(run.ttft_s(50))} / {duration(run.ttft_s(99))}",
+                percent(run.figures["utilisation"]),
+                dollars(run.dollars),
+            )
         )
-        for name, run in zip(names, runs, strict=True)
-    ]
     headings = ["Design", f"Met the SLO: {first}", "Free / pro / enterprise", "Goodput", "TTFT p50 / p99"]
     return table([*headings, "Utilisation", "Cost"], rows)
 
@@ -58,15 +56,14 @@ def slo(knobs: ClusterKnobs) -> str:
 def outcomes(run: Run) -> str:
     figures = run.figures
     counts = [f"{count:,} {outcome}" for outcome, count in figures["outcomes"].items()]
-    counts += (
-        [f"{retries:,} {'retry' if retries == 1 else 'retries'}"]
-        if (retries := figures["attempts"] - figures["requests"])
-        else []
-    )
-    counts += [counted(figures["batch_jobs_done"], "batch job")] if run.knobs.batch_jobs else []
-    return ", ".join(
-        counts + ([f"{figures['prefix_reuse']:.0%} of prompts reused"] if figures["prefix_reuse"] else [])
-    )
+    retries = figures["attempts"] - figures["requests"]
+    if retries:
+        counts.append(f"{retries:,} {'retry' if retries == 1 else 'retries'}")
+    if run.knobs.batch_jobs:
+        counts.append(counted(figures["batch_jobs_done"], "batch job"))
+    if figures["prefix_reuse"]:
+        counts.append(f"{figures['prefix_reuse']:.0%} of prompts reused")
+    return ", ".join(counts)
 
 
 def timeline(runs: Sequence[Run], names: Sequence[str], at: float | None = None) -> go.Figure:
@@ -127,10 +124,9 @@ def _series(run: Run, edges: np.ndarray) -> list[tuple[Any, Any]]:
     moments = run.moments
     middles = _middles(edges)
     times = [moment.at for moment in moments]
-    useful, paid = (
-        np.diff(np.interp(edges, times, [getattr(m, name) for m in moments]))
-        for name in ("useful_s", "paid_s")
-    )
+    # A moment holds totals so far, so each span's part is a difference.
+    useful = np.diff(np.interp(edges, times, [moment.useful_s for moment in moments]))
+    paid = np.diff(np.interp(edges, times, [moment.paid_s for moment in moments]))
     return [
         (middles, _rate([visit.request.at for visit in run.good], edges)),
         (times, [moment.waiting for moment in moments]),
@@ -157,10 +153,14 @@ def fleet(run: Run, moment: Moment) -> Html:
 
 def _tile(view: ReplicaView, run: Run) -> Html:
     tone = {"crashed": "alarm", "hung": "alarm", "taken out": "alarm", "ready": ""}.get(view.state, "resting")
-    where = [f"region {view.region + 1}"] * (run.knobs.regions > 1) + [view.pool] * (view.pool != "large")
+    words = [view.state]
+    if run.knobs.regions > 1:
+        words.append(f"region {view.region + 1}")
+    if view.pool != "large":
+        words.append(view.pool)
     return tag(
         "div",
-        tag("div", ", ".join([view.state, *where])),
+        tag("div", ", ".join(words)),
         tag("progress", value=str(view.running), max=str(run.knobs.max_batch_size)),
         tag(
             "div",
@@ -174,18 +174,16 @@ def _tile(view: ReplicaView, run: Run) -> Html:
 
 def check_table(check: Check) -> Html:
     def shown(name: str, value: float | None) -> str:
-        return f"{value:,.1f} tokens/s" if name == "Throughput" and value else duration(value)
+        return f"{value:,.1f} tokens/s" if name == THROUGHPUT and value else duration(value)
 
     columns = check.figures
     errors = check.errors
     rows = [
-        row(side, *(shown(name, pair[at]) for name, pair in columns.items()))
-        for at, side in enumerate(("Simulated", "Measured"))
+        row("Simulated", *(shown(name, simulated) for name, (simulated, _) in columns.items())),
+        row("Measured", *(shown(name, measured) for name, (_, measured) in columns.items())),
+        row("Error", *(f"{errors[name]:+.0%}" if name in errors else NOTHING for name in columns)),
     ]
-    return table(
-        ["", *columns],
-        [*rows, row("Error", *(f"{errors[n]:+.0%}" if n in errors else NOTHING for n in columns))],
-    )
+    return table(["", *columns], rows)
 
 
 def overlay(check: Check) -> go.Figure:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _CALIBRATE = "labs.cluster.calibration:calibrate"
 _TOKEN_BUDGET = 128
+THROUGHPUT = "Throughput"
 
 
 class CheckKnobs(KnobSet):
@@ -59,10 +60,11 @@ class Check:
         """Simulated, and measured once all have been answered."""
         run = self.predicted
         times = self.answered if len(self.answered) == len(self.predicted.visits) else []
-        firsts, totals = ([row[column] - row[0] for row in times] for column in (1, 2))
+        firsts = [first_at - arrived_at for arrived_at, first_at, _ in times]
+        totals = [last_at - arrived_at for arrived_at, _, last_at in times]
         throughput = self.measured.tokens_per_s if self.measured and times else None
         return {
-            "Throughput": (run.figures["output_tokens_per_s"], throughput),
+            THROUGHPUT: (run.figures["output_tokens_per_s"], throughput),
             **{f"Total time, p{rank}": (run.total_s(rank), percentile(totals, rank)) for rank in (50, 95)},
             **{f"TTFT, p{rank}": (run.ttft_s(rank), percentile(firsts, rank)) for rank in (50, 95)},
         }
@@ -117,9 +119,9 @@ def about_check(check: Check) -> Takeaway:
             "The real engine dropped some requests, so there is nothing to compare. Lower the load."
         )
     return Takeaway(
-        f"From step times alone, the simulator missed throughput by {abs(errors['Throughput']):.0%}, median "
+        f"From step times alone, the simulator missed throughput by {abs(errors[THROUGHPUT]):.0%}, median "
         f"latency by {abs(errors['Total time, p50']):.0%} and the p95 TTFT by "
         f"{abs(errors['TTFT, p95']):.0%}.",
         "A queue magnifies any error in step times, the more so the higher the load. Trust a tail least.",
-        abs(errors["Throughput"]),
+        abs(errors[THROUGHPUT]),
     )

@@ -77,11 +77,12 @@ def about_designs(a: Run, b: Run) -> Takeaway:
     if a.knobs == b.knobs:
         finding = "The two designs are the same, and so are their results. Choose something for B to change."
         return Takeaway(finding, answer=in_a, basis="simulated")
-    verdict = f"{'B' if in_b > in_a else 'A'} serves its users better"
+    verdict = "There is no clear difference in service"
+    if abs(in_a - in_b) > _CLEAR_GAP:
+        verdict = f"{'B' if in_b > in_a else 'A'} serves its users better"
     return Takeaway(
-        f"{verdict if abs(in_a - in_b) > _CLEAR_GAP else 'There is no clear difference in service'}. Under "
-        f"B, {percent(in_b)} of requests meet the SLO, and under A {percent(in_a)}. B costs "
-        f"{dollars(b.dollars)} at {percent(b.figures['utilisation'])} utilisation, and A "
+        f"{verdict}. Under B, {percent(in_b)} of requests meet the SLO, and under A {percent(in_a)}. "
+        f"B costs {dollars(b.dollars)} at {percent(b.figures['utilisation'])} utilisation, and A "
         f"{dollars(a.dollars)} at {percent(a.figures['utilisation'])}.",
         "State the SLO first, and judge a design by the requests that meet it in the worst hour, for the "
         "money.",

@@ -45,6 +45,10 @@ def edit_presets(hardware: Hardware, knobs: ReplicaKnobs) -> Hardware:
     return hardware
 
 
+def is_edited(hardware: Hardware) -> bool:
+    return hardware.model_dump() != presets().model_dump()
+
+
 def config_upload() -> None:
     kept_file("A model's config.json", "config", _take_upload, MAX_CONFIG_BYTES, type="json")
 

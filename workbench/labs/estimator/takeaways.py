@@ -12,6 +12,7 @@ from workbench.sim.estimator.sheet import Sheet
 def about_fleet(sheet: Sheet, price: Price) -> Takeaway:
     api = sheet["api_dollars_per_day"]
     own = sheet["self_hosted_dollars_per_day"]
+    cheaper = "the API" if api < own else "your own GPUs"
     return Takeaway(
         f"{quantity(sheet['tokens_per_day'])} tokens a day peak at "
         f"{quantity(sheet['peak_requests_per_s'], 'requests/s')}, which needs "
@@ -19,7 +20,7 @@ def about_fleet(sheet: Sheet, price: Price) -> Takeaway:
         f"{price.stands_in_for}, they cost {dollars(api)}.",
         "Your own GPUs are bought for the peak and paid for busy or idle, before anyone is paid to run them. "
         "They win on steady, heavy traffic.",
-        ("the API" if api < own else "your own GPUs") if clearly_differ(api, own) else NO_CLEAR_DIFFERENCE,
+        cheaper if clearly_differ(api, own) else NO_CLEAR_DIFFERENCE,
         basis="estimated",
     )
 
@@ -47,10 +48,11 @@ def about_serving(sheet: Sheet) -> Takeaway:
 
 def about_training(by_stage: Sequence[Sheet], chosen: Sheet) -> Takeaway:
     least = next((f"stage {stage}" for stage, sheet in enumerate(by_stage) if not sheet.problem), None)
+    lowest = f"ZeRO {least} is the lowest that" if least else "no ZeRO stage"
     takes = "" if chosen.problem else f" Training takes {quantity(chosen['gpu_hours'], 'GPU-hours')}."
     return Takeaway(
         f"Plain data parallelism puts {quantity(by_stage[0]['bytes_per_gpu'], 'B')} on every GPU, and "
-        f"{f'ZeRO {least} is the lowest that' if least else 'no ZeRO stage'} fits.{takes}",
+        f"{lowest} fits.{takes}",
         "More GPUs buy an earlier date, not a smaller bill.",
         least,
         basis="estimated",

@@ -1,6 +1,7 @@
 """From users to GPUs and dollars, with every step of the working."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -8,9 +9,10 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.core.resources import DATA
+from workbench.core.takeaway import Takeaway
 from workbench.gateway.prices import api_price
 from workbench.labs.estimator import charts, takeaways
-from workbench.labs.estimator.hardware_view import edit_presets, presets, say_what_was_changed
+from workbench.labs.estimator.hardware_view import edit_presets, is_edited, presets, say_what_was_changed
 from workbench.settings import Settings
 from workbench.sim.estimator.diffusion import estimate_images, savings
 from workbench.sim.estimator.fleet import estimate_fleet, sensitivity
@@ -38,11 +40,12 @@ def draw(sheet: Sheet, title: str, figure: go.Figure, note: str) -> None:
 
 
 def fleet(knobs: EstimatorKnobs, hardware: Hardware) -> None:
-    replica = (knobs := _working(knobs, hardware)).deployment(hardware)
+    knobs = _working(knobs, hardware)
+    replica = knobs.deployment(hardware)
     price = api_price(Settings().home, knobs.api_tier, replica.shape.parameters)
     sheet = estimate_fleet(knobs, replica, price)
     line = "self_hosted_dollars_per_day"
-    takeaway(takeaways.about_fleet(sheet, price), sheet.lines)
+    _conclude(takeaways.about_fleet(sheet, price), sheet, hardware)
     figure = charts.tornado(sensitivity(knobs, replica, price, line), sheet[line], sheet.lines[line].title)
     note = "Prices are assumed. Each bar changes one assumption, as far as it can go. Replicas come whole."
     draw(sheet, "Which assumption matters most?", figure, note)
@@ -50,8 +53,9 @@ def fleet(knobs: EstimatorKnobs, hardware: Hardware) -> None:
 
 def one_replica(knobs: EstimatorKnobs, hardware: Hardware) -> None:
     knobs = _working(knobs, hardware)
-    sheet = estimate_serving(knobs, replica := knobs.deployment(hardware))
-    takeaway(takeaways.about_serving(sheet), sheet.lines)
+    replica = knobs.deployment(hardware)
+    sheet = estimate_serving(knobs, replica)
+    _conclude(takeaways.about_serving(sheet), sheet, hardware)
     figure = charts.batch_trade_off(batch_sweep(knobs, replica), sheet)
     draw(sheet, "What does a larger batch cost each user?", figure, "Estimated. Each point is a batch size.")
 
@@ -60,9 +64,10 @@ def training(knobs: EstimatorKnobs, hardware: Hardware) -> None:
     shape = hardware.model(knobs.model)
     gpu = hardware.gpu(knobs.gpu)
     by_stage = [estimate_training(knobs.replace(zero_stage=stage), shape, gpu) for stage in range(4)]
-    if (sheet := by_stage[knobs.zero_stage]).problem:
+    sheet = by_stage[knobs.zero_stage]
+    if sheet.problem:
         st.html(callout("This cannot work.", sheet.problem, "alarm"))
-    takeaway(takeaways.about_training(by_stage, sheet), sheet.lines)
+    _conclude(takeaways.about_training(by_stage, sheet), sheet, hardware)
     note = "Adam in mixed precision, with activation checkpointing."
     draw(sheet, "What does each ZeRO stage save?", charts.training_memory(by_stage, gpu.memory_bytes), note)
 
@@ -75,7 +80,8 @@ def vector_index(knobs: EstimatorKnobs, hardware: Hardware) -> None:
 
 
 def images(knobs: EstimatorKnobs, hardware: Hardware) -> None:
-    sheet = estimate_images(knobs, gpu := hardware.gpu(knobs.gpu))
+    gpu = hardware.gpu(knobs.gpu)
+    sheet = estimate_images(knobs, gpu)
     gpus = savings(knobs, gpu)
     takeaway(takeaways.about_images(sheet, gpus), sheet.lines)
     note = "A request is one image. Attention is left out, and matters more as the side grows."
@@ -92,8 +98,15 @@ def trust(knobs: EstimatorKnobs, hardware: Hardware) -> None:
     )
 
 
+def _conclude(said: Takeaway, sheet: Sheet, hardware: Hardware) -> None:
+    if is_edited(hardware):
+        said = replace(said, answer=None)  # a prediction asks about the model and the GPU in the sidebar
+    takeaway(said, sheet.lines)
+
+
 def _working(knobs: EstimatorKnobs, hardware: Hardware) -> EstimatorKnobs:
-    say_what_was_changed(knobs, used := nearest_that_works(knobs, hardware))
+    used = nearest_that_works(knobs, hardware)
+    say_what_was_changed(knobs, used)
     return used
 
 

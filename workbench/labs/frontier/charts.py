@@ -70,15 +70,21 @@ def workloads(trials: list[Trial]) -> Html:
     def shown(trial: Trial | None) -> str:
         return f"{percent(trial.attainment)}, at {trial.setting}" if trial else NOTHING
 
-    rows = [
-        row(
-            name.capitalize(), f"{first.rate:,.1f}/s", duration(first.gpu_s), percent(first.prefill_share),
-            percent(first.fullest_kv), shown(best_of(group, CHUNKED)), shown(best_of(group, SPLIT)),
-            winner(group),
+    rows = []
+    for name, group in by_workload(trials).items():
+        first = group[0]
+        rows.append(
+            row(
+                name.capitalize(),
+                f"{first.rate:,.1f}/s",
+                duration(first.gpu_s),
+                percent(first.prefill_share),
+                percent(first.fullest_kv),
+                shown(best_of(group, CHUNKED)),
+                shown(best_of(group, SPLIT)),
+                winner(group),
+            )
         )
-        for name, group in by_workload(trials).items()
-        for first in group[:1]
-    ]  # fmt: skip
     headings = ["Workload", "Requests", "GPU time each", "Of it, prefill", "KV cache in use"]
     return table([*headings, "In time, with chunks", "In time, with a split", "Winner"], rows)
 

@@ -53,17 +53,13 @@ def _points(plans: Sequence[Plan], name: str) -> go.Scatter:
 
 def alternatives(search: Search) -> Html:
     """The best of each GPU, with one pool and with two."""
-    best = {(plan.gpu, bool(plan.prefill)): plan for plan in reversed(search.plans)}
-    rows = [
-        row(
-            plan,
-            *map(
-                _unbroken,
-                (dollars(plan.dollars_per_hour), duration(plan.ttft_s), duration(plan.tpot_s), plan.limit),
-            ),
-        )
-        for plan in [plan for plan in search.plans if best[plan.gpu, bool(plan.prefill)] is plan][:_SHOWN]
-    ]
+    best: dict[tuple[str, bool], Plan] = {}
+    for plan in search.plans:  # the cheapest comes first
+        best.setdefault((plan.gpu, plan.prefill is not None), plan)
+    rows = []
+    for plan in list(best.values())[:_SHOWN]:
+        figures = (dollars(plan.dollars_per_hour), duration(plan.ttft_s), duration(plan.tpot_s), plan.limit)
+        rows.append(row(plan, *map(_unbroken, figures)))
     return table(["The cheapest plans", "Hourly", "TTFT", "TPOT", "What binds"], rows)
 
 
@@ -89,14 +85,9 @@ def confirmations(plan: Plan, runs: dict[str, Confirmation]) -> Html:
 
 
 def beside_theirs(day: Day) -> Html:
-    rows = [
-        row(
-            line.title,
-            quantity(line.value, line.unit),
-            quantity(theirs, line.unit) if line.unit else f"{theirs:g}",
-            f"{day.errors[key]:+.0%}",
-        )
-        for key, theirs in THEIRS.items()
-        for line in [day.sheet.lines[key]]
-    ]
+    rows = []
+    for key, theirs in THEIRS.items():
+        line = day.sheet.lines[key]
+        reported = quantity(theirs, line.unit) if line.unit else f"{theirs:g}"
+        rows.append(row(line.title, quantity(line.value, line.unit), reported, f"{day.errors[key]:+.0%}"))
     return table(["", "Ours, estimated", "DeepSeek's, reported", "Difference"], rows)

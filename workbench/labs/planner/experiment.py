@@ -36,12 +36,12 @@ def about_search(search: Search) -> Takeaway:
     target_s = search.knobs.slo_tpot_ms / 1000
     faster = next((plan for plan in search.frontier if plan.tpot_s <= target_s / 2), None)
     ratio = faster.dollars_per_hour / best.dollars_per_hour if faster else math.inf
-    price = "No plan streams twice as fast as the target."
-    if faster:
-        price = (
-            "Twice the target's speed would cost "
-            f"{'no more' if ratio <= 1 else f'{ratio:.1f} times as much'}."
-        )
+    if faster is None:
+        price = "No plan streams twice as fast as the target."
+    elif ratio <= 1:
+        price = "Twice the target's speed would cost no more."
+    else:
+        price = f"Twice the target's speed would cost {ratio:.1f} times as much."
     return Takeaway(
         f"The cheapest is {best}, for {dollars(best.dollars_per_hour)} an hour. Its TPOT is "
         f"{duration(best.tpot_s)}, and the limit that binds is {best.limit}. {price}",
