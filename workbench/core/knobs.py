@@ -184,7 +184,8 @@ class Knobs(KnobSet):
         "File names or titles to search, in any case. * stands for anything.", max_length=100)
     dated_from: _Day = _knob(
         "", "retrieve", "Dated from", Api.CALLER, Key.RAG,
-        "Search only documents of this date or later: 2026, 2026-03 or 2026-03-04.", max_length=10, written_as=_A_DAY)
+        "Search only documents of this date or later: 2026, 2026-03 or 2026-03-04.",
+        max_length=10, written_as=_A_DAY)
     dated_until: _Day = _knob(
         "", "retrieve", "Dated until", Api.CALLER, Key.RAG,
         "Search only documents of this date or earlier.", max_length=10, written_as=_A_DAY)
