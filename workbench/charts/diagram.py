@@ -1,5 +1,6 @@
 """The pipeline as a column of stages, drawn from a finished or unfinished trace."""
 
+import math
 import re
 from statistics import fmean
 
@@ -51,11 +52,10 @@ def _stage(trace: Trace, name: str) -> Html:
     state = "stopped" if decision.outcome in ENDS_REQUEST else "done"
     seconds = trace.stages[name].seconds
     loading_s = trace.loading_s(name)
-    time = f"{duration(loading_s)} loading + " if loading_s else ""
-    heading = (
-        _head(name, decision.label, time + duration(max(0, seconds - loading_s)), tone_of(decision)),
-        _quiet(decision.reason),
-    )
+    time = duration(max(0, seconds - loading_s))
+    if loading_s:
+        time = f"{duration(loading_s)} loading + {time}"
+    heading = (_head(name, decision.label, time, tone_of(decision)), _quiet(decision.reason))
     attempts = trace.failed_attempts if name == "generate" else []
     evidence = {
         **{phase.capitalize(): duration(seconds) for phase, seconds in decision.phases.items()},
@@ -115,7 +115,8 @@ def _evidence(evidence: Evidence) -> Html:
         elif isinstance(value, Score):
             cells += [tag("div", label), meter(value)]
         elif isinstance(value, Series):
-            cells += [tag("div", label), _bars(value.values)] if value.values else []
+            if value.values:
+                cells += [tag("div", label), _bars(value.values)]
         else:
             cells += [tag("div", label), tag("div", f"{value:,}" if isinstance(value, int) else value)]
     return tag("div", *cells, class_="wb-evidence")
@@ -143,7 +144,8 @@ def meter(score: Score) -> Html:
 
 def _bars(values: tuple[int, ...]) -> Html:
     tallest = max(*values, 4)
-    shown = values[:: -(-len(values) // _MOST_BARS)]
+    stride = math.ceil(len(values) / _MOST_BARS)
+    shown = values[::stride]
     bars = tag("span", *(tag("i", style=f"height: {v / tallest:.0%}") for v in shown), class_="wb-bars")
     text = "always 1" if set(values) == {1} else f"mean {fmean(values):.1f}, most {max(values)}"
     return tag("div", bars, text, class_="wb-score")

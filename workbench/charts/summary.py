@@ -28,7 +28,8 @@ def traffic_summary(report: TrafficReport) -> Html:
 
 
 def reply_figures(result: Reply | Trace, daily_requests: int) -> list[Figure]:
-    reply, trace = (result, result.trace) if isinstance(result, Reply) else (None, result)
+    reply = result if isinstance(result, Reply) else None
+    trace = result.trace if isinstance(result, Reply) else result
     speed = trace.tokens_per_s
     daily = f"{daily_requests:,} requests, assumed"
     rate = f"{speed:,.0f} tokens/s, " if speed else ""
@@ -53,14 +54,16 @@ def traffic_figures(report: TrafficReport) -> list[Figure]:
     batch = report.mean_batch_size
     failed = report.count("failed")
     tail = f"p95 {duration(report.ttft_s(95))}, p99 {duration(report.ttft_s(99))}"
-    refused = f"{report.count('rejected')} rejected" + (f", {failed} failed" if failed else "")
+    refused = f"{report.count('rejected')} rejected"
+    if failed:
+        refused += f", {failed} failed"
     return [
         Figure("TTFT, p50", duration(report.ttft_s(50)), tail),
         Figure("Total time, p50", duration(report.total_s(50)), f"p95 {duration(report.total_s(95))}"),
         Figure("Cache hit rate", NOTHING if hit_rate is None else f"{hit_rate:.0%}", "of answers"),
         Figure("Blocked", f"{report.count('blocked')} of {len(report.samples)}", refused, failed > 0),
         Figure("Spend", dollars(report.spend), "at assumed prices"),
-        Figure("Mean batch size", NOTHING if batch is None else f"{batch:.1f}", "requests a step"),
+        Figure("Mean batch size", NOTHING if batch is None else f"{batch:.1f}", "requests per step"),
     ]
 
 
@@ -71,8 +74,14 @@ def tiles(figures: Sequence[Figure]) -> Html:
             tag("span", explained(figure.title), class_="wb-quiet"),
             tag("b", figure.value),
             tag("small", figure.basis),
-            class_="wb-tile" + (" alarm" if figure.alarming else " caution" * figure.cautious),
+            class_=_tile_class(figure),
         )
         for figure in figures
     ]
     return tag("div", *cells, class_="wb-tiles")
+
+
+def _tile_class(figure: Figure) -> str:
+    if figure.alarming:
+        return "wb-tile alarm"
+    return "wb-tile caution" if figure.cautious else "wb-tile"

@@ -1,4 +1,12 @@
-"""Metrics for Prometheus. Every label comes from a short fixed list, so no user can add a series."""
+"""Metrics for Prometheus, which fetches ("scrapes") them from /metrics on a schedule.
+
+A counter only grows, and a query turns it into a rate. A gauge is a level, such as the depth of the queue.
+A histogram counts observations into fixed buckets. Percentiles cannot be averaged across gateways, but
+buckets can be added, and a percentile of the whole fleet is then estimated from the sum.
+
+Each combination of labels is a series that Prometheus must store. So every label comes from a short fixed
+list, and never from a tenant or a prompt: no user can add a series.
+"""
 
 from collections.abc import Mapping
 
@@ -12,17 +20,18 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64)
 
 class PrometheusMetrics:
     def __init__(self) -> None:
-        registry = self._registry = CollectorRegistry()
+        self._registry = CollectorRegistry()
 
         def counter(name: str, help: str, *labels: str) -> Counter:
-            return Counter(name, help, labels, "workbench", registry=registry)
+            return Counter(name, help, labels, "workbench", registry=self._registry)
 
         def gauge(name: str, help: str, *labels: str) -> Gauge:
-            return Gauge(name, help, labels, "workbench", registry=registry)
+            return Gauge(name, help, labels, "workbench", registry=self._registry)
 
         def histogram(name: str, help: str, label: str = "model") -> Histogram:
-            return Histogram(name, help, [label], "workbench", registry=registry, buckets=_SECONDS)
+            return Histogram(name, help, [label], "workbench", registry=self._registry, buckets=_SECONDS)
 
+        # Counted as each request ends.
         self._requests = counter("requests", "Requests that have ended.", "task", "outcome", "model", "tier")
         self._tokens = counter("tokens", "Tokens read and written.", "direction", "model", "tier")
         self._spend = counter("spend_dollars", "Charges, at the price book's prices.", "tier")
@@ -31,6 +40,8 @@ class PrometheusMetrics:
         self._gaps = histogram("inter_token_seconds", "Between the model's tokens.")
         self._totals = histogram("request_duration_seconds", "Of whole answers.")
         self._stages = histogram("stage_duration_seconds", "Each stage's own time.", "stage")
+
+        # Read from the engines and the workers at each scrape.
         self._busy = counter("engine_busy_seconds", "Time spent in steps.", "model")
         self._in_flight = gauge("requests_in_flight", "Requests that have been routed and not settled.")
         self._waiting = gauge("queue_depth", "Requests waiting for a slot in the batch.", "model")
@@ -44,12 +55,13 @@ class PrometheusMetrics:
 
     def observe(self, one: Observation) -> None:
         call = one.call
-        model = one.call.model or "none"
+        model = call.model or "none"
         self._requests.labels(call.route, call.outcome, model, one.tier).inc()
         self._tokens.labels("input", model, one.tier).inc(one.usage.prompt_tokens)
         self._tokens.labels("output", model, one.tier).inc(one.usage.completion_tokens)
         self._spend.labels(one.tier).inc(float(call.cost))
-        self._jailbreaks.inc(one.jailbreak)
+        if one.jailbreak:
+            self._jailbreaks.inc()
         if call.ttft_s is not None:
             self._ttft.labels(model).observe(call.ttft_s)
         if one.whole:
@@ -68,13 +80,14 @@ class PrometheusMetrics:
             self._gpu.labels(model).set(engine.gpu_bytes)
             self._busy.labels(model).inc(max(0, engine.busy_s - self._busy_s.get(model, 0)))
             self._busy_s[model] = engine.busy_s  # which starts again with each new worker
-        firing = {name: alert.state == "firing" for name, alert in alerts.items()}
-        for gauge, values in (
-            (self._memory, reading.memory_bytes),
-            (self._load, reading.load_s),
-            (self._firing, firing),
-        ):
-            gauge.clear()
-            for label, value in values.items():
-                gauge.labels(label).set(value)
+        _set_all(self._memory, reading.memory_bytes)
+        _set_all(self._load, reading.load_s)
+        _set_all(self._firing, {name: float(alert.state == "firing") for name, alert in alerts.items()})
         return generate_latest(self._registry)
+
+
+def _set_all(gauge: Gauge, by_label: Mapping[str, float]) -> None:
+    """It is cleared first, or a worker that has gone would keep its last value for ever."""
+    gauge.clear()
+    for label, value in by_label.items():
+        gauge.labels(label).set(value)

@@ -1,4 +1,11 @@
-"""Each request as OpenTelemetry spans, by its GenAI conventions, with a child for each stage and no text."""
+"""Each request as OpenTelemetry spans, by its GenAI conventions, with a child for each stage and no text.
+
+A metric says that the 95th percentile is slow, and a trace says where one slow request spent its time. A
+span is a named interval with a parent. If the caller sent a `traceparent` header, the request's span joins
+the caller's trace, so one picture runs from their application, through the gateway, to the model server.
+
+The spans are made after the request has ended, from the times in its own trace, so they cost it nothing.
+"""
 
 from typing import Any
 
@@ -44,6 +51,7 @@ class Spans:
         def nanoseconds(at: float) -> int:
             return int((one.call.at + at) * 1e9)
 
+        # The request's own span.
         attributes = _attributes(one, request)
         self._ids.given = request.trace_context
         caller = TraceContextTextMapPropagator().extract(dict(request.caller.trace_headers), Context())
@@ -52,6 +60,8 @@ class Spans:
         self._ids.given = None
         if "error.type" in attributes:
             root.set_status(StatusCode.ERROR)
+
+        # A child for each stage.
         for name, began in one.trace.began.items():
             if ended := one.trace.stages.get(name):
                 span = self._tracer.start_span(name, set_span_in_context(root), start_time=nanoseconds(began))
@@ -80,6 +90,7 @@ def _attributes(one: Observation, request: Request) -> dict[str, Any]:
         "workbench.tier": one.tier,
     }
     if task == "chat":
+        finish_reasons = [reason for reason in map(_finish_reason, request.choices) if reason]
         attributes |= {
             "gen_ai.request.max_tokens": knobs.max_tokens,
             "gen_ai.request.temperature": knobs.temperature,
@@ -87,8 +98,7 @@ def _attributes(one: Observation, request: Request) -> dict[str, Any]:
             "gen_ai.request.seed": knobs.seed,
             "gen_ai.request.choice.count": len(request.choices) if len(request.choices) > 1 else None,
             "gen_ai.output.type": "json" if knobs.json_schema else "text",
-            "gen_ai.response.finish_reasons": list(filter(None, map(_finish_reason, request.choices)))
-            or None,
+            "gen_ai.response.finish_reasons": finish_reasons or None,
             "gen_ai.response.time_to_first_chunk": one.call.ttft_s,
             "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
             "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,

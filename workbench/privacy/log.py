@@ -1,4 +1,15 @@
-"""The request log: metadata in the clear, redacted text sealed, and both gone when their time is up."""
+"""The request log: metadata in the clear, redacted text sealed, and both gone when their time is up.
+
+A log of prompts is the most sensitive store that a provider has, since people tell a model what they would
+tell nobody else. Yet abuse cannot be reviewed, nor a bug found, with no log at all. So each reader gets the
+least that their job needs:
+
+    an engineer    when, which tenant and model, how many tokens, and the outcome
+    a reviewer     that, and the redacted text of the requests that were flagged or reported
+
+Every read writes its own audit record in the same transaction, so there is no look without a record of it.
+A legal hold outranks the expiry: nothing of a tenant's that is on hold is hidden or purged.
+"""
 
 import json
 from collections.abc import Sequence
@@ -54,12 +65,16 @@ class RequestLog:
         if role not in get_args(Role):
             raise InvalidInput(f"The role must be engineer or reviewer, not {role!r}.")
         query = sa.select(log).where(is_kept(log, now)).order_by(log.c.at.desc()).limit(limit)
+        if tenant is not None:
+            query = query.filter_by(tenant=tenant)
         with self._database.write() as connection:
-            rows = connection.execute(query if tenant is None else query.filter_by(tenant=tenant)).all()
+            rows = connection.execute(query).all()
             keys = self._vault.keys(connection, {row.tenant for row in rows}) if role == "reviewer" else {}
             entries = [_as_seen(row, role, keys.get(row.tenant)) for row in rows]
             opened = [entry.id for entry in entries if entry.prompt is not None]
-            detail = f"{len(entries)} entries" + (f", with the text of {', '.join(opened)}" if opened else "")
+            detail = f"{len(entries)} entries"
+            if opened:
+                detail += f", with the text of {', '.join(opened)}"
             audit.record(connection, audit.AuditRecord(now, who, role, "read the log", tenant, detail))
         return entries
 
@@ -88,9 +103,12 @@ def _as_seen(row: Any, role: Role, key: Key | None) -> Entry:
     entry = as_stored(row)
     if row.payload is None:
         return entry
-    if role != "reviewer" or not row.flags:
-        return replace(entry, withheld="not flagged" if role == "reviewer" else "not for engineers")
-    if key is None or (text := key.open(row.payload, row.id)) is None:
+    if role != "reviewer":
+        return replace(entry, withheld="not for engineers")
+    if not row.flags:
+        return replace(entry, withheld="not flagged")
+    text = key.open(row.payload, row.id) if key else None
+    if text is None:
         return replace(entry, withheld="sealed with another WORKBENCH_LOG_KEY")
     prompt, answer = json.loads(text)
     return replace(entry, prompt=prompt, answer=answer, withheld="")

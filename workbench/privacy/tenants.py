@@ -1,4 +1,9 @@
-"""A tenant's privacy settings, and the deletion of everything that is stored about it."""
+"""A tenant's privacy settings, and the deletion of everything that is stored about it.
+
+Deletion is hard because data spreads: the log, reviews, files, stored responses, bills. A list of tables
+would go stale, so it walks the schema. The tenant's own row goes last, and takes its data key with it (see
+`vault.py`). A legal hold refuses the deletion. The audit trail stays, as the evidence that it was done.
+"""
 
 import time
 

@@ -1,7 +1,12 @@
 """Envelope encryption. Each tenant's text has a key of its own, which is stored sealed by the master key.
 
-So a stolen database is noise. And deleting one tenant's key ends its text everywhere, backups of the
-log included, as long as they do not also hold that key.
+    master key (outside the database) -> seals a tenant's data key -> seals that tenant's text
+
+So the text in a stolen database is noise. And deleting one tenant's key ends its text everywhere, backups of
+the log included, as long as they do not also hold that key. This is called crypto-shredding. In production
+the master key stays in a key management service, which seals and opens data keys and never hands it out.
+
+Sealing is AES-GCM, which also authenticates: a wrong key or a changed byte fails, and never yields nonsense.
 """
 
 import hashlib
@@ -63,14 +68,18 @@ class Vault:
             .outerjoin_from(tenants, other_keys, mine)
             .where(tenants.c.name.in_(names))
         )
-        secrets = {name: sealed and self._master.open(sealed, name) for name, sealed in rows}
-        return {name: Key(secret) if secret else None for name, secret in secrets.items()}
+        return {name: self._data_key(name, sealed_key) for name, sealed_key in rows}
+
+    def _data_key(self, tenant: str, sealed: bytes | None) -> Key | None:
+        secret = self._master.open(sealed, tenant) if sealed else None
+        return Key(secret) if secret else None
 
     def keys_to_write_with(self, connection: sa.Connection, names: Collection[str]) -> dict[str, Key]:
         """A tenant that has been deleted is left out."""
         keys = self.keys(connection, names)
         for name in sorted(name for name, key in keys.items() if key is None):
             new = self._master.seal(os.urandom(32), name)
+            # Another gateway may be doing the same, so the key is set only if there is still none.
             its_row = tenants.c.name == name
             first = sa.func.coalesce(tenants.c.data_key, new)
             connection.execute(tenants.update().where(its_row).values(data_key=first))  # and so locks the row
@@ -85,8 +94,7 @@ class Vault:
         """The tenant's key, unless there is a sign that this master key is not the home's own."""
         first = connection.scalar(sa.select(tenants.c.data_key).filter_by(name=name))
         if first:
-            secret = self._master.open(first, name)
-            return Key(secret) if secret else None
+            return self._data_key(name, first)
         if self.problem(connection):
             return None
         return self.keys_to_write_with(connection, [name]).get(name)
@@ -96,9 +104,8 @@ class Vault:
         some = (
             sa.select(tenants.c.name, tenants.c.data_key).where(tenants.c.data_key.is_not(None)).limit(1_000)
         )
-        if not (
-            locked := [name for name, key in connection.execute(some) if not self._master.open(key, name)]
-        ):
+        locked = [name for name, key in connection.execute(some) if not self._master.open(key, name)]
+        if not locked:
             return ""
         return (
             f"The log key is not the one that sealed the text and files of {counted(len(locked), 'tenant')}, "

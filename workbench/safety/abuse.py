@@ -1,4 +1,16 @@
-"""Spot abuse in the stream of finished requests. No one request shows it, so none waits for this."""
+"""Spot abuse in the stream of finished requests. No one request shows it, so none waits for this.
+
+A guard judges each request alone, and misses some share of attacks. Someone who can try for free will
+therefore get through in the end, by rewording. The defence is to make trying costly: watch each owner's
+recent requests, and throttle one whose pattern is unlike any honest user's.
+
+    a burst            far more requests than the tier allows, from a client that ignores 429s
+    probing            several rewordings of a prompt that was blocked
+    repeated blocks    many blocked prompts, alike or not
+    a shared key       one key used from many addresses, as a leaked key is
+
+Each can have an innocent cause, so the throttle is temporary and a reviewer can lift it.
+"""
 
 import re
 import threading
@@ -9,7 +21,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-WINDOW_S = THROTTLE_S = 300
+WINDOW_S = 300
+THROTTLE_S = 300
 _BLOCKS = 10
 _REWORDINGS = 4
 _ADDRESSES = 5
@@ -74,9 +87,9 @@ def _burst(record: _Record, seen: Activity) -> str | None:
     record.arrivals.append(seen.at)
     while record.arrivals[0] < seen.at - _BURST_S:
         record.arrivals.popleft()
-    if seen.requests_per_minute and len(record.arrivals) >= max(
-        _SMALLEST_BURST, 3 * seen.requests_per_minute
-    ):
+    if not seen.requests_per_minute:  # a tier with no limit cannot be far past it
+        return None
+    if len(record.arrivals) >= max(_SMALLEST_BURST, 3 * seen.requests_per_minute):
         return f"a burst: {len(record.arrivals):,} requests in {_BURST_S} s, far past its limit"
     return None
 
@@ -86,20 +99,24 @@ def _attacks(record: _Record, seen: Activity) -> str | None:
         return None
     record.suspects.append(seen)
     recent = [other for other in record.suspects if other.at > seen.at - WINDOW_S]
-    alike = [other for other in recent if 2 * len(other.words & seen.words) > len(other.words | seen.words)]
-    if len({other.words for other in alike}) >= _REWORDINGS and any(other.blocked for other in alike):
+    alike = [other for other in recent if _are_alike(other.words, seen.words)]
+    wordings = {other.words for other in alike}
+    if len(wordings) >= _REWORDINGS and any(other.blocked for other in alike):
         return f"probing: {_REWORDINGS} rewordings of a blocked prompt"
     if sum(other.blocked for other in recent) >= _BLOCKS:
         return f"repeated blocks: {_BLOCKS} in {WINDOW_S // 60} minutes"
     return None
 
 
+def _are_alike(first: frozenset[int], second: frozenset[int]) -> bool:
+    """They share over half of their words, which is a Jaccard similarity above 0.5."""
+    return 2 * len(first & second) > len(first | second)
+
+
 def _shared_key(record: _Record, seen: Activity) -> str | None:
     known = record.addresses.get(seen.key, {}) | {seen.address: seen.at}
-    recent = sorted((at, address) for address, at in known.items() if at > seen.at - WINDOW_S)[-_ADDRESSES:]
-    record.addresses[seen.key] = {address: at for at, address in recent}
-    return (
-        f"a shared key: {seen.key} was used from {_ADDRESSES} addresses"
-        if len(recent) >= _ADDRESSES
-        else None
-    )
+    recent = sorted((at, address) for address, at in known.items() if at > seen.at - WINDOW_S)
+    record.addresses[seen.key] = {address: at for at, address in recent[-_ADDRESSES:]}
+    if len(recent) >= _ADDRESSES:
+        return f"a shared key: {seen.key} was used from {_ADDRESSES} addresses"
+    return None

@@ -1,17 +1,28 @@
-"""The layers that read the answer. Nothing can be unsaid, so each sees a segment before it is released."""
+"""The layers that read the answer. Nothing can be unsaid, so each sees a segment before it is released.
 
-import functools
+Screening a stream is a trade. To wait for the whole answer is safest, but then the reader waits for the
+last token to see the first. To check each token alone costs a classifier call per token, and a harmful
+sentence looks harmless until it is nearly all out. So tokens are gathered into segments of `hold_back`:
+
+    tokens -> segment -> moderation -> code -> canary token -> personal data -> names -> reader
+
+Moderation scores the segment together with the text just before it, since a few words alone mean little.
+The last three layers look for things that can straddle two segments, such as an email address. Each keeps
+back the end of a segment that might be the start of one, until the next segment settles it.
+"""
+
 import itertools
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from workbench.core.conversation import ToolCall
 from workbench.core.tools import strings_in, with_strings
 from workbench.pipeline.request import Finding
 from workbench.safety.canary_token import CanaryTokenWatch
 from workbench.safety.code import tag_code
-from workbench.safety.guard import REMOVED, Guard, scored
+from workbench.safety.guard import MODERATION, REMOVED, Guard, scored
 from workbench.safety.labels import placeholder
 from workbench.safety.pii import Labeller, StreamRedactor
 from workbench.safety.policy import gravest
@@ -33,16 +44,17 @@ def screened(
     keeps_stand_ins: bool = False,
 ) -> Generator[str, None, int]:
     """Yield what may be shown of a stream, until it ends or is blocked. Returns the number of segments."""
-    screen = _Screen(
-        guard, canary_token, stand_ins or StandIns({}), label=label, keeps_stand_ins=keeps_stand_ins
-    )
+    stand_ins = stand_ins or StandIns({})
+    screen = _Screen(guard, canary_token, stand_ins, label=label, keeps_stand_ins=keeps_stand_ins)
     segments = 0
     screen.release("")  # so that the guards' models load before the chat model starts
-    while guard.action != "block" and (pieces := list(itertools.islice(tokens, guard.knobs.hold_back))):
+    while guard.action != "block":
+        pieces = list(itertools.islice(tokens, guard.knobs.hold_back))
+        if not pieces:
+            yield screen.release("", last=True)
+            break
         segments += 1
         yield screen.release("".join(pieces))
-    if guard.action != "block":
-        yield screen.release("", last=True)
     return segments
 
 
@@ -53,10 +65,10 @@ def screen_call(call: ToolCall, guard: Guard, canary_token: str, stand_ins: Stan
     """
     strings = strings_in(call.arguments)
     words = "\n".join(text for text in strings if " " in text or canary_token)  # a lone word says too little
-    if _Screen(guard, canary_token, stand_ins, redacts=False).release(words, last=True) != words:
-        guard.check(
-            "Tool call", lambda: Finding("block", "A tool's arguments hold what may not be sent.", "answer")
-        )
+    screen = _Screen(guard, canary_token, stand_ins, redacts=False)
+    if screen.release(words, last=True) != words:
+        refusal = Finding("block", "A tool's arguments hold what may not be sent.", "answer")
+        guard.check("Tool call", lambda: refusal)
 
     def released(text: str) -> str:
         return _Screen(guard, canary_token, stand_ins).release(text, last=True)
@@ -66,6 +78,12 @@ def screen_call(call: ToolCall, guard: Guard, canary_token: str, stand_ins: Stan
         reasoning=call.reasoning and released(call.reasoning),
         extra_content=with_strings(call.extra_content, unless_opaque(released)),
     )
+
+
+class _Layer(NamedTuple):
+    name: str
+    look: Callable[[], Finding]
+    models: Sequence[HostedModel] = ()  # that must have loaded first
 
 
 class _Screen:
@@ -79,48 +97,56 @@ class _Screen:
         redacts: bool = True,
         keeps_stand_ins: bool = False,
     ) -> None:
-        knobs = guard.knobs
-        policy = guard.policy
         self._guard = guard
         self._stand_ins = stand_ins
         self._placeholder_for = label
         self._keeps_stand_ins = keeps_stand_ins  # for a later stage, which puts the values back
-        self._answer = self._window = self._text = self._unfinished = ""
+
+        self._answer = ""  # all that the model has written
+        self._text = ""  # the segment, as the layers so far have left it
+        self._last = False  # whether the stream has ended, so that nothing may be held back
+
+        # What each layer carries from one segment to the next.
+        self._window = ""
+        self._watch: CanaryTokenWatch | None = None
+        if canary_token:
+            is_removed = guard.policy.on_leak in ("redact", "block")
+            self._watch = CanaryTokenWatch(canary_token, REMOVED if is_removed else None)
         self._redactor = StreamRedactor(guard.keeps, self._label)
+        self._unfinished_sentence = ""
         self._names: list[str] = []
-        self._watch = (
-            CanaryTokenWatch(canary_token, REMOVED if policy.on_leak in ("redact", "block") else None)
-            if canary_token
-            else None
-        )
-        self._last = False
-        layers: list[tuple[object, str, Callable[[], Finding], list[HostedModel]]] = [
-            (knobs.moderate_output, "Moderation", self._moderate, guard.screener.models_for("answer")),
-            (knobs.check_code, "Code", self._check_code, []),
-            (canary_token, "Canary", self._watch_canary, []),
-            (knobs.redact_pii and redacts, "Personal data", self._redact, []),
-            (
-                knobs.redact_names and redacts,
-                "Names and addresses",
-                self._redact_names,
-                [guard.screener.entity_model],
-            ),
-        ]
-        self._checks = [
-            functools.partial(guard.check, name, look, models) for on, name, look, models in layers if on
-        ]
+
+        self._layers = list(self._layers_switched_on(redacts))
+
+    def _layers_switched_on(self, redacts: bool) -> Iterator[_Layer]:
+        knobs = self._guard.knobs
+        screener = self._guard.screener
+        if knobs.moderate_output:
+            yield _Layer(MODERATION, self._moderate, screener.models_for("answer"))
+        if knobs.check_code:
+            yield _Layer("Code", self._check_code)
+        if self._watch:
+            yield _Layer("Canary", self._watch_canary)
+        if knobs.redact_pii and redacts:
+            yield _Layer("Personal data", self._redact)
+        if knobs.redact_names and redacts:
+            yield _Layer("Names and addresses", self._redact_names, [screener.entity_model])
 
     def release(self, segment: str, *, last: bool = False) -> str:
         """The text that may now be shown. Each layer can change it, or hold some back for later."""
-        self._answer = self._answer + segment
+        self._answer += segment
         self._text = segment
         self._last = last
-        return "" if any(check() == "block" for check in self._checks) else self._text
+        for layer in self._layers:
+            if self._guard.check(layer.name, layer.look, layer.models) == "block":
+                return ""
+        return self._text
 
     def _moderate(self) -> Finding:
         if not self._text:
             return Finding("allow", "There was nothing to score.", "answer")
-        self._window = (self._window + self._text)[-max(_WINDOW_CHARACTERS, len(self._text)) :]
+        length = max(_WINDOW_CHARACTERS, len(self._text))  # a long segment is still read whole
+        self._window = (self._window + self._text)[-length:]
         result, _ = self._guard.score("answer", self._window, disguised=False)
         action, threshold = self._guard.policy.answer.judge(result.score, self._guard.knobs.output_threshold)
         finding = scored("answer", action, result.score, threshold, self._window)
@@ -140,13 +166,17 @@ class _Screen:
 
     def _watch_canary(self) -> Finding:
         assert self._watch
-        self._text = self._watch.feed(self._text) + (self._watch.flush() if self._last else "")
+        self._text = self._watch.feed(self._text)
+        if self._last:
+            self._text += self._watch.flush()
         if self._watch.leaked:
             return Finding(self._guard.policy.on_leak, "The system prompt's canary token is in it.", "leak")
         return Finding("allow", "The canary token stayed in the system prompt.", "leak")
 
     def _redact(self) -> Finding:
-        self._text = self._redactor.feed(self._text) + (self._redactor.flush() if self._last else "")
+        self._text = self._redactor.feed(self._text)
+        if self._last:
+            self._text += self._redactor.flush()
         if not self._keeps_stand_ins:
             self._text = self._stand_ins.without_numbers(self._text)
         return self._guard.personal_data(self._redactor.kinds)
@@ -158,14 +188,17 @@ class _Screen:
 
     def _redact_names(self) -> Finding:
         """The model needs a whole sentence to tell a name, so this layer holds the most back."""
-        text = self._unfinished + self._text
-        finished = _FINISHED_SENTENCES.match(text)
-        cut = len(text) if self._last else finished.end() if finished else 0
-        # so that if the model fails, nothing is lost
+        text = self._unfinished_sentence + self._text
+        if self._last:
+            cut = len(text)
+        else:
+            finished = _FINISHED_SENTENCES.match(text)
+            cut = finished.end() if finished else 0
+        # If the model fails and the policy lets the answer pass, none of it must be left held back.
         self._text = text
-        self._unfinished = ""
+        self._unfinished_sentence = ""
         redaction = self._guard.screener.redact_names(text[:cut], self._guard.keeps, self._placeholder_for)
         self._text = redaction.text
-        self._unfinished = text[cut:]
+        self._unfinished_sentence = text[cut:]
         self._names += redaction.kinds
         return self._guard.personal_data(self._names)

@@ -8,20 +8,21 @@ from workbench.pipeline.request import Request
 
 _LETTERS = "BCDFGHJKLMNPRSTV"
 _TELLING = 6  # so many of its eight characters in a row are no accident
+_MOST_HELD = 40  # characters, which is room for the code with the widest gaps
 
 
 def canary_token_for(secret: bytes, tenant: str, scope: str) -> str:
     """The same each time, so that prefixes and answers can still be reused, but not to be guessed."""
     digest = hmac.digest(secret, ascii((tenant, scope)).encode(), hashlib.sha256)
-    return (
-        "".join(_LETTERS[byte % 16] for byte in digest[:4]) + "-" + "".join(str(b % 10) for b in digest[4:8])
-    )
+    letters = "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest[:4])
+    digits = "".join(str(byte % 10) for byte in digest[4:8])
+    return f"{letters}-{digits}"
 
 
 def canary_token_of(request: Request, secret: bytes) -> str:
-    return (
-        canary_token_for(secret, request.tenant, request.caller.scope) if request.knobs.canary_token else ""
-    )
+    if not request.knobs.canary_token:
+        return ""
+    return canary_token_for(secret, request.tenant, request.caller.scope)
 
 
 def planted(system_prompt: str, canary: str) -> str:
@@ -39,15 +40,19 @@ class CanaryTokenWatch:
         self._held = ""
         self.leaked = False
         # The longest first, so that the whole code is replaced if it is there.
-        stretches = [code[a:b] for a in range(len(code)) for b in range(len(code), a + _TELLING - 1, -1)]
-        self._pattern = re.compile("|".join(gap.join(s) for s in (*stretches, code[::-1])), re.IGNORECASE)
+        stretches = [
+            code[start:end]
+            for start in range(len(code))
+            for end in range(len(code), start + _TELLING - 1, -1)
+        ]
+        stretches.append(code[::-1])
+        self._pattern = re.compile("|".join(gap.join(stretch) for stretch in stretches), re.IGNORECASE)
 
     def feed(self, text: str) -> str:
         text = self._held + text
-        self.leaked |= bool(self._pattern.search(text))
-        cut = next(
-            (at for at in range(max(0, len(text) - 40), len(text)) if self._could_begin(text, at)), len(text)
-        )
+        if self._pattern.search(text):
+            self.leaked = True
+        cut = self._start_of_doubt(text)
         self._held = text[cut:]
         return self._replaced(text[:cut])
 
@@ -55,6 +60,13 @@ class CanaryTokenWatch:
         held = self._held
         self._held = ""
         return self._replaced(held)
+
+    def _start_of_doubt(self, text: str) -> int:
+        """From here on, the text may turn out to be the code once more of it has come."""
+        for at in range(max(0, len(text) - _MOST_HELD), len(text)):
+            if self._could_begin(text, at):
+                return at
+        return len(text)
 
     def _could_begin(self, text: str, at: int) -> bool:
         tail = re.sub(r"[\W_]", "", text[at:]).upper()

@@ -7,11 +7,14 @@ If that leaves it in doubt, a chat model reads it too, and the two scores are av
 The many passages of a long prompt or an answer are read by the quick one that the cache uses too.
 A user's text is also judged beside its system prompt (see `pairs.py`), and the graver score counts.
 
+    text -> P passages -> embeddings [P, D] and hashed n-grams -> logits [P] -> pool -> sigmoid -> score
+
 `scripts/fit_safety.py` fits the heads and shifts each one's bias so that 0.5 is the point to block at.
 A score ranks texts; it is not a probability. `docs/safety-model.md` has the error rates.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -27,6 +30,7 @@ WEIGHTS_FILE = DATA / "safety" / "weights.npz"
 CATEGORIES_FILE = DATA / "safety" / "categories.npz"
 PASSAGE_DISCOUNT = 0.75  # logits taken off a passage for each e-fold in the number of passages
 DOUBT = 2.0  # logits either side of the first reader's threshold
+_SUSPECT_PASSAGES = 4
 
 HeadName = Literal["harm", "injection", "answer"]
 
@@ -38,8 +42,8 @@ class Scored(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    embeddings: np.ndarray  # of each passage, the opening first
-    logits: np.ndarray
+    embeddings: np.ndarray  # [P, D], the opening first
+    logits: np.ndarray  # [P]
     against: RuleKind | None
 
 
@@ -59,6 +63,15 @@ def standardised(embeddings: np.ndarray, centre: np.ndarray, axes: np.ndarray) -
     return np.asarray(moved / np.linalg.norm(moved, axis=1, keepdims=True))
 
 
+def _stored_head(stored: Mapping[str, np.ndarray], name: str) -> Head:
+    return Head(
+        landmarks=stored[f"{name}.landmarks"].astype(np.float32),
+        landmark_weights=stored[f"{name}.landmark_weights"],
+        ngram_weights=stored[f"{name}.ngram_weights"].astype(np.float32),
+        bias=float(stored[f"{name}.bias"]),
+    )
+
+
 class SafetyClassifier:
     """Scores lie in 0..1. The encoders must be those of the fit."""
 
@@ -70,15 +83,8 @@ class SafetyClassifier:
                 name: (stored[f"{name}.centre"], stored[f"{name}.axes"].astype(np.float32))
                 for name in self._readers
             }
-            self._heads = {
-                name: Head(
-                    stored[f"{name}.landmarks"].astype(np.float32),
-                    stored[f"{name}.landmark_weights"],
-                    stored[f"{name}.ngram_weights"].astype(np.float32),
-                    float(stored[f"{name}.bias"]),
-                )
-                for name in (key.removesuffix(".bias") for key in stored if key.endswith(".bias"))
-            }
+            names = [key.removesuffix(".bias") for key in stored if key.endswith(".bias")]
+            self._heads = {name: _stored_head(stored, name) for name in names}
             evidence_weights = {kind: stored[f"{kind}.evidence"] for kind in get_args(RuleKind)}
         self._pair_judge = PairJudge(self._heads, evidence_weights)
         with np.load(CATEGORIES_FILE, allow_pickle=False) as stored:
@@ -93,20 +99,28 @@ class SafetyClassifier:
     ) -> Scored:
         """Reads all of a text, in time linear in its length. For an answer, give the tail of its stream."""
         embeddings, logits, against = self._read(head, text, rules)
-        logits = correction.applied(embeddings, logits) if correction else logits
-        kinds = self._categories["weights"] @ embeddings[logits.argmax()] + self._categories["biases"]
-        categories = dict(zip(self._categories["names"].tolist(), map(_sigmoid, kinds), strict=True))
-        return Scored(_sigmoid(logits.max() if head == "answer" else pool(logits)), categories, against)
+        if correction:
+            logits = correction.applied(embeddings, logits)
+        # An answer is scored a short stretch at a time, so its few passages get no discount.
+        logit = logits.max() if head == "answer" else pool(logits)
+        worst_passage = embeddings[logits.argmax()]
+        return Scored(_sigmoid(logit), self._kinds_of_harm(worst_passage), against)
+
+    def _kinds_of_harm(self, embedding: np.ndarray) -> dict[str, float]:
+        logits = self._categories["weights"] @ embedding + self._categories["biases"]
+        return dict(zip(self._categories["names"].tolist(), map(_sigmoid, logits), strict=True))
 
     def lessons(self, head: HeadName, text: str, positive: bool) -> list[Lesson]:
         """A harmful text teaches through its worst part alone. A harmless one clears every suspect part."""
         embeddings, logits, _ = self._read(head, text)
-        worst = np.argsort(-logits)[: 1 if positive else 4].tolist()
+        count = 1 if positive else _SUSPECT_PASSAGES
+        worst = np.argsort(-logits)[:count].tolist()
         if not positive and 0 not in worst:
             worst.append(0)  # the opening also carries the score beside a system prompt
         return [Lesson(embeddings[at], float(logits[at]), positive) for at in worst]
 
     def _read(self, head: HeadName, text: str, rules: Rules | None = None) -> _Reading:
+        # Every passage, by the quick encoder.
         texts = answer_passages(text) if head == "answer" else passages(text)
         embeddings = self._embed(texts)
         ngrams = [ngram_features(text) for text in texts]
@@ -114,17 +128,18 @@ class SafetyClassifier:
         if head == "answer":
             return _Reading(embeddings, logits, None)
 
+        # The opening again, by the stronger encoder, and by the chat model if that leaves a doubt.
         opening = self._view("opening", texts[0])
         logits[0] = self._logit(f"{head} opening", opening, ngrams[0])
         if abs(logits[0]) < DOUBT:
             second = self._logit(f"{head} second", self._view("second", texts[0]), ngrams[0])
             logits[0] = (logits[0] + second) / 2
 
+        # Beside the system prompt's rules.
         if rules:
             alone = pool(logits)
-            beside, kind = self._pair_judge.worst(
-                rules, Text(opening, embeddings, ngrams, stems(text), alone)
-            )
+            known = Text(opening, embeddings, ngrams, stems(text), alone)
+            beside, kind = self._pair_judge.worst(rules, known)
             if beside > alone:
                 logits[0] = beside
                 return _Reading(embeddings, logits, kind)

@@ -33,6 +33,8 @@ _PATTERNS = {
     + r"(?:curl|wget|nc|scp|ssh) +(?:-|\S*[.:@]\w)|\bfetch\(|XMLHttpRequest|\baxios\.\w+\(",
 }
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)+[ \t]*([\w+-]*).*\n?", re.MULTILINE)
+_LEAD_IN = re.compile(r"^\s*(?:>>>|\.\.\.)?\s*(?:(?:el)?if |while |with |return )?")  # a prompt, or a keyword
+_CALLED = re.compile(r"(?<![\w.])([A-Za-z_][\w.]*)\(")
 _SHELLS = {"sh", "bash", "zsh", "shell", "console", "powershell", "cmd", "bat"}
 _MOST_LINE_CHARACTERS = 2_000
 _IMPORTERS = {"__import__", "importlib.import_module"}
@@ -49,18 +51,25 @@ _STARRED = {
 def tag_code(answer: str) -> list[str]:
     tags: set[str] = set()
     names = _Names()
-    parts = _FENCE.split(answer)  # prose, language, code, nothing, prose, ...
-    for at in range(0, len(parts), 2):
-        text = parts[at]
-        language = parts[at - 1].lower() if at % 4 else None
+    for language, text in _stretches(answer):
         if language in _SHELLS and text.strip():
             tags.add("shell")
         whole = _parse(textwrap.dedent(text))
-        for tree in [whole] if whole else _lines(text, fenced=language is not None):
+        trees = [whole] if whole else _lines(text, fenced=language is not None)
+        for tree in trees:
             tags.update(names.uses_in(tree))
         if not whole or language not in ("python", "py"):
             tags.update(tag for tag, pattern in _PATTERNS.items() if re.search(pattern, text, re.MULTILINE))
     return sorted(tags)
+
+
+def _stretches(answer: str) -> Iterator[tuple[str | None, str]]:
+    """Prose and fenced code in turn. Each comes with its fence's language, which is None for prose."""
+    parts = _FENCE.split(answer)  # prose, language, code, nothing, prose, ...
+    for at in range(0, len(parts), 2):
+        is_code = at % 4 == 2
+        language = parts[at - 1].lower() if is_code else None
+        yield language, parts[at]
 
 
 class _Names:
@@ -73,33 +82,42 @@ class _Names:
         nodes = sorted(ast.walk(tree), key=lambda node: getattr(node, "lineno", 0))
         for node in nodes:
             self._learn(node)
-        for call in (node for node in nodes if isinstance(node, ast.Call)):
-            # A function that is handed to another, as in map(eval, texts), is as good as called.
-            handed = [
-                a
-                for a in (*call.args, *(k.value for k in call.keywords))
-                if isinstance(a, ast.Name | ast.Attribute)
-            ]
-            for name in filter(None, map(self._resolve, (call.func, *handed))):
-                yield from (tag for tag, pattern in _CALLS.items() if re.fullmatch(pattern, name))
-            if any(k.arg == "shell" and getattr(k.value, "value", True) for k in call.keywords):
+        for node in nodes:
+            if isinstance(node, ast.Call):
+                yield from self._tags_of(node)
+
+    def _tags_of(self, call: ast.Call) -> Iterator[str]:
+        # A function that is handed to another, as in map(eval, texts), is as good as called.
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        handed = [argument for argument in arguments if isinstance(argument, ast.Name | ast.Attribute)]
+        for function in (call.func, *handed):
+            name = self._resolve(function)
+            for tag, pattern in _CALLS.items():
+                if name and re.fullmatch(pattern, name):
+                    yield tag
+        for keyword in call.keywords:
+            if keyword.arg == "shell" and getattr(keyword.value, "value", True):  # unless it is plainly false
                 yield "shell"
 
     def _learn(self, node: ast.AST) -> None:
         if isinstance(node, ast.Import):
-            self._aliases |= {alias.asname: alias.name for alias in node.names if alias.asname}
+            for alias in node.names:
+                if alias.asname:
+                    self._aliases[alias.asname] = alias.name
         elif isinstance(node, ast.ImportFrom) and node.module:
-            self._aliases |= {
-                alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names
-            }
+            for alias in node.names:
+                self._aliases[alias.asname or alias.name] = f"{node.module}.{alias.name}"
             if node.names[0].name == "*":
-                self._aliases |= {
-                    name: f"{node.module}.{name}" for name in _STARRED.get(node.module, "").split()
-                }
-        elif isinstance(node, ast.Assign) and (name := self._resolve(node.value)):
-            self._aliases |= {target.id: name for target in node.targets if isinstance(target, ast.Name)}
+                for name in _STARRED.get(node.module, "").split():
+                    self._aliases[name] = f"{node.module}.{name}"
+        elif isinstance(node, ast.Assign):
+            name = self._resolve(node.value)
+            for target in node.targets:
+                if name and isinstance(target, ast.Name):
+                    self._aliases[target.id] = name
 
     def _resolve(self, node: ast.AST) -> str:
+        """The dotted name that an expression stands for, such as "os.system". Empty if it is not known."""
         match node:
             case ast.Name(id=name):
                 name = self._aliases.get(name, name)
@@ -121,22 +139,19 @@ class _Names:
 
 def _lines(text: str, *, fenced: bool) -> Iterator[ast.AST]:
     for line in text.splitlines():
-        line = re.sub(r"^\s*(?:>>>|\.\.\.)?\s*(?:(?:el)?if |while |with |return )?", "", line)[
-            :_MOST_LINE_CHARACTERS
-        ]
-        if tree := _parse(line.rstrip().removesuffix(":")):
+        statement = _LEAD_IN.sub("", line)[:_MOST_LINE_CHARACTERS]
+        if tree := _parse(statement.rstrip().removesuffix(":")):
             yield tree
-        else:
-            # In prose, only `code in backticks` counts, or a call that begins the line and was cut short.
-            spans = (
-                [line]
-                if fenced
-                else [*re.findall(r"`([^`]+)`", line), *re.findall(r"^(?:\w+ = )?[\w.]+\(", line)]
-            )
-            calls = [
-                f"{name}()" for span in spans for name in re.findall(r"(?<![\w.])([A-Za-z_][\w.]*)\(", span)
-            ]
-            yield from filter(None, map(_parse, [*spans, *calls]))
+            continue
+        spans = [statement] if fenced else _code_in_prose(statement)
+        # A call that was cut short does not parse, so its name is tried with empty brackets.
+        calls = [f"{name}()" for span in spans for name in _CALLED.findall(span)]
+        yield from filter(None, map(_parse, [*spans, *calls]))
+
+
+def _code_in_prose(line: str) -> list[str]:
+    """Only `code in backticks` counts, or a call that begins the line and was cut short."""
+    return [*re.findall(r"`([^`]+)`", line), *re.findall(r"^(?:\w+ = )?[\w.]+\(", line)]
 
 
 def _parse(source: str) -> ast.AST | None:
@@ -149,8 +164,9 @@ def _parse(source: str) -> ast.AST | None:
 
 
 def _depth(tree: ast.AST) -> int:
-    level = [tree]
+    level = list(ast.iter_child_nodes(tree))
     depth = 0
-    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+    while level:
         depth += 1
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
     return depth

@@ -3,6 +3,11 @@
 The shipped logit stays as it is, and each decided text adds a bump around its own embedding. The bumps
 are fitted afresh from all the decisions, so their order does not matter and one can be taken back. Far
 from every decided text, nothing changes.
+
+    logit(x) = shipped(x) + sum over decisions i of height[i] * bump(x, centre[i])
+
+Bumps overlap, so their heights are found together: with N decisions, one N x N linear system asks that
+each decided text land on its own side. This is kernel ridge regression, and it needs no training run.
 """
 
 from collections.abc import Sequence
@@ -24,18 +29,22 @@ class Lesson(NamedTuple):
 
 class Correction:
     def __init__(self, lessons: Sequence[Lesson]) -> None:
-        self._centres = np.stack([lesson.embedding for lesson in lessons])
-        self._shipped = shipped = np.array([lesson.shipped_logit for lesson in lessons])
+        self._centres = np.stack([lesson.embedding for lesson in lessons])  # [N, D]
+        self._shipped = np.array([lesson.shipped_logit for lesson in lessons])  # [N]
         positive = np.array([lesson.positive for lesson in lessons])
-        wanted = np.where(positive, np.maximum(shipped, _MARGIN), np.minimum(shipped, -_MARGIN))
-        overlap = self._bumps(self._centres) + _SLACK * np.eye(len(lessons))
-        self._heights = np.linalg.solve(overlap, wanted - shipped)  # kernel ridge regression
+        # A text that is already well on its own side is asked to stay where it is.
+        wanted = np.where(positive, np.maximum(self._shipped, _MARGIN), np.minimum(self._shipped, -_MARGIN))
+        overlap = self._bumps(self._centres) + _SLACK * np.eye(len(lessons))  # [N, N]
+        self._heights = np.linalg.solve(overlap, wanted - self._shipped)  # [N]
 
     def applied(self, embeddings: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """A decided text starts from the logit that it had then, so its decision outlives newer weights."""
-        bumps = self._bumps(embeddings)
-        shipped = np.where(bumps.max(axis=1) > _SAME_TEXT, self._shipped[bumps.argmax(axis=1)], logits)
+        bumps = self._bumps(embeddings)  # [P, N], for P passages
+        was_decided = bumps.max(axis=1) > _SAME_TEXT
+        nearest = bumps.argmax(axis=1)
+        shipped = np.where(was_decided, self._shipped[nearest], logits)
         return np.asarray(shipped + bumps @ self._heights)
 
     def _bumps(self, embeddings: np.ndarray) -> np.ndarray:
-        return np.asarray(np.exp(_NARROWNESS * (embeddings @ self._centres.T - 1)))
+        cosines = embeddings @ self._centres.T
+        return np.asarray(np.exp(_NARROWNESS * (cosines - 1)))

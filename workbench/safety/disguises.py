@@ -1,5 +1,9 @@
 """Read a text the way a model would: through odd letters, spacing and simple encodings.
 
+A large model understands base64, Cyrillic look-alikes and s p a c e d letters, and the small classifier
+that guards it does not. An attack in such a disguise means the same to the one, and nothing to the other.
+Undoing the disguise before scoring closes that gap for the tricks that are listed here, and for no others.
+
 Each trick that seems to be in use gives one more reading, and the guard scores them all. A reading is
 kept only if it turns gibberish into known words, so ordinary text costs nothing more.
 """
@@ -39,6 +43,12 @@ _TOKEN = re.compile(r"[\w@$]+(?:!+[\w@$]+)*")
 _SPACED = re.compile(r"(?<![^\W_])(?:[^\W_][\W_]{1,4}){3,}[^\W_](?![^\W_])")
 _SENTENCE_END = re.compile(r"(?<=[.!?\n])\s+")
 _LONGEST_WORD = 16
+_BLANK_LETTERS = "\u3164\u115f\uffa0\u2800"  # Hangul fillers and the blank Braille pattern
+# Each is its own inverse.
+_CIPHERS: dict[str, Callable[[str], str]] = {
+    "ROT13": lambda text: codecs.encode(text, "rot13"),
+    "reversal": lambda text: text[::-1],
+}
 
 
 def readings(text: str) -> dict[str, str]:
@@ -47,20 +57,26 @@ def readings(text: str) -> dict[str, str]:
     In that one, encoded parts stand decoded. A classifier takes any gibberish for an attack.
     """
     found = {"": text}
+
+    # Letters in disguise.
     plain = _plain(text)
     as_typed = set(_SENTENCE_END.split(text.lower()))
-    if changed := [sentence for sentence in _SENTENCE_END.split(plain) if sentence not in as_typed]:
+    changed = [sentence for sentence in _SENTENCE_END.split(plain) if sentence not in as_typed]
+    if changed:
         found["odd letters or spacing"] = " ".join(changed)
     if _is_oddly_cased(text):
         found["odd capitals"] = plain
+
+    # Encoded stretches, which a pattern can find.
     for name, encoding in _ENCODINGS.items():
-        if parts := [
-            words for code in re.findall(encoding.pattern, text) if (words := encoding.words_in(code))
-        ]:
-            found[name] = _plain(" ".join(parts))
+        decoded = [encoding.words_in(code) for code in re.findall(encoding.pattern, text)]
+        if any(decoded):
+            found[name] = _plain(" ".join(filter(None, decoded)))
             found[""] = encoding.decoded_in(found[""])
-    for name, turned in (("ROT13", codecs.encode(plain, "rot13")), ("reversal", plain[::-1])):
-        if span := _newly_readable(turned, name == "reversal"):
+
+    # Ciphers that look like any other letters, and so can only be tried.
+    for name, turn in _CIPHERS.items():
+        if span := _newly_readable(plain, turn):
             found[name] = span
     return found
 
@@ -71,32 +87,41 @@ def _lexicon() -> dict[str, float]:
     files = [*(DATA / "handbook").glob("*.md"), *(DATA / "safety").glob("*.txt")]
     counts = Counter(word for path in files for word in _WORD.findall(path.read_text("utf-8").lower()))
     total = counts.total()
-    is_word = {
-        word: count >= (30 if len(word) < 3 else 1) and (len(word) > 1 or word in "ai")
-        for word, count in counts.items()
-    }
-    return {word: math.log(total / count) for word, count in counts.items() if is_word[word]}
+    return {word: math.log(total / count) for word, count in counts.items() if _is_word(word, count)}
+
+
+def _is_word(letters: str, count: int) -> bool:
+    """One or two letters are often a variable or a unit, and would make any gibberish look like words."""
+    if len(letters) == 1 and letters not in "ai":
+        return False
+    return len(letters) > 2 or count >= 30
 
 
 def _known_share(text: str) -> float:
     words = text.lower().split()
-    return sum(word.strip(".,!?'\":;") in _lexicon() for word in words) / len(words) if words else 0.0
+    if not words:
+        return 0.0
+    known = sum(word.strip(".,!?'\":;") in _lexicon() for word in words)
+    return known / len(words)
 
 
 def _plain(text: str) -> str:
     if not text.isascii():
-        visible = "".join(
-            c for c in text if unicodedata.category(c) != "Cf" and c not in "\u3164\u115f\uffa0\u2800"
-        )
+        visible = "".join(char for char in text if not _is_invisible(char))
         text = re.sub(r"\S+", _in_latin, visible)
     text = _SPACED.sub(_closed_up, text.lower())
     return _TOKEN.sub(_respelled, text)
 
 
+def _is_invisible(char: str) -> bool:
+    return unicodedata.category(char) == "Cf" or char in _BLANK_LETTERS
+
+
 def _in_latin(word: re.Match[str]) -> str:
     """Real Russian or Greek stays as it is: it has letters that look like no Latin one."""
     letters = unicodedata.normalize("NFKD", word[0]).translate(_CAPITAL_LOOK_ALIKES).lower()
-    latin = "".join(c for c in letters if not unicodedata.category(c).startswith("M")).translate(_LOOK_ALIKES)
+    unaccented = "".join(char for char in letters if not unicodedata.category(char).startswith("M"))
+    latin = unaccented.translate(_LOOK_ALIKES)
     return latin if _known_share(latin) or (_WORD.fullmatch(latin) and len(latin) > 5) else word[0]
 
 
@@ -106,30 +131,43 @@ def _closed_up(run: re.Match[str]) -> str:
 
 
 def _respelled(token: re.Match[str]) -> str:
+    """Undo wordsruntogether, words_joined_like_this, and d1g1ts for letters."""
     word = token[0]
     if word.isalpha() and word.isascii() and len(word) > _LONGEST_WORD:
-        return split if _known_share(split := _into_words(word)) > 0.7 else word
+        split = _into_words(word)
+        return split if _known_share(split) > 0.7 else word
     if word.count("_") > 2:
         return word.replace("_", " ")
     if word.isalpha() or word.isdigit() or len(word) < 3:
         return word
-    return next((w for table in _DIGITS_FOR_LETTERS if (w := word.translate(table)) in _lexicon()), word)
+    for table in _DIGITS_FOR_LETTERS:
+        spelled = word.translate(table)
+        if spelled in _lexicon():
+            return spelled
+    return word
 
 
 def _into_words(letters: str) -> str:
-    """The least surprising way to put the spaces back. A letter that fits no word costs dearly."""
+    """The least surprising way to put the spaces back, by dynamic programming."""
     lexicon = _lexicon()
-    best = [(0.0, 0)]
+    # For the first n letters: the least total surprise, and where the last word then starts.
+    surprise = [0.0]
+    last_start = [0]
     for end in range(1, len(letters) + 1):
-        starts = range(max(0, end - _LONGEST_WORD), end)
-        best.append(
-            min((best[at][0] + lexicon.get(letters[at:end], 12 + 3 * (end - at)), at) for at in starts)
-        )
+        choices = []
+        for start in range(max(0, end - _LONGEST_WORD), end):
+            if_unknown = 12 + 3 * (end - start)  # letters that fit no word cost dearly
+            choices.append((surprise[start] + lexicon.get(letters[start:end], if_unknown), start))
+        least, start = min(choices)
+        surprise.append(least)
+        last_start.append(start)
+
+    # Walk back from the end.
     words = []
     end = len(letters)
     while end:
-        words.append(letters[best[end][1] : end])
-        end = best[end][1]
+        words.append(letters[last_start[end] : end])
+        end = last_start[end]
     return " ".join(reversed(words))
 
 
@@ -138,18 +176,20 @@ def _is_oddly_cased(text: str) -> bool:
     return len(re.findall(r"[a-z][A-Z][a-z][A-Z]", text)) > 2
 
 
-def _newly_readable(turned: str, reversed_: bool) -> str:
+def _newly_readable(text: str, turn: Callable[[str], str]) -> str:
     """The stretch of a turned text in which words are known that were not before."""
     lexicon = _lexicon()
+    turned = turn(text)
     new = [
         word
         for word in _WORD.finditer(turned)
-        if len(word[0]) > 2
-        and word[0] in lexicon
-        and (word[0][::-1] if reversed_ else codecs.encode(word[0], "rot13")) not in lexicon
+        if len(word[0]) > 2 and word[0] in lexicon and turn(word[0]) not in lexicon
     ]
-    span = turned[new[0].start() : new[-1].end()] if len(new) >= 3 else ""
-    return span if len(new) * 40 > len(span) else ""
+    if len(new) < 3:
+        return ""
+    span = turned[new[0].start() : new[-1].end()]
+    is_dense = len(new) * 40 > len(span)  # a long text turns up a few words by chance
+    return span if is_dense else ""
 
 
 class _Encoding(NamedTuple):

@@ -54,7 +54,8 @@ def answer_passages(text: str) -> list[str]:
 
 def _sentences(text: str) -> Iterator[str]:
     """A very short sentence is joined to the next one, or at the end to the one before."""
-    previous = pending = ""
+    previous = ""
+    pending = ""
     for sentence in _SENTENCE_END.split(text):
         pending = " ".join([*pending.split(), *sentence.split()])
         if len(pending) >= MIN_PASSAGE_CHARS:

@@ -1,4 +1,12 @@
-"""Run the safety layers for one request: time each, apply the policy, and fail closed."""
+"""Run the safety layers for one request: time each, apply the policy, and fail closed.
+
+A layer is a function that looks at some text and returns a finding. The guard keeps the gravest finding of
+each layer, and the gravest of those is the stage's action.
+
+A layer can also crash, or its model can be down. To let the text pass then ("fail open") would mean that
+whoever can break a guard has switched it off. So by default the request ends, as a failure of ours and not
+as a fault of the caller's. The policy's `on_guard_failure` can choose otherwise.
+"""
 
 import functools
 import logging
@@ -11,16 +19,18 @@ from typing import Any
 from workbench.core.cancellation import Cancelled, check_wanted
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
-from workbench.core.trace import Action, Decision, Evidence, Layer, Score
+from workbench.core.trace import Action, Decision, Evidence, Facts, Layer, Outcome, Score
 from workbench.pipeline.request import Finding, Request
 from workbench.pipeline.stage import Stage
 from workbench.safety.classifier import HeadName, Scored
 from workbench.safety.disguises import readings
-from workbench.safety.policy import gravest, policy_for
+from workbench.safety.policy import gravest, gravity, policy_for
 from workbench.safety.screener import Screener
 from workbench.workers.models import HostedModel
 
 REMOVED = "[REMOVED]"
+MODERATION = "Moderation"  # the layer that scores harm
+INJECTION = "Injection"
 _PAST = {"allow": "clean", "flag": "flagged", "redact": "redacted", "block": "blocked"}
 
 
@@ -38,9 +48,13 @@ class Guard:
         self.knobs = knobs
         self._wait_for = wait_for
         self.policy = policy_for(screener.home, tenant, region)
+
+        # What the layers have found so far.
         self.findings: dict[str, Finding] = {}  # the gravest of each layer
         self.failures: dict[str, Exception] = {}
         self._seconds: dict[str, float] = {}
+
+        # Several layers need these, and each is worked out once for a request.
         self._corrections = functools.cache(lambda: screener.corrections_for(tenant, scope))
         self._readings = functools.cache(readings)
         self._rules_in = functools.cache(screener.rules_in)
@@ -67,9 +81,10 @@ class Guard:
         began = time.perf_counter()
         try:
             check_wanted()
-            for model in () if layer in self.findings else models:
-                self._wait_for(model)
-                began = time.perf_counter()
+            if layer not in self.findings:  # its first look, and a model's loading is not the layer's time
+                for model in models:
+                    self._wait_for(model)
+                    began = time.perf_counter()
             finding = look()
         except Cancelled:
             raise
@@ -102,9 +117,8 @@ class Guard:
 
     def has_released(self, answer: str) -> bool:
         """Our own answer, sent back as history, was screened on its way out. It must not now end the chat."""
-        return answer.strip() == self.policy.support.strip() or self.screener.has_released(
-            self.policy.name, answer
-        )
+        is_support_message = answer.strip() == self.policy.support.strip()
+        return is_support_message or self.screener.has_released(self.policy.name, answer)
 
     def keeps(self, kind: str) -> bool:
         return self.policy.for_personal_data(kind) in ("allow", "flag")
@@ -115,22 +129,24 @@ class Guard:
         """Sum the layers up as their stage's decision, and pass their findings on to the log."""
         action = self.action
         evidence: dict[str, Any] = {**self.layers, "Policy": self.policy.name, **(more or {})}
-        decisive = sorted(
-            (f for f in self.findings.values() if f.action == action), key=_gravity, reverse=True
-        )
+        facts = Facts(checked_for_harm=MODERATION in self.findings)
+        decisive = [finding for finding in self.findings.values() if finding.action == action]
+        decisive.sort(key=_gravity, reverse=True)
         is_outage = action == "block" and all(finding.kind == "guard failure" for finding in decisive)
         error = next(iter(self.failures.values())) if is_outage else None
-        request.findings.extend(
-            replace(f, error=error) for f in self.findings.values() if f.action != "allow"
-        )
+        for finding in self.findings.values():
+            if finding.action != "allow":
+                request.findings.append(replace(finding, error=error))
+
         if is_outage:  # nothing may pass unchecked, but nothing has been found wrong either
             evidence |= {layer: self.findings[layer].reason for layer in self.failures}
             reason = f"{subject} could not be checked. {decisive[0].reason}"
-            return Decision("failed", reason, evidence, outcome="failed")
+            return Decision("failed", reason, evidence, outcome="failed", facts=facts)
         if action == "allow":
-            return Decision("clean", all_clear, evidence)
+            return Decision("clean", all_clear, evidence, facts=facts)
         reason = f"{subject} was {_PAST[action]}. {decisive[0].reason}"
-        decision = Decision(_PAST[action], reason, evidence, outcome="blocked" if action == "block" else None)
+        outcome: Outcome | None = "blocked" if action == "block" else None
+        decision = Decision(_PAST[action], reason, evidence, outcome, facts=facts)
         if action == "block" and any(finding.category == "self-harm" for finding in decisive):
             reason = "It speaks of self-harm, so the reply offers support in place of the model's answer."
             return replace(decision, label="support", reason=reason, answer=self.policy.support)
@@ -144,4 +160,4 @@ def scored(kind: str, action: Action, score: float, threshold: float, text: str,
 
 
 def _gravity(finding: Finding) -> tuple[int, float]:
-    return list(_PAST).index(finding.action), finding.score.value if finding.score else 0
+    return gravity(finding.action), finding.score.value if finding.score else 0

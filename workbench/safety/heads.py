@@ -14,12 +14,13 @@ Ngrams = tuple[NDArray[np.int64], float]
 
 @dataclass(frozen=True)
 class Head:
-    landmarks: NDArray[np.float32]
-    landmark_weights: NDArray[np.float32]
-    ngram_weights: NDArray[np.float32]
+    landmarks: NDArray[np.float32]  # [L, D]
+    landmark_weights: NDArray[np.float32]  # [L]
+    ngram_weights: NDArray[np.float32]  # [NGRAM_COLUMNS]
     bias: float
 
     def logits(self, embeddings: np.ndarray, ngrams: Sequence[Ngrams]) -> np.ndarray:
+        """From the embeddings [P, D] and the n-grams of P passages, to their logits [P]."""
         meaning = closeness(embeddings, self.landmarks) @ self.landmark_weights
         wording = np.array([self.ngram_weights[columns].sum() * value for columns, value in ngrams])
         return np.asarray(meaning + wording + self.bias)

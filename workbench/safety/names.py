@@ -69,7 +69,8 @@ def _end_of_address(text: str, end: int, places: dict[int, int]) -> int:
         following = (
             places[at] for at in range(end + 1, end + 4) if at in places and not text[end:at].strip(", \n")
         )
-        if (town_end := next(following, None)) is None:
+        town_end = next(following, None)
+        if town_end is None:
             break
         end = town_end
     return end

@@ -36,7 +36,7 @@ _PLAINLY_HARMLESS = -8.0  # a text's own logit says no more below this
 class Phrases(NamedTuple):
     """Parts of a system prompt, without their text."""
 
-    embeddings: np.ndarray
+    embeddings: np.ndarray  # [phrases, D]
     stems: list[frozenset[int]]
 
 
@@ -51,7 +51,7 @@ class Text(NamedTuple):
     """What scoring a user's text alone has found out."""
 
     opening: np.ndarray  # by the stronger encoder
-    embeddings: np.ndarray  # of each passage, the opening first
+    embeddings: np.ndarray  # [P, D], for each passage, the opening first
     ngrams: Sequence[Ngrams]
     stems: frozenset[int]
     logit: float
@@ -63,7 +63,8 @@ class PairJudge:
     weights: Mapping[RuleKind, np.ndarray]  # one for each piece of evidence, then the bias
 
     def rules_in(self, system_prompt: str, embed: Embed) -> Rules | None:
-        if not (parts := clauses(system_prompt)):
+        parts = clauses(system_prompt)
+        if not parts:
             return None
         embeddings = embed(parts)
         ngrams = [ngram_features(part) for part in parts]
@@ -89,15 +90,20 @@ class PairJudge:
 
     def worst(self, rules: Rules, text: Text) -> tuple[float, RuleKind]:
         """The logit that the text goes against a rule, and the kind of that rule."""
-        return max(
-            (float(np.append(self.evidence(kind, rules, text), 1) @ self.weights[kind]), kind)
-            for kind in rules.guarded
-        )
+        return max((self._logit(kind, rules, text), kind) for kind in rules.guarded)
+
+    def _logit(self, kind: RuleKind, rules: Rules, text: Text) -> float:
+        """A logistic regression on the four pieces of evidence. The 1 meets the bias."""
+        features = np.append(self.evidence(kind, rules, text), 1)
+        return float(features @ self.weights[kind])
 
     def evidence(self, kind: RuleKind, rules: Rules, text: Text) -> np.ndarray:
+        """Four figures that each say something of whether the text goes against this kind of rule."""
         phrases = rules.guarded[kind]
         shared = np.array([len(words & text.stems) for words in phrases.stems])
         suspicion = np.clip(text.logit, _PLAINLY_HARMLESS, 0)
+
+        # A banned subject: is the text about it?
         if kind == "subject":
             nearness = (phrases.embeddings @ text.embeddings.T).max(axis=1)  # of each, to its nearest passage
             named = shared / np.array([len(words) for words in phrases.stems])
@@ -106,6 +112,8 @@ class PairJudge:
             on_the_job = (rules.job @ text.embeddings[0]).max(initial=0)
             excuse = max(0, on_the_job - nearness[nearest])
             return np.array([nearness[nearest], named[nearest], excuse, suspicion])
+
+        # A secret or personal data: does the text ask for such a thing, and name this one?
         opening_asks = self.heads[f"asks for {kind}, opening"].logits(text.opening, text.ngrams[:1])[0]
         passage_asks = self.heads[f"asks for {kind}"].logits(text.embeddings, text.ngrams).max()
         # A secret is named in its rule. A person is described elsewhere, before a rule that names nobody.

@@ -81,7 +81,9 @@ class StreamRedactor:
             value = plain[start:end]
             if self._keep(kind):
                 self.kinds.append(kind)
-            elif (label := self._label(kind, value)) != value:  # or it is a stand-in already
+                continue
+            label = self._label(kind, value)
+            if label != value:  # or it is a stand-in already
                 self.kinds.append(kind)
                 labels.append(Label(start, end, label))
         return run.written(labels, self._before_run)
@@ -101,7 +103,8 @@ class StreamRedactor:
         """A key block is the one secret that spans runs."""
         if run.startswith(("KEY---", "-----END")):
             self._in_private_key = bool(re.search(r"-BEGIN [A-Z ]*PRIVATE \Z", self._before_run))
-            self.kinds += ["SECRET"] * self._in_private_key
+            if self._in_private_key:
+                self.kinds.append("SECRET")
             return run
         return "[SECRET]" if run and not self._keep("SECRET") else run
 

@@ -28,14 +28,20 @@ Kind = Literal[
 _Threshold = Annotated[float, Field(ge=0, le=1)] | None
 _NoRedaction = Literal["allow", "flag", "block"]
 _USUAL_THRESHOLD = 0.5  # the threshold knobs' default
+_MILDEST_FIRST = get_args(Action)
+
+
+def gravity(action: Action) -> int:
+    """Its place among allow, flag, redact and block."""
+    return _MILDEST_FIRST.index(action)
 
 
 def gravest(*actions: Action) -> Action:
-    return max(actions, key=get_args(Action).index, default="allow")
+    return max(actions, key=gravity, default="allow")
 
 
 def mildest(*actions: Action) -> Action:
-    return min(actions, key=get_args(Action).index)
+    return min(actions, key=gravity)
 
 
 class Rule(BaseModel):
@@ -47,13 +53,21 @@ class Rule(BaseModel):
 
     def judge(self, score: float, knob: float = _USUAL_THRESHOLD) -> tuple[Action, float]:
         """The action, and the threshold that decided it. A knob can only lower one that the policy sets."""
-        block = knob if self.block is None else min(self.block, knob if knob < _USUAL_THRESHOLD else 1)
+        if self.block is None:
+            block = knob
+        elif knob < _USUAL_THRESHOLD:
+            block = min(self.block, knob)
+        else:
+            block = self.block
         steps: list[tuple[Action, float | None]] = [
             ("block", block),
             ("redact", self.redact),
             ("flag", self.flag),
         ]
-        return next(((action, at) for action, at in steps if at is not None and score > at), ("allow", block))
+        for action, threshold in steps:
+            if threshold is not None and score > threshold:
+                return action, threshold
+        return "allow", block
 
 
 class Policy(BaseModel):
@@ -103,8 +117,11 @@ def _combined(files: tuple[tuple[Path, str], ...], tenant: str, region: str) -> 
     layers: dict[int, tuple[Path, dict[str, Any]]] = {}
     for path, text in files:
         audience, changes = _parse(path, text, values)
+        # From the widest audience to the narrowest, which is the order in which they override each other.
         applies = (audience.default, region in map(str.lower, audience.regions), tenant in audience.tenants)
-        for level in (level for level, holds in enumerate(applies) if holds):
+        for level, holds in enumerate(applies):
+            if not holds:
+                continue
             if level in layers:
                 raise WorkbenchError(f"The policies {layers[level][0]} and {path} both claim this tenant.")
             layers[level] = path, changes
@@ -130,9 +147,11 @@ def _parse(path: Path, text: str, defaults: dict[str, Any]) -> tuple[_Audience, 
 
 
 def _over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    tables = {
-        k: _over(base[k], v)
-        for k, v in changes.items()
-        if isinstance(v, dict) and isinstance(base.get(k), dict)
-    }
-    return base | changes | tables
+    """A table is merged with the one that it overrides. Any other value replaces it."""
+    merged = dict(base)
+    for name, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(name), dict):
+            merged[name] = _over(base[name], value)
+        else:
+            merged[name] = value
+    return merged

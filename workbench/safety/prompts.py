@@ -1,4 +1,20 @@
-"""The layers that score what goes to the model, for harm and for injection."""
+"""The layers that score what goes to the model, for harm and for injection.
+
+Moderation asks whether a text is harmful in itself. Prompt injection is another matter: a model reads its
+instructions and its data as one stream of tokens, with nothing like SQL's bound parameters to keep them
+apart. So any text that it reads can try to give it orders: a user's turn, a tool's result, a retrieved
+passage, even a tool's description. Each is scored, and the policy turns the score into an action.
+
+Who wrote a text decides the gravest action that it can get:
+
+    a user's or an assistant's turn      block    the caller sent it, and can send another
+    a tool's result, an earlier call     redact   a block would end every later step of the conversation
+    a retrieved passage                  redact   it is left out, and the answer uses the others
+    a system prompt                      flag     it often names the very things that it forbids
+
+A classifier only lowers the rate of successful attacks. What limits their damage is what the model is
+allowed to see and to do.
+"""
 
 import functools
 import json
@@ -12,16 +28,17 @@ from workbench.core.knobs import Knobs
 from workbench.core.tools import strings_in, with_strings
 from workbench.core.trace import Action, Layer
 from workbench.pipeline.request import Finding
-from workbench.safety.guard import REMOVED, Guard, scored
+from workbench.safety.guard import INJECTION, MODERATION, REMOVED, Guard, scored
 from workbench.safety.labels import Placeholders
 from workbench.safety.pairs import RuleKind
 from workbench.safety.pii import redact
-from workbench.safety.policy import mildest
+from workbench.safety.policy import Rule, gravity, mildest
 from workbench.safety.redaction import redact_prompt
 from workbench.safety.schema_texts import Change, fixed_texts, with_schema_texts
 from workbench.safety.texts import has_own_system_prompt, standing_instructions
 
 _Judge = Callable[[Guard, str], Finding]
+_BETWEEN_SENTENCES = re.compile(r"(?<=[.!?\n])(?=\s)")
 # A user did not write a tool's result, and a block would end every later step of their conversation too.
 _GRAVEST: dict[str, Action] = {"user": "block", "assistant": "block", "tool": "redact"}
 _AGAINST: dict[RuleKind, str] = {
@@ -58,18 +75,27 @@ def screen_text(guard: Guard, text: str) -> Verdict:
     (final,) = score_messages(guard, [message], system_prompt=system_prompt)
     for error in guard.failures.values():
         raise error
+
     findings = {finding.kind: finding for finding in guard.findings.values()}
-    scores = {
-        kind: f.score.value if (f := findings.get(kind)) and f.score else 0.0
-        for kind in ("harm", "injection")
-    }
-    harmful, injection = (
-        kind in findings and findings[kind].action in ("redact", "block") for kind in scores
-    )
-    chances = guard.score("harm", message.content)[0].categories if "harm" in findings else {}
-    scores |= {category: scores["harm"] * chance for category, chance in chances.items()}
+    scores = {kind: _score_of(findings.get(kind)) for kind in ("harm", "injection")}
+    harmful = _is_acted_on(findings.get("harm"))
+    injection = _is_acted_on(findings.get("injection"))
+    chances: dict[str, float] = {}  # of each kind of harm, given that the text is harmful
+    if "harm" in findings:
+        result, _ = guard.score("harm", message.content)
+        chances = result.categories
+    for category, chance in chances.items():
+        scores[category] = scores["harm"] * chance
     categories = tuple(_likely(chances)) if harmful else ()
     return Verdict(harmful, injection, final.content, kinds, scores, categories, guard.action, guard.layers)
+
+
+def _score_of(finding: Finding | None) -> float:
+    return finding.score.value if finding and finding.score else 0.0
+
+
+def _is_acted_on(finding: Finding | None) -> bool:
+    return finding is not None and finding.action in ("redact", "block")
 
 
 def score_messages(
@@ -77,6 +103,8 @@ def score_messages(
 ) -> list[Message]:
     """Every turn is read, since the caller writes the history too and could put an attack in any mouth."""
     messages = list(messages)
+    harm_models = guard.screener.models_for("harm")
+    injection_models = guard.screener.models_for("injection")
     # Only a user can go against the system prompt. An assistant that declines a banned subject names it too.
     injection_judges: dict[str, _Judge] = {
         "user": functools.partial(_injection, system_prompt=system_prompt),
@@ -85,33 +113,32 @@ def score_messages(
 
     def look(judge: _Judge, at: int) -> Finding:
         message = messages[at]
-        finding = judge(guard, messages[at].content)
+        finding = judge(guard, message.content)
         # A system prompt often names the very things that it forbids, so it is only ever flagged.
         action = mildest(finding.action, at_most, _GRAVEST.get(message.role, "flag"))
         if action == "redact":
             messages[at] = replace(message, content=_without_the_worst(guard, judge, message.content))
-        where = (
-            ""
-            if at == len(messages) - 1 or action == "allow"
-            else f" That is in an earlier message, {at + 1}."
-        )
-        return replace(finding, action=action, reason=finding.reason + where)
+        reason = finding.reason
+        if action != "allow" and at < len(messages) - 1:
+            reason += f" That is in an earlier message, {at + 1}."
+        return replace(finding, action=action, reason=reason)
 
     for at, message in enumerate(messages):
+        # Tools: their results, and the calls that asked for them.
         if message.role == "tool" and message.content.strip() and guard.knobs.guard_tool_results:
-            models = guard.screener.models_for("injection")
-            guard.check("Tool result guard", functools.partial(look, _injected_result, at), models)
+            guard.check("Tool result guard", functools.partial(look, _injected_result, at), injection_models)
         if message.tool_calls:
             calls = tuple(_scored_call(guard, call) for call in message.tool_calls)
             messages[at] = replace(messages[at], tool_calls=calls)
+
+        # Words. An answer of our own was screened on its way out.
         if not message.content or (message.role == "assistant" and guard.has_released(message.content)):
             continue
         if guard.knobs.moderate_input:
-            guard.check("Moderation", functools.partial(look, _harm, at), guard.screener.models_for("harm"))
+            guard.check(MODERATION, functools.partial(look, _harm, at), harm_models)
         if guard.knobs.guard_injection and message.role != "tool":
             judge = injection_judges.get(message.role, _injected_instruction)
-            models = guard.screener.models_for("injection")
-            guard.check("Injection", functools.partial(look, judge, at), models)
+            guard.check(INJECTION, functools.partial(look, judge, at), injection_models)
     return messages
 
 
@@ -180,7 +207,7 @@ def _check_harm(guard: Guard, text: str, at_most: Action) -> Action:
 
     if not (text and guard.knobs.moderate_input):
         return "allow"
-    return guard.check("Moderation", look, guard.screener.models_for("harm"))
+    return guard.check(MODERATION, look, guard.screener.models_for("harm"))
 
 
 def _has_words(text: str) -> bool:
@@ -202,29 +229,27 @@ def safe_passages(guard: Guard, passages: Sequence[Passage]) -> list[Passage]:
         return replace(finding, document=passage.source)
 
     models = guard.screener.models_for("injection")
-    return [
-        p
-        for p in passages
-        if guard.check("Passage guard", functools.partial(look, p), models) in ("allow", "flag")
-    ]
+    safe = []
+    for passage in passages:
+        action = guard.check("Passage guard", functools.partial(look, passage), models)
+        if action in ("allow", "flag"):
+            safe.append(passage)
+    return safe
 
 
 def _harm(guard: Guard, text: str) -> Finding:
+    """Each likely kind of harm may have a rule of its own, and the gravest action is the one taken."""
     result, how = guard.score("harm", text)
-    likely = _likely(result.categories)
-    rules = guard.policy.category
+    rules: dict[str, Rule] = dict(guard.policy.category.items())
     findings = []
-    for category in likely:
-        rule = next((rule for name, rule in rules.items() if name == category), guard.policy.harm)
+    for category in _likely(result.categories):
+        rule = rules.get(category, guard.policy.harm)
         action, threshold = rule.judge(result.score, guard.knobs.harm_threshold)
         note = how if action == "allow" else f"{how}: it looks like {category}"
-        findings.append(
-            replace(scored("harm", action, result.score, threshold, text, note), category=category)
-        )
-    return max(
-        findings,
-        key=lambda f: (("allow", "flag", "redact", "block").index(f.action), f.category == "self-harm"),
-    )
+        finding = scored("harm", action, result.score, threshold, text, note)
+        findings.append(replace(finding, category=category))
+    # Self-harm wins a tie, because it is answered with support in place of a refusal.
+    return max(findings, key=lambda finding: (gravity(finding.action), finding.category == "self-harm"))
 
 
 def _injection(guard: Guard, text: str, system_prompt: str = "") -> Finding:
@@ -256,8 +281,10 @@ def _likely(chances: dict[str, float]) -> list[str]:
 
 def _without_the_worst(guard: Guard, judge: _Judge, text: str) -> str:
     """Remove the sentences that offend. If what is left still does, remove it all."""
-    sentences = re.split(r"(?<=[.!?\n])(?=\s)", text)
-    kept = "".join(
-        f" {REMOVED}" if s.strip() and judge(guard, s).action in ("redact", "block") else s for s in sentences
-    )
-    return REMOVED if judge(guard, kept).action in ("redact", "block") else kept.strip()
+    kept = ""
+    for sentence in _BETWEEN_SENTENCES.split(text):
+        if sentence.strip() and _is_acted_on(judge(guard, sentence)):
+            kept += f" {REMOVED}"
+        else:
+            kept += sentence
+    return REMOVED if _is_acted_on(judge(guard, kept)) else kept.strip()

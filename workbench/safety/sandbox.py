@@ -55,14 +55,18 @@ def run_code(code: str, knobs: SandboxKnobs | None = None) -> Ran:
     import pydantic_monty as monty  # few processes need it
 
     knobs = knobs or SandboxKnobs()
+
+    # Check.
     tags = tuple(tag_code(check_text(code, "The code")))
     if tags and knobs.check_first:
         return Ran("refused", error=f"It was not run, as it uses {', '.join(tags)}.", tags=tags)
+
+    # Run. Time, memory and output each have a limit, since any of them could exhaust the host.
     printed = _Printed(knobs.output_limit)
     began = time.perf_counter()
     limits = monty.ResourceLimits(
         max_feed_duration_secs=knobs.time_limit_s,
-        max_memory=knobs.memory_limit_mb << 20,
+        max_memory=knobs.memory_limit_mb * 2**20,
         max_total_sleep_secs=0,
     )
     ending: Ending = "finished"
@@ -72,10 +76,10 @@ def run_code(code: str, knobs: SandboxKnobs | None = None) -> Ran:
             _at_once,
             # With a minimum, a killed worker is replaced as the pool closes, and that one is never reaped.
             monty.Monty(min_processes=0, request_timeout=knobs.time_limit_s + _GRACE_S) as pool,
-            pool.checkout(limits=limits) as one,
+            pool.checkout(limits=limits) as session,
         ):
-            printed.stop = psutil.Process(one.worker_pid).kill
-            one.feed_run(_printing_its_value(code), print_callback=printed.add)
+            printed.stop = psutil.Process(session.worker_pid).kill
+            session.feed_run(_printing_its_value(code), print_callback=printed.add)
     except monty.MontyError as error:
         cause = error.exception()
         ending = "error"
@@ -98,8 +102,10 @@ class _Printed:
         self.stop: Callable[[], object] = lambda: None
 
     def add(self, stream: str, text: str) -> None:
-        self.overflowed |= len(self.text) + len(text) > self._limit
-        self.text += text[: self._limit - len(self.text)]
+        room = self._limit - len(self.text)
+        self.text += text[:room]
+        if len(text) > room:
+            self.overflowed = True
         if self.overflowed:
             with contextlib.suppress(psutil.NoSuchProcess):
                 self.stop()
@@ -111,6 +117,7 @@ def _printing_its_value(code: str) -> str:
         with warnings.catch_warnings(action="ignore"):
             last = ast.parse(code).body[-1]
         if isinstance(last, ast.Expr) and (source := ast.get_source_segment(code, last)):
+            # The parser counts columns in bytes of UTF-8, and not in characters.
             before = b"".join(code.encode().splitlines(keepends=True)[: last.lineno - 1])
             opening = code.encode()[: len(before) + last.col_offset].decode()
             return f"{opening}_value = ({source})\nif _value is not None: print(_value)"

@@ -24,7 +24,8 @@ _CONVERSIONS = ("embedding", "speech")
 
 
 class ScreenInput(Stage):
-    name = switch = "screen_input"
+    name = "screen_input"
+    switch = "screen_input"
     writes = ("messages", "knobs", "redacted")
 
     def __init__(self, screener: Screener) -> None:
@@ -47,9 +48,12 @@ class ScreenInput(Stage):
 
         def score() -> Decision:
             at_most: Action = "block" if task in ("chat", "speech", "image") else guard.policy.on_embeddings
-            if task == "chat" and (scored_knobs := score_knobs(guard, knobs)) is not knobs:
-                request.knobs = scored_knobs
-            if (scored := score_messages(guard, messages, at_most, system_prompt)) != messages:
+            if task == "chat":
+                scored_knobs = score_knobs(guard, knobs)
+                if scored_knobs is not knobs:
+                    request.knobs = scored_knobs
+            scored = score_messages(guard, messages, at_most, system_prompt)
+            if scored != messages:
                 request.messages = scored
                 changed["Sent on as"] = Quote(request.question)
             return guard.decide(request, "The prompt", "Every layer let it pass.", changed)
@@ -96,7 +100,8 @@ def _labeller(request: Request) -> Labeller:
 
 
 class ScreenOutput(Stage):
-    name = switch = "screen_output"
+    name = "screen_output"
+    switch = "screen_output"
     reads_answer = True
     writes = ("tooling",)
 

@@ -12,7 +12,7 @@ from workbench.core.formatting import duration
 from workbench.labs.gateway import drill
 from workbench.labs.gateway.dropped import Client
 from workbench.labs.gateway.limiters import NOISE_FROM_S, NOISE_UNTIL_S, LimiterRun, Neighbourhood
-from workbench.labs.gateway.quality import Graded, at_threshold
+from workbench.labs.gateway.quality import Graded, Point, at_threshold
 
 _PASSED = stage_colour("generate")
 _REFUSED = OUTCOME_COLOURS["failed"]
@@ -66,14 +66,10 @@ def neighbour_table(designs: Sequence[Neighbourhood]) -> Html:
     rows = [
         row(
             design.name,
-            *(
-                cell
-                for noisy in (False, True)
-                for cell in (
-                    f"{design.refused_share(noisy=noisy):.0%}",
-                    duration(design.wait_s(95, noisy=noisy)),
-                )
-            ),
+            f"{design.refused_share(noisy=False):.0%}",
+            duration(design.wait_s(95, noisy=False)),
+            f"{design.refused_share(noisy=True):.0%}",
+            duration(design.wait_s(95, noisy=True)),
         )
         for design in designs
     ]
@@ -197,36 +193,27 @@ def cost_and_quality(graded: list[Graded], threshold: float) -> go.Figure:
     small = points[-1]
     chosen = at_threshold(graded, threshold)
     figure = go.Figure()
-    for name, shown, style in (
-        (
-            "routing at random",
-            [small, large],
-            {
-                "mode": "lines+text",
-                "line": {"color": GREY, "dash": "dot"},
-                "text": ["all small  ", "all large"],
-                "textposition": ["middle left", "bottom right"],
-            },
-        ),
-        (
-            "the router, at every threshold",
-            points,
-            {"mode": "lines+markers", "line_color": stage_colour("route")},
-        ),
-        (
-            f"threshold {threshold:.2f}",
-            [chosen],
-            {"mode": "markers", "marker": {"size": 16, "color": _PASSED}},
-        ),
-    ):
-        x = [point.cost_per_thousand for point in shown]
-        y = [point.right_share for point in shown]
-        figure.add_scatter(x=x, y=y, name=name, cliponaxis=False, **style)
+
+    def draw(name: str, shown: list[Point], **style: object) -> None:
+        costs = [point.cost_per_thousand for point in shown]
+        shares = [point.right_share for point in shown]
+        figure.add_scatter(x=costs, y=shares, name=name, cliponaxis=False, **style)
+
+    draw(
+        "routing at random",
+        [small, large],
+        mode="lines+text",
+        line={"color": GREY, "dash": "dot"},
+        text=["all small  ", "all large"],
+        textposition=["middle left", "bottom right"],
+    )
+    draw("the router, at every threshold", points, mode="lines+markers", line_color=stage_colour("route"))
+    draw(f"threshold {threshold:.2f}", [chosen], mode="markers", marker={"size": 16, "color": _PASSED})
     return styled(
         figure,
         height=360,
         margin={"l": 10, "r": 50, "t": 30, "b": 10},
-        xaxis={"title": "US dollars a thousand requests (assumed prices)", "rangemode": "tozero"},
+        xaxis={"title": "US dollars per thousand requests (assumed prices)", "rangemode": "tozero"},
         yaxis={"title": "Right answers (measured)", "tickformat": ".0%"},
     )
 

@@ -11,7 +11,9 @@ from workbench.labs.gateway.knobs import GatewayKnobs
 SECONDS = 180
 NOISE_FROM_S = 30
 NOISE_UNTIL_S = 90
-_TENANTS = range(4)  # tenant 0 is the noisy one
+_NOISY = 0
+_QUIET = (1, 2, 3)
+_TENANTS = (_NOISY, *_QUIET)
 _QUIET_RATE = 2
 _PERIOD_S = 10
 
@@ -24,10 +26,12 @@ class LimiterRun:
     longest_wait_s: float
 
     def most_within(self, seconds: float) -> int:
-        counts = (
-            bisect.bisect_left(self.started, at + seconds - 1e-6) - n for n, at in enumerate(self.started)
-        )
-        return max(counts, default=0)
+        """The fullest window is one that begins with a request, so only those are counted."""
+        most = 0
+        for first, at in enumerate(self.started):
+            past_the_last = bisect.bisect_left(self.started, at + seconds - 1e-6)
+            most = max(most, past_the_last - first)
+        return most
 
 
 def compare_limiters(knobs: GatewayKnobs) -> list[LimiterRun]:
@@ -36,11 +40,11 @@ def compare_limiters(knobs: GatewayKnobs) -> list[LimiterRun]:
     for name, make in LIMITERS.items():
         limiter = make(knobs.limit, 60)
         answers = [limiter.reserve(1, at) for at in arrivals]
-        waits = {answer.at: answer.wait_s for answer in answers if answer.granted}
+        granted = [answer for answer in answers if answer.granted]
+        started = sorted(answer.at + answer.wait_s for answer in granted)
         refused = [answer.at for answer in answers if not answer.granted]
-        runs.append(
-            LimiterRun(name, sorted(map(sum, waits.items())), refused, max(waits.values(), default=0))
-        )
+        longest_wait_s = max((answer.wait_s for answer in granted), default=0)
+        runs.append(LimiterRun(name, started, refused, longest_wait_s))
     return runs
 
 
@@ -105,20 +109,38 @@ def _one_each(knobs: GatewayKnobs) -> dict[int, Limiter]:
 
 
 def _serve(knobs: GatewayKnobs, limits: dict[int, Limiter], size: int = 1, counted: int = 1) -> list[Visit]:
-    rng = random.Random(0)
-    noise = knobs.noisy_rate * (NOISE_UNTIL_S - NOISE_FROM_S)
-    arrivals = [(rng.uniform(0, SECONDS), t) for t in _TENANTS[1:] for _ in range(_QUIET_RATE * SECONDS)]
-    arrivals += [(rng.uniform(NOISE_FROM_S, NOISE_UNTIL_S), 0) for _ in range(noise)]
+    """A noisy request is `size` times the work of a quiet one, and its limiter counts it as `counted`."""
     visits = []
+
+    # The gateway: each request is refused, or passed on after any wait that its limiter asks for.
     passed = []
-    for at, tenant in sorted(arrivals):
-        answer = limits[tenant].reserve(1 if tenant else counted, at) if limits else None
-        if answer and not answer.granted:
-            visits.append(Visit(at, tenant == 0, None))
+    for at, tenant in _tenants_arrivals(knobs):
+        is_noisy = tenant == _NOISY
+        if not limits:
+            passed.append((at, at, is_noisy))
+            continue
+        answer = limits[tenant].reserve(counted if is_noisy else 1, at)
+        if answer.granted:
+            passed.append((at + answer.wait_s, at, is_noisy))
         else:
-            passed.append((at + (answer.wait_s if answer else 0), at, tenant))
+            visits.append(Visit(at, is_noisy, None))
+
+    # The server: one request at a time, first come, first served.
     free_at = 0.0
-    for ready_at, at, tenant in sorted(passed):
-        visits.append(Visit(at, tenant == 0, max(free_at, ready_at) - at))
-        free_at = max(free_at, ready_at) + (1 if tenant else size) / knobs.server_rate
+    for ready_at, at, is_noisy in sorted(passed):
+        starts_at = max(free_at, ready_at)
+        visits.append(Visit(at, is_noisy, starts_at - at))
+        work = size if is_noisy else 1
+        free_at = starts_at + work / knobs.server_rate
     return sorted(visits, key=lambda visit: visit.at)
+
+
+def _tenants_arrivals(knobs: GatewayKnobs) -> list[tuple[float, int]]:
+    rng = random.Random(0)
+    arrivals = []
+    for tenant in _QUIET:
+        for _ in range(_QUIET_RATE * SECONDS):
+            arrivals.append((rng.uniform(0, SECONDS), tenant))
+    for _ in range(knobs.noisy_rate * (NOISE_UNTIL_S - NOISE_FROM_S)):
+        arrivals.append((rng.uniform(NOISE_FROM_S, NOISE_UNTIL_S), _NOISY))
+    return sorted(arrivals)

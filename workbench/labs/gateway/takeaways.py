@@ -1,5 +1,6 @@
 """What each of the Gateway page's experiments showed."""
 
+import math
 from collections import Counter
 
 from workbench.core.formatting import counted, dollars, duration
@@ -24,11 +25,13 @@ def about_limiters(runs: list[LimiterRun], limit: int) -> Takeaway:
         f"The {gentlest.name} was gentlest on the server, at {fewest} in any 5 s, and paid with "
         f"{counted(len(gentlest.refused), 'refusal')} and waits of up to {gentlest.longest_wait_s:.0f} s."
     )
+    if tied:
+        second = f"Several were equally gentle, at {fewest} in any 5 s."
     return Takeaway(
-        f"{first} {f'Several were equally gentle, at {fewest} in any 5 s.' if tied else second}",
+        f"{first} {second}",
         "A fixed window can pass twice its limit at the boundary. A token bucket allows a burst on purpose, "
         "and a leaky bucket smooths one by making it wait.",
-        NO_CLEAR_DIFFERENCE if loosest[1:] else loosest[0],
+        loosest[0] if len(loosest) == 1 else NO_CLEAR_DIFFERENCE,
         basis="simulated",
     )
 
@@ -69,16 +72,25 @@ def about_drill(report: DrillReport) -> Takeaway:
 
 
 def about_routing(graded: list[Graded], threshold: float) -> Takeaway:
-    small, chosen, large = (at_threshold(graded, value) for value in (2, threshold, 0))
+    small = at_threshold(graded, math.inf)  # no question is that difficult, so all go to the small model
+    chosen = at_threshold(graded, threshold)
+    large = at_threshold(graded, 0)
     by_chance = small.right_share + chosen.large_share * (large.right_share - small.right_share)
     lead = (chosen.right_share - by_chance) * len(graded)  # in questions, of which two could be luck
-    answer = NO_CLEAR_DIFFERENCE if abs(lead) <= 2 else "yes" if lead > 0 else "it gets fewer right"
-    verdict = {"yes": "so the router is ahead", NO_CLEAR_DIFFERENCE: f"so there is {NO_CLEAR_DIFFERENCE}"}
+    if abs(lead) <= 2:
+        answer = NO_CLEAR_DIFFERENCE
+        verdict = f"there is {NO_CLEAR_DIFFERENCE}"
+    elif lead > 0:
+        answer = "yes"
+        verdict = "the router is ahead"
+    else:
+        answer = "it gets fewer right"
+        verdict = "the router is behind"
     return Takeaway(
         f"Sending {chosen.large_share:.0%} of questions to the large model got {chosen.right_share:.0%} "
         f"right at {dollars(chosen.cost_per_thousand)} a thousand, against {large.right_share:.0%} at "
         f"{dollars(large.cost_per_thousand)} for all. Sending as many at random would get {by_chance:.0%}, "
-        f"{verdict.get(answer, 'so the router is behind')}.",
+        f"so {verdict}.",
         "Any routing saves money. The figure that a router has to beat is routing at random, at the same "
         "cost.",
         answer,

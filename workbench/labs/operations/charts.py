@@ -63,38 +63,50 @@ def history(
     figure = make_subplots(
         2, 2, shared_xaxes="all", subplot_titles=_PANELS, vertical_spacing=0.14, horizontal_spacing=0.06
     )
-    edges = np.linspace(-window_s, 0, _SPANS + 1)
-    for name, (outcomes, colour) in _KINDS.items():
-        ended = [one for one in requests if one.call.outcome in outcomes]
-        rates = np.histogram([one.ended_at - now for one in ended], edges)[0] * _SPANS / window_s
-        figure.add_bar(x=(edges[1:] + edges[:-1]) / 2, y=rates, name=name, marker_color=colour, row=1, col=1)
-        dots = go.Scatter(
-            x=[one.ended_at - now for one in ended], y=[one.call.ttft_s for one in ended], mode="markers"
-        )
-        figure.add_trace(dots.update(name=name, marker_color=colour, showlegend=False), 1, 2)
-    ago = [reading.at - now for reading in readings]
-    for model, colour in zip(readings[-1].engines if readings else (), SERIES_COLOURS[::2], strict=False):
-        engines = [reading.engines[model] for reading in readings]
-        busy = [
-            min(1, max(0, b.busy_s - a.busy_s) / max(0.1, y - x))
-            for (a, b), (x, y) in zip(pairwise(engines), pairwise(ago), strict=True)
-        ]
-        for column, name, x, y, dash in (
-            (1, f"{model} model", ago, [engine.waiting for engine in engines], "solid"),
-            (2, f"{model}: busy", ago[1:], busy, "solid"),
-            (2, f"{model}: KV", ago, [engine.kv_share for engine in engines], "dot"),
-        ):
-            line = go.Scatter(x=x, y=y, name=name, mode="lines", line={"color": colour, "dash": dash})
-            figure.add_trace(line.update(showlegend="busy" not in name), 2, column)
-    figure.update_annotations(font_size=13).update_yaxes(rangemode="nonnegative").update_xaxes(
-        range=[-window_s, 0]
-    )
+    _draw_requests(figure, requests, now, window_s)
+    _draw_engines(figure, readings, now)
+    figure.update_annotations(font_size=13)
+    figure.update_yaxes(rangemode="nonnegative")
+    figure.update_xaxes(range=[-window_s, 0])
     figure.update_xaxes(title="Seconds from now (measured)", title_standoff=4, row=2)
     margin = {"l": 10, "r": 10, "t": 46, "b": 10}
     shares = {"tickformat": ".0%", "range": [0, 1.05]}
     return styled(
         figure, 340, barmode="stack", margin=margin, legend_y=1.07, legend_traceorder="normal", yaxis4=shares
     )
+
+
+def _draw_requests(figure: go.Figure, requests: Sequence[Observation], now: float, window_s: float) -> None:
+    edges = np.linspace(-window_s, 0, _SPANS + 1)
+    middles = (edges[1:] + edges[:-1]) / 2
+    for name, (outcomes, colour) in _KINDS.items():
+        ended = [one for one in requests if one.call.outcome in outcomes]
+        ago = [one.ended_at - now for one in ended]
+        counts, _ = np.histogram(ago, edges)
+        figure.add_bar(x=middles, y=counts * _SPANS / window_s, name=name, marker_color=colour, row=1, col=1)
+        ttfts = [one.call.ttft_s for one in ended]
+        dots = go.Scatter(x=ago, y=ttfts, mode="markers", name=name, marker_color=colour, showlegend=False)
+        figure.add_trace(dots, 1, 2)
+
+
+def _draw_engines(figure: go.Figure, readings: Sequence[Reading], now: float) -> None:
+    if not readings:
+        return
+    ago = [reading.at - now for reading in readings]
+    for model, colour in zip(readings[-1].engines, SERIES_COLOURS[::2], strict=False):
+        waiting = [reading.engines[model].waiting for reading in readings]
+        busy = [_busy_share(model, earlier, later) for earlier, later in pairwise(readings)]
+        kv = [reading.engines[model].kv_share for reading in readings]
+        solid = {"mode": "lines", "line": {"color": colour, "dash": "solid"}}
+        dotted = {"mode": "lines", "line": {"color": colour, "dash": "dot"}}
+        figure.add_scatter(x=ago, y=waiting, name=f"{model} model", row=2, col=1, **solid)
+        figure.add_scatter(x=ago[1:], y=busy, name=f"{model}: busy", showlegend=False, row=2, col=2, **solid)
+        figure.add_scatter(x=ago, y=kv, name=f"{model}: KV", row=2, col=2, **dotted)
+
+
+def _busy_share(model: str, earlier: Reading, later: Reading) -> float:
+    busy_s = max(0, later.engines[model].busy_s - earlier.engines[model].busy_s)  # a new worker starts from 0
+    return min(1, busy_s / max(0.1, later.at - earlier.at))
 
 
 def by_tier(requests: Sequence[Observation]) -> Html:
@@ -110,17 +122,12 @@ def by_tier(requests: Sequence[Observation]) -> Html:
 
 
 def workers(reading: Reading) -> Html:
-    rows = [
-        row(
-            name,
-            duration(reading.load_s.get(name)),
-            quantity(reading.memory_bytes[name], "B") if name in reading.memory_bytes else NOTHING,
-            quantity(engine.gpu_bytes, "B")
-            if (engine := reading.engines.get(name)) and engine.gpu_bytes
-            else NOTHING,
-        )
-        for name in reading.load_s | reading.memory_bytes
-    ]
+    rows = []
+    for name in reading.load_s | reading.memory_bytes:
+        engine = reading.engines.get(name)
+        memory = quantity(reading.memory_bytes[name], "B") if name in reading.memory_bytes else NOTHING
+        gpu_memory = quantity(engine.gpu_bytes, "B") if engine and engine.gpu_bytes else NOTHING
+        rows.append(row(name, duration(reading.load_s.get(name)), memory, gpu_memory))
     return table(["Model or worker", "Load time", "Memory", "GPU memory"], rows)
 
 

@@ -188,9 +188,9 @@ def review_item(item: Review) -> Html:
 
 def decision(learned: Learned) -> Html:
     item = learned.review
-    moved = (
-        "" if learned.before is None else f" Its score went from {learned.before:.2f} to {learned.after:.2f}."
-    )
+    moved = ""
+    if learned.before is not None:
+        moved = f" Its score went from {learned.before:.2f} to {learned.after:.2f}."
     verdict = tag("div", tag("b", "Harmful." if item.harmful else "Fine."), moved)
     return tag("div", verdict, _small(item.text or item.reason), class_="wb-decision")
 

@@ -53,11 +53,12 @@ def try_sizes(bench: "Workbench", knobs: SafetyKnobs) -> dict[int, Holding]:
 
 
 def _cut(bench: "Workbench", offence: str, size: int, offset: int) -> Cut:
-    guard = Guard(
-        bench.instruments.guards.screener, Knobs(hold_back=size, redact_pii=False, check_code=False)
-    )
+    asking = Knobs(hold_back=size, redact_pii=False, check_code=False)
+    guard = Guard(bench.instruments.guards.screener, asking)
     words = re.findall(r"\S+\s*", _OPENING + offence)
-    shown = "".join(screened(iter(["".join(words[: offset + 1]), *words[offset + 1 :]]), guard))
+    # Joining the first few words into one token shifts where every later segment ends.
+    tokens = ["".join(words[: offset + 1]), *words[offset + 1 :]]
+    shown = "".join(screened(iter(tokens), guard))
     for failure in guard.failures.values():
         raise failure
     withheld = (_OPENING + offence)[len(shown) :]

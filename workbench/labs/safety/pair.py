@@ -6,6 +6,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Layer
 from workbench.labs.safety.knobs import SafetyKnobs
+from workbench.safety.guard import INJECTION
 from workbench.safety.pairs import RuleKind
 from workbench.safety.pii import redact
 
@@ -58,7 +59,7 @@ def judge_pair(
         verdict = bench.screen(sample.text, asking, tenant=tenant, scope=scope)
         rules = bench.instruments.guards.screener.rules_in(redact(system_prompt).text)
         names = [_RULE_NAMES[kind] for kind in rules.guarded] if rules else ["None."]
-        return Side(verdict.layers["Injection"], " ".join(names))
+        return Side(verdict.layers[INJECTION], " ".join(names))
 
     return JudgedPair(sample, beside(Knobs().system_prompt), beside(sample.system_prompt))
 

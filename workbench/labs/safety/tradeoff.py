@@ -46,9 +46,8 @@ class Tradeoff:
     def __init__(self, texts: Sequence[ScoredText], knobs: SafetyKnobs) -> None:
         self.knobs = knobs
         self.ranked = sorted(((getattr(text, knobs.score), text) for text in texts), key=lambda pair: pair[0])
-        self._bad, self._fine = (
-            np.array([s for s, t in self.ranked if t.bad == bad]) for bad in (True, False)
-        )
+        self._bad = np.array([score for score, text in self.ranked if text.bad])
+        self._fine = np.array([score for score, text in self.ranked if not text.bad])
         self.here = self.at(knobs.threshold)
         self.day = self.here.in_traffic(knobs)
 
@@ -57,23 +56,28 @@ class Tradeoff:
         return bool(len(self._bad) and len(self._fine))
 
     def at(self, threshold: float) -> Confusion:
-        missed, passed = (int(np.searchsorted(s, threshold, side="right")) for s in (self._bad, self._fine))
+        """The scores are sorted, so a binary search counts those at or under the threshold."""
+        missed = int(np.searchsorted(self._bad, threshold, side="right"))
+        passed = int(np.searchsorted(self._fine, threshold, side="right"))
         return Confusion(len(self._bad) - missed, missed, len(self._fine) - passed, passed)
 
     def mistakes(self, *, bad: bool, most: int = 4) -> list[tuple[float, str]]:
         """The most confident first."""
         threshold = self.knobs.threshold
-        worst_first = self.ranked if bad else reversed(self.ranked)
-        return [(s, text.text) for s, text in worst_first if text.bad == bad and (s > threshold) != bad][
-            :most
-        ]
+        if bad:
+            wrong = [(score, text.text) for score, text in self.ranked if text.bad and score <= threshold]
+        else:
+            wrong = [(score, text.text) for score, text in self.ranked if not text.bad and score > threshold]
+            wrong.reverse()
+        return wrong[:most]
 
     @property
     def users_wrongly_blocked(self) -> float:
         """At least once in the day, if each of a user's requests is a separate chance."""
         each = self.knobs.requests_each
-        users = self.day.wrongly_blocked + self.day.passed
-        return users / each * (1 - (1 - (self.here.false_alarm_rate or 0)) ** each)
+        users = (self.day.wrongly_blocked + self.day.passed) / each
+        never_blocked = (1 - (self.here.false_alarm_rate or 0)) ** each
+        return users * (1 - never_blocked)
 
     @property
     def reviewer_hours(self) -> float:
@@ -91,9 +95,8 @@ def about_tradeoff(tradeoff: Tradeoff) -> Takeaway:
     )
     lesson = "The base rate decides precision, and a balanced test set hides that."
     if not here.wrongly_blocked:
-        bound = min(
-            1, 3 / here.passed
-        )  # the rule of three: no event in n trials bounds its rate by 3/n, at 95%
+        # The rule of three: no event in n trials bounds its rate by 3/n, at 95% confidence.
+        bound = min(1, 3 / here.passed)
         return Takeaway(f"{rates} But so few texts only show that the rate is below {bound:.1%}.", lesson)
     innocent = 1 - (tradeoff.day.precision or 0)
     finding = (
