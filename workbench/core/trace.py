@@ -25,10 +25,7 @@ UNFINISHED = ENDS_REQUEST - {"blocked"}  # a block is a result, which asking aga
 CACHE_HITS: frozenset[Outcome] = frozenset({"exact_hit", "semantic_hit"})
 # Whose words an answer is in. It is empty for another server's model, and where there is no answer.
 Wording = Literal["", "quoted", "small model"]
-NOTE = "Note to the reader"
-TOKENS_WRITTEN = "Tokens written"
-BATCH_SIZES = "Batch size at each token"
-TOKEN_GAPS = "Milliseconds between tokens"
+NOTE = "Note to the reader"  # a label among the evidence
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,7 @@ class Decision:
 
     @property
     def skipped(self) -> bool:
-        return self.label == "skipped"
+        return self.facts.skipped
 
 
 @dataclass(frozen=True)
@@ -220,8 +217,7 @@ class Trace(_DrawsItself):
     @property
     def note(self) -> str:
         """What retrieval has to tell the reader, which is known before the answer begins."""
-        ended = self.stages.get("retrieve")
-        return str(ended.decision.evidence.get(NOTE, "")) if ended else ""
+        return self.facts("retrieve").note
 
     @property
     def failed_attempts(self) -> list[AttemptFailed]:
@@ -238,25 +234,21 @@ class Trace(_DrawsItself):
 
     @property
     def batch_sizes(self) -> tuple[int, ...]:
-        return self._series(BATCH_SIZES)
+        return self.facts("generate").batch_sizes
 
     @property
     def token_gaps_ms(self) -> tuple[int, ...]:
         """Between the model's tokens, before screening holds any back."""
-        return self._series(TOKEN_GAPS)
-
-    def _series(self, name: str) -> tuple[int, ...]:
-        ended = self.stages.get("generate")
-        series = ended.decision.evidence.get(name) if ended else None
-        return series.values if isinstance(series, Series) else ()
+        return self.facts("generate").token_gaps_ms
 
     @property
     def tokens_per_s(self) -> float | None:
         """Decoding speed: the tokens after the first, over the time they took."""
-        decision = self.stages["generate"].decision if "generate" in self.stages else Decision("", "")
-        written = decision.evidence.get(TOKENS_WRITTEN)
-        decode_s = decision.phases.get("decode")
-        return (written - 1) / decode_s if isinstance(written, int) and written > 1 and decode_s else None
+        written = self.facts("generate").tokens_written
+        if written < 2:
+            return None
+        decode_s = self.stages["generate"].decision.phases.get("decode")
+        return (written - 1) / decode_s if decode_s else None
 
     @property
     def tpot_s(self) -> float | None:
@@ -279,12 +271,15 @@ class Trace(_DrawsItself):
     @property
     def unscreened(self) -> list[str]:
         """What got through with no check for harm: the prompt, the answer, or neither."""
-        passed = {"prompt": ("screen_input", True), "answer": ("screen_output", bool(self.text))}
-        return [
-            what
-            for what, (stage, exists) in passed.items()
-            if exists and stage in self.stages and (stage, "Moderation") not in self.layers
-        ]
+        unscreened = []
+        if self._ended_unchecked("screen_input"):
+            unscreened.append("prompt")
+        if self.text and self._ended_unchecked("screen_output"):
+            unscreened.append("answer")
+        return unscreened
+
+    def _ended_unchecked(self, stage: str) -> bool:
+        return stage in self.stages and not self.facts(stage).checked_for_harm
 
     @property
     def layers(self) -> dict[tuple[str, str], Layer]:

@@ -3,6 +3,7 @@
 A record has each stage's time, decision and scores, and none of the caller's or the model's text.
 """
 
+import json
 import threading
 import time
 from collections import deque
@@ -26,6 +27,7 @@ from workbench.core.trace import (
     Token,
     Trace,
 )
+from workbench.store import translations
 from workbench.store.database import Database
 from workbench.store.legal_hold import ON_HOLD
 from workbench.store.schema import calls
@@ -58,6 +60,10 @@ class Call:
 
 
 _AS_JSON = TypeAdapter(Call)
+
+
+def _read(record: str) -> Call:
+    return _AS_JSON.validate_python(translations.traces(json.loads(record)))
 
 
 class CallLog:
@@ -113,13 +119,13 @@ class CallLog:
     def latest(self, count: int) -> list[Call]:
         with self._database.read() as connection:
             records = connection.scalars(sa.select(calls.c.record).order_by(calls.c.at.desc()).limit(count))
-            return [_AS_JSON.validate_json(record) for record in records]
+            return [_read(record) for record in records]
 
     def find(self, request_id: str) -> Call | None:
         self.flush()
         with self._database.read() as connection:
             record = connection.scalar(sa.select(calls.c.record).filter_by(id=request_id))
-        return _AS_JSON.validate_json(record) if record else None
+        return _read(record) if record else None
 
 
 def without_text(at: float, tenant: str, route: str, status: int, reply: Reply) -> Call:

@@ -7,16 +7,7 @@ from typing import Any
 from workbench.core.conversation import estimate_tokens
 from workbench.core.errors import Overloaded, Stalled
 from workbench.core.formatting import counted
-from workbench.core.trace import (
-    BATCH_SIZES,
-    TOKEN_GAPS,
-    TOKENS_WRITTEN,
-    Decision,
-    Evidence,
-    Facts,
-    Series,
-    Usage,
-)
+from workbench.core.trace import Decision, Evidence, Facts, Series, Usage
 from workbench.engine.messages import Finished, Piece
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Cancelled, cancelled
@@ -61,7 +52,7 @@ def keep_partial_answer(request: Request, pieces: list[Piece], stall: Stalled) -
     return Decision(
         "timed out",
         f"{stall} The answer stops where it had got to.",
-        {TOKENS_WRITTEN: len(pieces)},
+        {"Tokens written": len(pieces)},
         outcome="degraded",
         facts=Facts(tokens_written=len(pieces)),
     )
@@ -101,9 +92,9 @@ def _measure(request: Request, pieces: list[Piece], finished: Finished) -> Facts
 
 def _evidence(facts: Facts, pieces: list[Piece], finished: Finished) -> Evidence:
     evidence: dict[str, Any] = {
-        BATCH_SIZES: Series(facts.batch_sizes),
-        TOKEN_GAPS: Series(facts.token_gaps_ms),
-        TOKENS_WRITTEN: facts.tokens_written,
+        "Batch size at each token": Series(facts.batch_sizes),
+        "Milliseconds between tokens": Series(facts.token_gaps_ms),
+        "Tokens written": facts.tokens_written,
         "Prefix reused": f"{finished.cached_tokens:,} of {finished.prompt_tokens:,} prompt tokens",
     }
     drafted = [piece for piece in pieces if piece.draft is not None]

@@ -51,8 +51,9 @@ class CheckJson(Stage):
                 released += piece
                 yield piece
 
+        began_a_call = request.trace.facts("read_calls").call != "none"
         is_the_models = request.output.finish_reason is not None
-        if request.ended or request.output.refused or _began_a_call(request) or not is_the_models:
+        if request.ended or request.output.refused or began_a_call or not is_the_models:
             yield held
             return Decision("not checked", "This is not the model's answer in JSON.")
         # The caller gets its own values back, as it does in a tool's call.
@@ -89,11 +90,6 @@ class CheckJson(Stage):
 
     def _is_remote(self, request: Request) -> bool:
         return isinstance(self._models.chat.get(request.model), RemoteModel)
-
-
-def _began_a_call(request: Request) -> bool:
-    reading = request.trace.stages.get("read_calls")
-    return reading is not None and reading.decision.label != "no call"
 
 
 def _fault_in(text: str, schema: dict[str, Any], request: Request) -> str:
