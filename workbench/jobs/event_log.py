@@ -1,5 +1,9 @@
 """A stream that outlives its connection: its events are numbered, and a reader says where it left off.
 
+An answer can take a minute, and a phone can lose its connection in that time. To ask again would pay for
+every token twice, and might bring different words. So the request writes to a log and not to the socket,
+and a client that comes back reads on from the last number that it saw.
+
 With Redis, any gateway can read a log. Events are sealed with the tenant's key, and kept only until ten
 minutes after the last. A writer holds a lease, so that readers can tell if it has died.
 """
@@ -56,10 +60,12 @@ class LocalLogs:
         log.expires_at = time.time() + keep_s
 
     def release(self, name: str) -> None:
-        self._logs.get(name, _Log()).has_writer = False
+        if log := self._logs.get(name):
+            log.has_writer = False
 
     def read(self, name: str, start: int) -> Page | None:
-        if not (log := self._logs.get(name)) or log.expires_at <= time.time():
+        log = self._logs.get(name)
+        if log is None or log.expires_at <= time.time():
             return None
         has_writer = log.has_writer  # before the events, or the last of them could be missed
         return Page(log.events[start:], has_writer)
@@ -68,8 +74,9 @@ class LocalLogs:
         self._logs.pop(name, None)
 
     def delete_all(self, prefix: str) -> None:
-        for name in [name for name in list(self._logs) if name.startswith(prefix)]:
-            self.delete(name)
+        for name in list(self._logs):
+            if name.startswith(prefix):
+                self.delete(name)
 
     def expire(self, now: float) -> None:
         for name, log in list(self._logs.items()):
@@ -87,9 +94,7 @@ class Writer:
         self.is_open = True
 
     def append(self, *events: Any) -> None:
-        sealed = [
-            base64.b64encode(self._key.seal(json.dumps(one).encode(), self._name)).decode() for one in events
-        ]
+        sealed = [self._sealed(event) for event in events]
         with self._lock:
             if self.is_open:
                 self._store.append(self._name, sealed, self._keep_s)
@@ -98,6 +103,10 @@ class Writer:
         with self._lock:
             self.is_open = False
             self._store.release(self._name)
+
+    def _sealed(self, event: Any) -> str:
+        sealed = self._key.seal(json.dumps(event).encode(), self._name)
+        return base64.b64encode(sealed).decode()
 
 
 class Reader:
@@ -108,14 +117,16 @@ class Reader:
 
     def after(self, number: int) -> Page | None:
         """Events are numbered from 0. None if there is no such log, or no longer."""
-        if not (page := self._store.read(self._name, max(0, number + 1))):
+        page = self._store.read(self._name, max(0, number + 1))
+        if page is None:
             return None
-        return page._replace(
-            events=[json.loads(opened(self._key, base64.b64decode(one), self._name)) for one in page.events]
-        )
+        return page._replace(events=[self._opened(event) for event in page.events])
 
     def delete(self) -> None:
         self._store.delete(self._name)
+
+    def _opened(self, event: str) -> Any:
+        return json.loads(opened(self._key, base64.b64decode(event), self._name))
 
 
 class EventLogs:
@@ -127,14 +138,17 @@ class EventLogs:
 
     def writer(self, tenant: str, id: str, keep_s: float = KEPT_S) -> Writer:
         with self._database.write() as connection:
-            if not (key := self._vault.keys_to_write_with(connection, [tenant]).get(tenant)):
+            key = self._vault.keys_to_write_with(connection, [tenant]).get(tenant)
+            if not key:
                 raise NotFound(f"There is no tenant {tenant!r}.")
-        self._writers.add(writer := Writer(self._store, _name(tenant, id), key, keep_s))
+        writer = Writer(self._store, _name(tenant, id), key, keep_s)
+        self._writers.add(writer)
         return writer
 
     def reader(self, tenant: str, id: str) -> Reader:
         with self._database.read() as connection:
-            return Reader(self._store, _name(tenant, id), self._vault.keys(connection, [tenant]).get(tenant))
+            key = self._vault.keys(connection, [tenant]).get(tenant)
+        return Reader(self._store, _name(tenant, id), key)
 
     def forget(self, tenant: str) -> None:
         self._store.delete_all(_name(tenant, ""))

@@ -5,6 +5,7 @@ Each is kept in chunks that are sealed like the log, so none is ever whole in me
 
 import functools
 import io
+import math
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -21,9 +22,8 @@ from workbench.store.legal_hold import ON_HOLD, deleting
 from workbench.store.schema import file_chunks, files, jobs, tenants
 
 MAX_FILE_BYTES = 200 * 2**20
-# for a tenant
-_MOST_BYTES = 2 * 2**30
-_MOST_FILES = 10_000
+_MOST_BYTES = 2 * 2**30  # for a tenant
+_MOST_FILES = 10_000  # likewise
 _CHUNK_BYTES = 2**20
 _NO_LOG_LIFE_S = 86_400
 _PURGE_EVERY_S = 600
@@ -52,10 +52,8 @@ class Files:
     ) -> File:
         source = io.BytesIO(data) if isinstance(data, bytes) else data
         held = self.newest_first(tenant)
-        if (
-            len(held) >= _MOST_FILES
-            or source.seek(0, io.SEEK_END) + sum(one.size for one in held) > _MOST_BYTES
-        ):
+        size = source.seek(0, io.SEEK_END)
+        if len(held) >= _MOST_FILES or size + sum(one.size for one in held) > _MOST_BYTES:
             raise InvalidInput(
                 f"A tenant may keep {_MOST_FILES:,} files, of {_MOST_BYTES // 2**30} GB in all. Delete some."
             )
@@ -79,13 +77,17 @@ class Files:
         id = f"file-{time.time_ns():016x}{uuid.uuid4().hex[:16]}"
         size = write_chunks(connection, self.key(connection, tenant), tenant, id, pieces)
         no_log = connection.scalar(sa.select(tenants.c.no_log).filter_by(name=tenant))
-        life_s = min(life_s or _NO_LOG_LIFE_S, _NO_LOG_LIFE_S) if no_log else life_s
-        file = File(id, name, purpose, now := time.time(), size, life_s and now + life_s)
+        if no_log:
+            life_s = min(life_s or _NO_LOG_LIFE_S, _NO_LOG_LIFE_S)
+        now = time.time()
+        expires_at = None if life_s is None else now + life_s
+        file = File(id, name, purpose, now, size, expires_at)
         connection.execute(files.insert(), file._asdict() | {"tenant": tenant, "data": b""})
         return file
 
     def key(self, connection: sa.Connection, tenant: str) -> Key:
-        if not (key := self._vault.keys_to_write_with(connection, [tenant]).get(tenant)):
+        key = self._vault.keys_to_write_with(connection, [tenant]).get(tenant)
+        if not key:
             raise NotFound(f"There is no tenant {tenant!r}.")
         return key
 
@@ -104,7 +106,7 @@ class Files:
             return
         with self._database.read() as connection:
             key = self._vault.keys(connection, [tenant]).get(tenant)
-        for number in range(-(-size // _CHUNK_BYTES)):
+        for number in range(math.ceil(size / _CHUNK_BYTES)):
             with self._database.read() as connection:
                 sealed = connection.scalar(
                     sa.select(file_chunks.c.sealed).filter_by(file_id=id, number=number)
@@ -158,7 +160,8 @@ def write_chunks(connection: sa.Connection, key: Key, tenant: str, id: str, piec
 
 
 def opened(key: Key | None, sealed: bytes, label: str) -> bytes:
-    if key is None or (data := key.open(sealed, label)) is None:
+    data = None if key is None else key.open(sealed, label)
+    if data is None:
         raise WorkbenchError(
             "This was sealed with another log key. Restore log.key, or give every gateway one "
             "WORKBENCH_LOG_KEY."
@@ -167,9 +170,8 @@ def opened(key: Key | None, sealed: bytes, label: str) -> bytes:
 
 
 def _purge(connection: sa.Connection, due: sa.ColumnElement[bool]) -> None:
-    for id, tenant in connection.execute(
-        sa.select(files.c.id, files.c.tenant).where(due, files.c.tenant.not_in(ON_HOLD))
-    ).all():
+    query = sa.select(files.c.id, files.c.tenant).where(due, files.c.tenant.not_in(ON_HOLD))
+    for id, tenant in connection.execute(query).all():
         unfinished = sa.select(jobs.c.asked).where(jobs.c.tenant == tenant, jobs.c.status.not_in(ENDED))
         if not any(id in asked.values() for asked in connection.scalars(unfinished).all()):
             _delete(connection, id)

@@ -1,8 +1,11 @@
 """A job queue in the database, with leases.
 
-A process owns a job for a few seconds at a time. If it dies, the lease lapses and another takes over. If it
-was only slow, two now believe that they own the job. So every write first checks, in the same transaction,
-that the writer still does: that is fencing.
+A batch or a fine-tuning job runs for longer than any one process can be trusted to live. So the job is a
+row, and a process owns it for only a few seconds at a time. That is a lease, which the owner keeps renewing.
+If it dies, the lease lapses and another takes over, from the results and the checkpoint that were stored.
+
+But nobody can tell a dead process from a slow one. If it was only slow, two now believe that they own the
+job. So every write first checks, in the same transaction, that the writer still does: that is fencing.
 """
 
 import contextlib
@@ -46,6 +49,8 @@ class LeaseLost(Exception):
 
 
 class Lease:
+    """One claim on a job. Each claim has a new owner id, so an old lease never becomes good again."""
+
     def __init__(self, database: Database, job: Job, owner: str, length_s: float) -> None:
         self._database = database
         self.job = job
@@ -59,7 +64,9 @@ class Lease:
         """A transaction that renews the lease and changes the job's row, or raises LeaseLost."""
         update = self._mine.values({"leased_until": time.time() + self._length_s} | changes)
         with self._database.write() as connection:
-            if (status := connection.scalar(update.returning(jobs.c.status))) is None:
+            # The fence: the update matches no row unless this lease's owner is still the job's.
+            status = connection.scalar(update.returning(jobs.c.status))
+            if status is None:
                 self.stop.set()
                 raise LeaseLost
             self.cancelling |= status == "cancelling"
@@ -140,7 +147,8 @@ class JobQueue:
             return [Job(*row) for row in connection.execute(query.order_by(jobs.c.created_at.desc()))]
 
     def get(self, tenant: str, kind: str, id: str) -> Job:
-        if not (found := self.newest_first(tenant, kind, id=check_name(id, "The job's id"))):
+        found = self.newest_first(tenant, kind, id=check_name(id, "The job's id"))
+        if not found:
             raise NotFound(f"There is no job {id}.")
         return found[0]
 
@@ -157,9 +165,8 @@ class JobQueue:
         """The id of an unfinished job that was given this file."""
         query = sa.select(jobs.c.id, jobs.c.asked).where(jobs.c.tenant == tenant, jobs.c.status.not_in(ENDED))
         with self._database.read() as connection:
-            return next(
-                (id for id, asked in connection.execute(query).all() if file_id in asked.values()), None
-            )
+            unfinished = connection.execute(query).all()
+        return next((id for id, asked in unfinished if file_id in asked.values()), None)
 
     def change(
         self, job: Job, verb: str, only_if: Collection[Status], admit: Admit | None = None, **changes: Any
@@ -180,10 +187,13 @@ class JobQueue:
         """The id of the ownerless job that has gone longest without a turn."""
         query = sa.select(jobs.c.id).where(_is_waiting(kind)).order_by(jobs.c.leased_until, jobs.c.created_at)
         with self._database.read() as connection:
-            return str(id) if (id := connection.scalar(query.limit(1))) else None
+            id = connection.scalar(query.limit(1))
+        return str(id) if id else None
 
     def claim(self, kind: str, id: str | None = None) -> Lease | None:
-        if (id := id or self.next_waiting(kind)) is None:
+        """Take this job, or else the next that waits. None if there is none, or another was quicker."""
+        id = id or self.next_waiting(kind)
+        if id is None:
             return None
         owner = uuid.uuid4().hex
         status = sa.case((jobs.c.status == "queued", "running"), else_=jobs.c.status)

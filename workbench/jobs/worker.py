@@ -4,11 +4,17 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 from workbench.core.errors import StoreUnavailable, WorkbenchError
 from workbench.jobs.queue import JobQueue, Lease, LeaseLost, ending
 
 Work = Callable[[Lease], None]  # ends the job, or returns early to leave it for later
+
+
+class _Running(NamedTuple):
+    lease: Lease
+    thread: threading.Thread
 
 
 class JobWorker:
@@ -18,7 +24,7 @@ class JobWorker:
         self._queue = queue
         self._closed = False
         self._work: dict[str, Work] = {}
-        self._running: dict[str, tuple[Lease, threading.Thread]] = {}
+        self._running: dict[str, _Running] = {}
         self._lock = threading.RLock()
 
     def take_on(self, kind: str, work: Work) -> None:
@@ -26,13 +32,16 @@ class JobWorker:
 
     def tick(self, now: float = 0.0) -> None:
         with self._lock:
-            for kind, work in () if self._closed else list(self._work.items()):
-                if kind in self._running and self._running[kind][1].is_alive():
+            if self._closed:
+                return
+            for kind, work in list(self._work.items()):
+                running = self._running.get(kind)
+                if running and running.thread.is_alive():
                     with contextlib.suppress(LeaseLost):
-                        self._running[kind][0].save()
+                        running.lease.save()  # which renews it
                 elif lease := self._queue.claim(kind):
                     thread = threading.Thread(target=_run, args=(work, lease), name=kind, daemon=True)
-                    self._running[kind] = lease, thread
+                    self._running[kind] = _Running(lease, thread)
                     thread.start()
 
     def close(self) -> None:

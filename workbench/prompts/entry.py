@@ -44,7 +44,8 @@ class Entry(BaseModel):
 
     def number_of(self, pointer: str | int) -> int:
         """From a label, a branch, or a number such as 3 or "v3"."""
-        found = NUMBER.fullmatch(name := str(pointer).strip().lower())
+        name = str(pointer).strip().lower()
+        found = NUMBER.fullmatch(name)
         number = int(found[1]) if found else (self.branches | self.labels).get(name, 0)
         if not 1 <= number <= self.latest:
             known = ", ".join([*self.labels, *list(self.branches)[:10], f"versions 1 to {self.latest}"])
@@ -56,7 +57,10 @@ class Entry(BaseModel):
 
     def role_of(self, who: str, allowed: tuple[str, ...], to: str) -> str:
         """The owner may do what an editor may. Unless also made a reviewer, the owner may not approve."""
-        held = {self.roles.get(who), *(("owner", "editor") if who == self.owner else ())}
-        if role := next((role for role in allowed if role in held), None):
-            return role
+        held: set[str | None] = {self.roles.get(who)}
+        if who == self.owner:
+            held |= {"owner", "editor"}
+        for role in allowed:
+            if role in held:
+                return role
         raise NotAllowed(f"{who} may not {to} {self.name}: that takes the role of {' or '.join(allowed)}.")

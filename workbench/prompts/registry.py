@@ -1,4 +1,15 @@
-"""`bench.prompts`. Each change is one transaction, which locks the prompt and writes its audit record."""
+"""`bench.prompts`: prompts kept apart from the code that uses them, with versions and reviews.
+
+A prompt changes a product's behaviour as surely as code does, so it needs what code has. The design is
+Git's. A version never changes, and has a parent. A branch points at the newest version of a line of edits,
+and a label, such as prod, at the one that requests get. So a release only moves a label, and a rollback
+moves it back, with nothing to deploy.
+
+Two people may edit at once. Each says which version they started from, and if the branch has moved since,
+the later edit is set aside on a branch of its own: that is optimistic concurrency, with nothing lost.
+
+Each change is one transaction, which locks the prompt and writes its audit record.
+"""
 
 import contextlib
 import difflib
@@ -62,7 +73,8 @@ class Registry:
         To edit an older version on purpose, as after a rollback, give the branch's `head` as you saw it.
         Saving the same edit again makes no further version.
         """
-        if (branch := _slug(branch, "A branch's name")) in LABELS or NUMBER.fullmatch(branch):
+        branch = _slug(branch, "A branch's name")
+        if branch in LABELS or NUMBER.fullmatch(branch):
             raise InvalidInput(f"A branch cannot be named {branch}, which reads as a label or a version.")
         with self._changing(name, ("editor",), "edit") as (connection, entry, did):
             parent = entry.number_of(base)
@@ -93,12 +105,14 @@ class Registry:
             raise InvalidInput(f"A role is viewer, editor or reviewer, not {role!r}.")
         with self._changing(name, ("owner",), "give roles in") as (_, entry, did):
             entry.roles.pop(check_name(person, "The person's name"), None)
-            entry.roles |= {person: role} if role else {}
+            if role:
+                entry.roles[person] = role
             did(f"gave {person} the role {role or 'of nobody'}")
 
     def approve(self, name: str, version: int | str) -> None:
         with self._changing(name, ("reviewer",), "approve") as (connection, entry, did):
-            if (found := self._version(connection, entry, version)).author == self._who:
+            found = self._version(connection, entry, version)
+            if found.author == self._who:
                 raise NotAllowed(f"{self._who} wrote v{found.number}, so someone else must approve it.")
             if entry.approvals.get(found.number) != self._who:
                 entry.approvals[found.number] = self._who
@@ -106,7 +120,8 @@ class Registry:
 
     def label(self, name: str, label: str, version: int | str) -> None:
         """An approval lasts, so going back to an earlier release needs no new review."""
-        if (label := str(label).strip().lower()) not in LABELS:
+        label = str(label).strip().lower()
+        if label not in LABELS:
             raise InvalidInput(f"A label is dev, staging or prod, not {label[:60]!r}.")
         with self._changing(name, ("editor", "reviewer"), "move a label of") as (_, entry, did):
             number = entry.number_of(version)
@@ -115,14 +130,16 @@ class Registry:
                 raise NotAllowed(f"v{number} needs a reviewer's approval before it goes to prod.")
             if number != before:
                 entry.labels[label] = number
-                did(f"moved {label} {f'from v{before} ' if before else ''}to v{number}")
+                origin = f" from v{before}" if before else ""
+                did(f"moved {label}{origin} to v{number}")
 
     def find(self, tag: str = "") -> list[Entry]:
         """The prompts in which this person has a role."""
         query = sa.select(prompts.c.record).filter_by(tenant=self._tenant).order_by(prompts.c.name)
         with self._database.read() as connection:
             entries = map(Entry.model_validate_json, connection.scalars(query).all())
-        return [e for e in entries if self._who in (e.owner, *e.roles) and tag.lower() in ("", *e.tags)]
+        theirs = [entry for entry in entries if self._who == entry.owner or self._who in entry.roles]
+        return [entry for entry in theirs if not tag or tag.lower() in entry.tags]
 
     def get(self, name: str, version: int | str = "main") -> Version:
         with self._reading(name) as (connection, entry):
@@ -154,7 +171,8 @@ class Registry:
     @contextlib.contextmanager
     def _reading(self, name: str) -> Iterator[tuple[sa.Connection, Entry]]:
         with self._database.read() as connection:
-            (entry := self._entry(connection, name)).role_of(self._who, _ANYONE, "read")
+            entry = self._entry(connection, name)
+            entry.role_of(self._who, _ANYONE, "read")
             yield connection, entry
 
     @contextlib.contextmanager
@@ -162,14 +180,16 @@ class Registry:
         with self._database.write() as connection:
             # A write that changes nothing takes the lock on both databases, before the row is read.
             connection.execute(prompts.update().filter_by(**self._key(name)).values(record=prompts.c.record))
-            role = (entry := self._entry(connection, name)).role_of(self._who, allowed, to)
+            entry = self._entry(connection, name)
+            role = entry.role_of(self._who, allowed, to)
             yield connection, entry, lambda detail: self._store(connection, entry, role, detail)
 
     def _key(self, name: str) -> dict[str, str]:
         return {"tenant": self._tenant, "name": _slug(name, "A prompt's name")}
 
     def _entry(self, connection: sa.Connection, name: str) -> Entry:
-        if not (record := connection.scalar(sa.select(prompts.c.record).filter_by(**self._key(name)))):
+        record = connection.scalar(sa.select(prompts.c.record).filter_by(**self._key(name)))
+        if not record:
             raise InvalidInput(f"This tenant has no prompt named {name}.")
         return Entry.model_validate_json(record)
 
@@ -194,7 +214,8 @@ class Registry:
         variables_in(text)
         if "\0" in text + check_text(note, "The note", 2_000, may_be_empty=True):
             raise InvalidInput("The text holds a null character.")
-        entry.latest = entry.branches[branch] = entry.latest + 1
+        entry.latest += 1
+        entry.branches[branch] = entry.latest
         version = Version(entry.latest, parent, text, self._who, note, time.time())
         connection.execute(prompt_versions.insert(), self._key(entry.name) | version._asdict())
         return version
@@ -215,7 +236,8 @@ def _aside(branch: str, number: int) -> str:
 
 
 def _slug(name: str, what: str) -> str:
-    if not re.fullmatch(r"\w[\w ./-]{0,63}", slug := check_name(name, what).strip().lower()):
+    slug = check_name(name, what).strip().lower()
+    if not re.fullmatch(r"\w[\w ./-]{0,63}", slug):
         raise InvalidInput(
             f"{what} has up to 64 letters, digits, spaces and the signs _ . / -, unlike {name!r}."
         )
@@ -223,7 +245,9 @@ def _slug(name: str, what: str) -> str:
 
 
 def _describe(entry: Entry, use_case: str, tags: Sequence[str]) -> None:
-    if len(tags := [tags] if isinstance(tags, str) else tags) > _MOST_TAGS:
+    if isinstance(tags, str):
+        tags = [tags]
+    if len(tags) > _MOST_TAGS:
         raise InvalidInput(f"A prompt has at most {_MOST_TAGS} tags.")
     entry.use_case = check_text(use_case, "The use case", 2_000, may_be_empty=True)
     entry.tags = sorted({check_name(tag, "A tag").strip().lower() for tag in tags})
@@ -236,9 +260,13 @@ def move_label(
     name, _, label = reference.partition("@")
     key = {"tenant": tenant, "name": name}
     lock = prompts.update().filter_by(**key).values(record=prompts.c.record).returning(prompts.c.record)
-    if label not in LABELS or not (record := connection.scalar(lock)):
+    if label not in LABELS:
         return None
-    before = (entry := Entry.model_validate_json(record)).labels.get(label)
+    record = connection.scalar(lock)
+    if not record:
+        return None
+    entry = Entry.model_validate_json(record)
+    before = entry.labels.get(label)
     if only_from not in (None, before):
         return None
     entry.labels[label] = to

@@ -1,4 +1,8 @@
-"""A template is text with `{{name}}` in it. There are no expressions, so there is nothing to run."""
+"""A template is text with `{{name}}` in it. There are no expressions, so there is nothing to run.
+
+Templates are written by tenants and filled in with their users' text. A full template language would let
+the first run code on the gateway, and filling in twice would let the second write a template of their own.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +11,16 @@ from workbench.core.conversation import MAX_MESSAGE_CHARACTERS, check_text
 from workbench.core.errors import InvalidInput
 
 INPUT = "input"  # the caller's last message
+# An escaped \{{, or {{name}} with the name in group 1, or a stray {{ that opens nothing.
 _MARK = re.compile(r"\\\{\{|\{\{(?:[ \t]*([^\W\d]\w*)[ \t]*\}\})?")
 
 
 def variables_in(template: str) -> list[str]:
     """Also checks the template."""
-    marks = list(_MARK.finditer(check_text(template, "The template")))
-    if bad := next((mark for mark in marks if mark[0] == "{{"), None):
+    check_text(template, "The template")
+    marks = list(_MARK.finditer(template))
+    bad = next((mark for mark in marks if mark[0] == "{{"), None)
+    if bad:
         line = template.count("\n", 0, bad.start()) + 1
         raise InvalidInput(
             f"Line {line} of the template has {template[bad.start() :][:30]!r}. Only a name may stand "
@@ -24,9 +31,15 @@ def variables_in(template: str) -> list[str]:
 
 def render(template: str, values: Mapping[str, str]) -> str:
     """In one pass, so that a value is never read as a template."""
-    if missing := [name for name in variables_in(template) if name not in values]:
+    missing = [name for name in variables_in(template) if name not in values]
+    if missing:
         raise InvalidInput(f"The prompt needs a value for {', '.join(missing[:10])}.")
-    length = len(template) + sum(len(values[m[1]]) - len(m[0]) for m in _MARK.finditer(template) if m[1])
+
+    # The length is worked out first, since a long value that is used many times could fill the memory.
+    length = len(template)
+    for mark in _MARK.finditer(template):
+        if name := mark[1]:
+            length += len(values[name]) - len(mark[0])
     if length > MAX_MESSAGE_CHARACTERS:
         raise InvalidInput(
             f"Filled in, the prompt has {length:,} characters, and the limit is {MAX_MESSAGE_CHARACTERS:,}."

@@ -1,5 +1,10 @@
 """A rollout's rules, with no store or clock: who gets the candidate, and when a canary moves.
 
+A new model or prompt can pass every offline test and still fail on real traffic. So it first gets a share of
+the users, while the rest stay on the control. Both sides meet the same traffic at the same time, so a bad
+hour hurts them alike, and a difference is the version's own. A split keeps its share until someone decides.
+A canary widens by itself, and rolls back if the candidate has more faults than chance would explain.
+
 A canary is judged once at each step, when both sides have enough requests. Looking after every request
 would, sooner or later, find a bad patch in any version.
 """
@@ -29,7 +34,7 @@ class Tally(BaseModel):
     @property
     def is_broken(self) -> bool:
         """Two sides that both fail look alike, so a comparison alone would pass them."""
-        return self.bad >= BROKEN * self.requests > 0
+        return self.requests > 0 and self.bad >= BROKEN * self.requests
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -54,6 +59,7 @@ class Phase(BaseModel):
         bad = self.control.bad + self.candidate.bad
         size = self.candidate.requests
         everyone = size + self.control.requests
+        # Of all the ways to deal these requests to the two sides, count those as bad for the candidate.
         as_unlucky = range(self.candidate.bad, min(bad, size) + 1)
         ways = sum(comb(bad, got) * comb(everyone - bad, size - got) for got in as_unlucky)
         return float(Fraction(ways, comb(everyone, size)))
@@ -83,17 +89,23 @@ class Rollout(BaseModel):
         if self.regions and self.state == "running":
             return region.strip().lower() in self.regions
         digest = hashlib.sha256(ascii((self.control, self.candidate, user)).encode()).digest()
-        return int.from_bytes(digest[:6]) / 2**48 < self.share
+        place = int.from_bytes(digest[:6]) / 2**48
+        return place < self.share
 
     def judge(self) -> None:
         phase = self.phases[-1]
         fewest = min(phase.control.requests, phase.candidate.requests)
         if self.state != "running" or not self.steps or fewest < self.per_step:
             return
-        if phase.candidate.is_broken or phase.p_value < FALSE_ALARMS / len(self.steps):
-            self.state = phase.decision = "rolled back"
+        # Each step is another chance of a false alarm, so they share the allowance (a Bonferroni correction).
+        threshold = FALSE_ALARMS / len(self.steps)
+        if phase.candidate.is_broken or phase.p_value < threshold:
+            phase.decision = "rolled back"
+            self.state = "rolled back"
         elif len(self.phases) == len(self.steps):
-            self.state = phase.decision = "released"
+            phase.decision = "released"
+            self.state = "released"
         else:
             phase.decision = "widened"
-            self.phases.append(Phase(share=self.steps[len(self.phases)]))
+            next_share = self.steps[len(self.phases)]
+            self.phases.append(Phase(share=next_share))

@@ -68,10 +68,7 @@ class Rollouts:
         scope: str = "",
     ) -> Rollout:
         """Goes through these shares and then to everyone, unless the candidate shows more faults."""
-        numbers = isinstance(steps, Sequence) and all(isinstance(step, int | float) for step in steps)
-        if not (
-            numbers and 0 < len(steps) <= _MOST_STEPS and all(a < b for a, b in pairwise((0, *steps, 1)))
-        ):
+        if not _are_rising_shares(steps):
             raise InvalidInput(f"steps must be 1 to {_MOST_STEPS} rising shares, above 0 and below 1.")
         if not isinstance(per_step, int) or not 5 <= per_step <= _MOST_PER_STEP:
             raise InvalidInput(f"per_step must be a whole number from 5 to {_MOST_PER_STEP:,}.")
@@ -140,24 +137,29 @@ class Rollouts:
                 self._versions.get(self._tenant, model)
             return control, candidate
         control = prompt_reference(control)
-        self._registry._served(*control.split("@", 1))
-        entry, version = self._registry._served(*prompt_reference(candidate).split("@", 1))
-        if control.endswith("@prod") and version.number not in entry.approvals:
+        control_name, _, control_pointer = control.partition("@")
+        self._registry._served(control_name, control_pointer)  # which checks that it exists
+        candidate_name, _, candidate_pointer = prompt_reference(candidate).partition("@")
+        entry, version = self._registry._served(candidate_name, candidate_pointer)
+        if control_pointer == "prod" and version.number not in entry.approvals:
             raise NotAllowed(f"v{version.number} needs a reviewer's approval before it gets prod's traffic.")
         return control, f"{entry.name}@{version.number}"  # pinned, since a label could move mid-test
+
+
+def _are_rising_shares(steps: object) -> bool:
+    if not (isinstance(steps, Sequence) and 0 < len(steps) <= _MOST_STEPS):
+        return False
+    if not all(isinstance(step, int | float) for step in steps):
+        return False
+    return all(lower < higher for lower, higher in pairwise((0, *steps, 1)))
 
 
 def _check_alone(rollout: Rollout, theirs: dict[str, Rollout]) -> None:
     """Two experiments on the same requests would each spoil the other's control."""
     for other in theirs.values():
         overlaps = "" in (other.scope, rollout.scope) or other.scope == rollout.scope
-        if (
-            other is not rollout
-            and other.control == rollout.control
-            and other.state != "rolled back"
-            and not other.label_was
-            and overlaps
-        ):
+        takes_traffic = other.state != "rolled back" and not other.label_was
+        if other is not rollout and other.control == rollout.control and takes_traffic and overlaps:
             raise InvalidInput(
                 f"The rollout {other.name} already has {other.control}'s traffic. End it first."
             )

@@ -41,12 +41,16 @@ class RolloutStore:
 
     def tick(self, now: float = 0.0) -> None:
         with self._lock:
+            # Add what this gateway has seen to the shared tallies.
             news: dict[tuple[str, str], list[Seen]] = defaultdict(list)
-            for tenant, name, seen in (self._seen.popleft() for _ in range(len(self._seen))):
+            for _ in range(len(self._seen)):
+                tenant, name, seen = self._seen.popleft()
                 news[tenant, name].append(seen)
             for (tenant, name), activity in news.items():
                 with contextlib.suppress(NotFound), self.changing(tenant, "the canary") as theirs:
                     _count(named(theirs, name), activity)
+
+            # Read them all back, with whatever other gateways have changed.
             by_tenant = defaultdict(list)
             with self._database.read() as connection:
                 for row in connection.execute(sa.select(rollouts).order_by(rollouts.c.name)):
@@ -63,19 +67,22 @@ class RolloutStore:
             before = {name: _traffic(one) for name, one in theirs.items()}
             states = {name: one.state for name, one in theirs.items()}
             yield theirs
-            for one in (one for name, one in theirs.items() if one.state != states.get(name)):
-                _follow_with_the_label(connection, tenant, who, one)
+
+            for name, one in theirs.items():
+                if one.state != states.get(name):
+                    _follow_with_the_label(connection, tenant, who, one)
+
             connection.execute(rollouts.delete().filter_by(tenant=tenant))
             for name, one in theirs.items():
-                connection.execute(
-                    rollouts.insert(), {"tenant": tenant, "name": name, "record": one.model_dump_json()}
-                )
+                row = {"tenant": tenant, "name": name, "record": one.model_dump_json()}
+                connection.execute(rollouts.insert(), row)
+
             for name in before | theirs:
-                if (now := _traffic(theirs[name]) if name in theirs else "ended") != before.get(name):
+                after = _traffic(theirs[name]) if name in theirs else "ended"
+                if after != before.get(name):
                     action = f"changed the rollout {name}"
-                    audit.record(
-                        connection, audit.AuditRecord(time.time(), who, "admin", action, tenant, now)
-                    )
+                    record = audit.AuditRecord(time.time(), who, "admin", action, tenant, after)
+                    audit.record(connection, record)
 
 
 def named(theirs: dict[str, Rollout], name: str) -> Rollout:
@@ -106,9 +113,6 @@ def _count(rollout: Rollout, activity: list[Seen]) -> None:
 
 
 def _traffic(rollout: Rollout) -> str:
-    who = (
-        ", ".join(rollout.regions)
-        if rollout.regions and rollout.state == "running"
-        else f"{rollout.share:.0%}"
-    )
+    is_by_region = rollout.regions and rollout.state == "running"
+    who = ", ".join(rollout.regions) if is_by_region else f"{rollout.share:.0%}"
     return f"{rollout.state}: {rollout.candidate} for {who} of {rollout.control}"

@@ -109,15 +109,19 @@ def _case(rng: random.Random, size: int, rules: frozenset[str]) -> list[Call]:
         if not calls or rng.random() < 0.5:
             calls.append(("grant", (f"g{number}", rng.randint(1, 9), now, now + rng.randint(1, 15))))
             ledger.grant(*calls[-1][1])
-        most = int(ledger.balance(now)) + 4 * ("overspend" in rules)
+        most = int(ledger.balance(now))
+        if "overspend" in rules:
+            most += 4
         if "spends" in rules and most and rng.random() < 0.6:
             calls.append(("spend", (f"s{number}", rng.randint(1, min(most, 12)), now)))
             ledger.spend(*calls[-1][1])
         calls.append(("balance", (now,)))
-    calls += rng.choices(calls, k=2) if "repeats" in rules else []
+    if "repeats" in rules:
+        calls += rng.choices(calls, k=2)
     if "shuffled" in rules:
         rng.shuffle(calls)
-    return calls + [("balance", (at,)) for at in range(0 if "shuffled" in rules else now, now + 16)]
+    first_asked = 0 if "shuffled" in rules else now
+    return calls + [("balance", (at,)) for at in range(first_asked, now + 16)]
 
 
 def _first_fault(solution: Callable[[], Any], calls: list[Call]) -> str:
@@ -132,12 +136,16 @@ def _first_fault(solution: Callable[[], Any], calls: list[Call]) -> str:
             fault = f"gave {answer!r}, not {expected}" if name == "balance" and answer != expected else ""
         except Exception as error:
             fault = f"raised {type(error).__name__}: {error}"
-        if (taken_s := taken_s + time.perf_counter() - began) > _SCALE_S:
+        taken_s += time.perf_counter() - began
+        if taken_s > _SCALE_S:
             return f"After {_SCALE_S} s it had answered {done:,} of {len(calls):,} calls."
         if fault:
             shown = [call for call in calls[:done] if call[0] != "balance"][-20:]
-            return (
-                "\n".join(f"ledger.{n}({', '.join(map(repr, a))})" for n, a in (*shown, calls[done]))
-                + f"  # {fault}"
-            )
+            lines = [_as_code(call) for call in (*shown, calls[done])]
+            return "\n".join(lines) + f"  # {fault}"
     return ""
+
+
+def _as_code(call: Call) -> str:
+    name, arguments = call
+    return f"ledger.{name}({', '.join(map(repr, arguments))})"

@@ -53,7 +53,8 @@ class Story:
         for step in past:
             for grant, change in step.changes:
                 left[grant] += change
-                expired[grant] -= change if step.event.kind == Kind.EXPIRY else 0
+                if step.event.kind == Kind.EXPIRY:
+                    expired[grant] -= change
         grants = [step.event for step in past if step.event.kind == Kind.GRANT]
         return [Block(g, g.amount - left[g.id] - expired[g.id], left[g.id], expired[g.id]) for g in grants]
 
@@ -66,15 +67,17 @@ def tell(events: Sequence[Event], overspend: Overspend) -> Story:
     steps = ledger.history()
     was = {step.event.id: fate(step) for step in before if step.event.kind == Kind.SPEND}
     now = {step.event.id: fate(step) for step in steps if step.event.kind == Kind.SPEND} if before else {}
-    return Story(events, ledger, steps, before, [(id, was[id], now[id]) for id in was if was[id] != now[id]])
+    rewritten = [(id, was[id], now[id]) for id in was if was[id] != now[id]]
+    return Story(events, ledger, steps, before, rewritten)
 
 
 def fate(step: Step) -> str:
     paid = " + ".join(f"{plain(-change)} from {grant}" for grant, change in step.changes)
-    if not (unpaid := shortfall(step)):
+    unpaid = shortfall(step)
+    if not unpaid:
         return paid or "free"
     if step.debt:
-        return f"{paid}{', ' * bool(paid)}{plain(unpaid)} owed"
+        return f"{paid}, {plain(unpaid)} owed" if paid else f"{plain(unpaid)} owed"
     return f"{paid}, {plain(unpaid)} forgiven" if paid else "not paid"
 
 
@@ -95,7 +98,8 @@ def when(at: float) -> str:
 def about_story(story: Story) -> Takeaway:
     expired = sum(block.expired for block in story.blocks(float("inf")))
     finding = f"Spending whatever expires soonest left {plain(expired)} to expire unused."
-    if short := [step for step in story.steps if step.event.kind == Kind.SPEND and shortfall(step)]:
+    short = [step for step in story.steps if step.event.kind == Kind.SPEND and shortfall(step)]
+    if short:
         finding += (
             f" For {counted(len(short), 'spend')} there was too little credit: "
             f"{plain(sum(map(shortfall, short)))} in all went unpaid at the time."
