@@ -25,7 +25,8 @@ class AuthMiddleware:
         """A socket checks its own key at each turn. The description of the API needs none."""
         if scope["type"] != "http" or scope["path"] == f"{scope.get('root_path', '')}/openapi.json":
             return await self._app(scope, receive, send)
-        exchange = scope["exchange"] = Exchange(self._bench, self._rooms, scope, receive, send)
+        exchange = Exchange(self._bench, self._rooms, scope, receive, send)
+        scope["exchange"] = exchange
         try:
             exchange.caller = await identify(exchange.http, self._bench)
             await self._app(scope, receive, exchange.send)

@@ -55,6 +55,8 @@ class BatchRun:
         self._results = Results(lease, self._services.files)
         self._spare_done_at = time.monotonic()
         self._capacity = operators_knobs(self._services.settings).capacity
+
+        # The file is read a line at a time, leaving out the lines that have a result already.
         source = functools.partial(
             self._services.files.open, self._job.tenant, self._job.asked["input_file_id"]
         )
@@ -74,7 +76,8 @@ class BatchRun:
         try:
             while (self._waiting or self._running) and not (lease.stop.is_set() or self._why_it_ends()):
                 self._collect()
-                if (now := time.monotonic()) > turn_ends and not self._services.jobs.next_waiting(KIND):
+                now = time.monotonic()
+                if now > turn_ends and not self._services.jobs.next_waiting(KIND):
                     turn_ends = now + 1  # nobody else wants a turn, so ask again in a second
                 if now > turn_ends:
                     if not any(self._is_moving(attempt.request) for attempt in self._running):
@@ -93,8 +96,11 @@ class BatchRun:
             self._finish()
 
     def _why_it_ends(self) -> str:
-        expired = time.time() > self._job.created_at + WINDOW_S
-        return "cancelled" if self._lease.cancelling else "expired" if expired else ""
+        if self._lease.cancelling:
+            return "cancelled"
+        if time.time() > self._job.created_at + WINDOW_S:
+            return "expired"
+        return ""
 
     def _is_moving(self, line: Request) -> bool:
         return not (line.is_spare_work and self._runner.live)
@@ -108,7 +114,8 @@ class BatchRun:
         if not (self._waiting and (starved or has_room(live, lines))):
             return False
         self._start(self._waiting.popleft(), keeps_its_place=starved)
-        self._waiting.extend(itertools.islice(self._unread, 0 if self._waiting else 1))
+        if not self._waiting:
+            self._waiting.extend(itertools.islice(self._unread, 1))
         return True
 
     def _start(self, line: Line, *, keeps_its_place: bool) -> None:
@@ -124,15 +131,19 @@ class BatchRun:
                 logging.getLogger("workbench").exception("Line %d of %s failed", line.number, self._job.id)
             id = f"req_{uuid.uuid4().hex}"
             self._services.calls.add_refusal(id, self._job.tenant, "/v1/batches", refusal.status)
-            return self._store(line, answered(line, refusal.status, id, refusal.body))
-        if not (account := self._services.accounts.find(self._job.tenant)):
+            self._store(line, answered(line, refusal.status, id, refusal.body))
+            return
+
+        account = self._services.accounts.find(self._job.tenant)
+        if not account:
             raise LeaseLost  # the tenant has been deleted, and admitting this would make it again
         # In a scope of its own, a batch cannot use up its tenant's live limits.
         caller = Caller(self._job.tenant, KIND, account)
         events: list[Event] = []
         request = Request(plan.prompt, plan.knobs, caller, events.append, plan.options)
         as_line(request, self._charge_id(line.number), keeps_its_place=keeps_its_place)
-        return self._running.append(_Attempt(line, plan, request, events, self._runner.start(request)))
+        thread = self._runner.start(request)
+        self._running.append(_Attempt(line, plan, request, events, thread))
 
     def _charge_id(self, number: int) -> str:
         return f"{self._job.id}/{number}"

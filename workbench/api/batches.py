@@ -41,7 +41,8 @@ class _NewBatch(Parameters):
 
 @routes.post("/batches", openapi_extra=takes(_NewBatch))
 async def create_batch(exchange: Call) -> Response:
-    if (asked := _NewBatch.read(await exchange.body())).endpoint not in PLANNERS:
+    asked = _NewBatch.read(await exchange.body())
+    if asked.endpoint not in PLANNERS:
         raise ApiError(400, f"endpoint must be one of {', '.join(PLANNERS)}.", "invalid_value", "endpoint")
     return JSONResponse(_batch(await to_thread(_queue, exchange, asked)))
 
@@ -92,6 +93,7 @@ def _batch(job: Job) -> Json:
     progress = job.progress
     status = "expired" if progress.get("expired") else _STATUS.get(job.status, job.status)
     problem = {"code": "invalid_request", "message": job.error, "line": progress.get("bad_line")}
+    ended_at = {f"{status}_at": int(job.finished_at)} if job.finished_at else {}
     return {
         "id": job.id,
         "object": "batch",
@@ -103,7 +105,7 @@ def _batch(job: Job) -> Json:
         "created_at": int(job.created_at),
         "in_progress_at": progress.get("began_at"),
         "expires_at": int(job.created_at + WINDOW_S),
-        **({f"{status}_at": int(job.finished_at)} if job.finished_at else {}),
+        **ended_at,
         "request_counts": {name: progress.get(name, 0) for name in ("total", "completed", "failed")},
         "usage": usage_of(Usage(**{name: progress.get(name, 0) for name in vars(Usage())})),
     }

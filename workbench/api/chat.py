@@ -1,4 +1,13 @@
-"""Chat completions, whole or as server-sent events."""
+"""Chat completions, whole or as server-sent events.
+
+A whole answer keeps the reader waiting for its last token. A streamed one is a single long HTTP response,
+with one `data:` line of JSON for each piece of text:
+
+    a chunk with the role, chunks of text, any tool calls, a chunk with the finish reason, the usage, [DONE]
+
+The catch is that the HTTP status goes out first, and cannot be taken back. So it is held until the first
+token, by which time a limit or an input guard would have refused. A later failure is an event in the stream.
+"""
 
 import time
 from collections.abc import AsyncIterator
@@ -56,8 +65,9 @@ async def chat_completions(exchange: Call) -> Response:
 async def stream_answer(exchange: Exchange, plan: Plan, body: Json, kind: "type[Completion]") -> Response:
     completion = kind(exchange.start(plan.prompt, plan.knobs, plan.options))
     # The status goes out with the first token, so that a refusal can still be a proper error.
-    if isinstance(first := await exchange.next_event(), Done):
-        completion.finish_reasons()
+    first = await exchange.next_event()
+    if isinstance(first, Done):
+        completion.finish_reasons()  # which raises that error
     return event_stream(completion.chunks(exchange, first, body.get("stream_options") or {}))
 
 
@@ -65,9 +75,9 @@ class Completion:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._created = int(time.time())
-        # Text that awaits its logprobs.
+        # For each choice: the text that awaits its logprobs, and how many tokens have had theirs.
         self._released = [bytearray() for _ in range(request.options.choices)]
-        self._reported = [0] * request.options.choices
+        self._reported = [0 for _ in range(request.options.choices)]
 
     def whole(self, tokens: list[Token]) -> Json:
         choices = []
@@ -92,13 +102,17 @@ class Completion:
 
         def chunk(index: int, delta: Json, logprobs: Json | None = None, reason: str | None = None) -> Json:
             choice = {"index": index, "delta": delta, "logprobs": logprobs, "finish_reason": reason}
-            usage = self._usage(sum(written)) if options.get("continuous_usage_stats") else None
-            return self._envelope("chat.completion.chunk", [choice]) | (
-                {"usage": usage} if include_usage else {}
-            )
+            envelope = self._envelope("chat.completion.chunk", [choice])
+            if include_usage:
+                is_continuous = options.get("continuous_usage_stats")
+                envelope["usage"] = self._usage(sum(written)) if is_continuous else None
+            return envelope
 
+        # The role
         for index in range(len(self._request.choices)):
             yield chunk(index, {"role": "assistant", "content": ""})
+
+        # The text, of all choices as it comes
         while isinstance(event, Token):
             written[event.choice] = event.written
             yield chunk(
@@ -107,13 +121,14 @@ class Completion:
                 self._logprobs(event.choice, event.text),
             )
             event = await exchange.next_event()
+
+        # The ending. Tool calls come here, since none leaves until the request has passed every stage.
         try:
             for index, reason in enumerate(self.finish_reasons()):
                 written[index] = self._request.choices[index].output.usage.completion_tokens
                 for number, call in enumerate(self._request.choices[index].tool_calls):
-                    yield chunk(
-                        index, {"tool_calls": [{"index": number} | call.to_dict()]} | reasoning_of(call)
-                    )
+                    numbered = {"index": number} | call.to_dict()
+                    yield chunk(index, {"tool_calls": [numbered]} | reasoning_of(call))
                 yield chunk(index, {}, reason=reason) | {"workbench": extras(self._request)}
         except ApiError as error:
             yield error.body
@@ -157,7 +172,8 @@ class Completion:
 
     def _logprobs(self, index: int, text: str) -> Json | None:
         """Only for tokens that spell what was released. Others would leak redacted text, or a stop string."""
-        if (top := self._request.options.top_logprobs) is None:
+        top = self._request.options.top_logprobs
+        if top is None:
             return None
         logprobs = self._request.choices[index].output.logprobs
         released = self._released[index]
@@ -166,7 +182,8 @@ class Completion:
         for token in logprobs[self._reported[index] :]:
             # Some tokenizers drop the space before an answer's first word.
             opening = not (self._reported[index] or released.startswith(token.spelling))
-            if not released.startswith(spelling := token.spelling.lstrip() if opening else token.spelling):
+            spelling = token.spelling.lstrip() if opening else token.spelling
+            if not released.startswith(spelling):
                 break
             del released[: len(spelling)]
             self._reported[index] += 1
@@ -192,12 +209,10 @@ def reasoning_of(call: ToolCall) -> Json:
 
 def counted_usage(request: Request) -> Usage:
     """A cache hit is free, but a client still needs to know how long the prompt and answer are."""
+    if request.outcome not in CACHE_HITS:
+        return request.settlement.usage
     saved = request.cached.saved
-    return (
-        replace(saved, cached_tokens=saved.prompt_tokens)
-        if request.outcome in CACHE_HITS
-        else request.settlement.usage
-    )
+    return replace(saved, cached_tokens=saved.prompt_tokens)
 
 
 def extras(request: Request) -> Json:

@@ -113,7 +113,8 @@ class ChatRequest(Parameters):
 
     @property
     def is_strict(self) -> bool:
-        return bool((wanted := self.response_format) and wanted.json_schema and wanted.json_schema.strict)
+        wanted = self.response_format
+        return bool(wanted and wanted.json_schema and wanted.json_schema.strict)
 
     def alternatives(self) -> int | None:
         if self.top_logprobs and not self.logprobs:
@@ -137,18 +138,27 @@ class ChatRequest(Parameters):
             "json_schema": self._schema(),
         }
         changes = {name: value for name, value in named.items() if value is not None}
-        if name := next((n for n in changes if self.knobs.get(n, changes[n]) != changes[n]), None):
-            raise ApiError(400, f"{name} is given twice, and differently.", "invalid_value", f"knobs.{name}")
+        for name, value in changes.items():
+            if self.knobs.get(name, value) != value:
+                message = f"{name} is given twice, and differently."
+                raise ApiError(400, message, "invalid_value", f"knobs.{name}")
         if self.stop and changes.get("json_schema"):
             raise unsupported("stop", "stop, together with a JSON response_format,")
-        # Whoever asks for randomness wants a fresh answer. Whoever names a collection wants it searched.
-        implied: dict[str, Any] = {"cache": False} if self.temperature and self.seed is None else {}
-        implied |= {"rag": True} if "collection" in self.knobs else {}
-        implied |= {"user": str(user)[:200]} if (user := self.safety_identifier or self.user) else {}
-        return callers_knobs(base, implied | self.knobs | changes)
+        return callers_knobs(base, self._implied_knobs() | self.knobs | changes)
+
+    def _implied_knobs(self) -> dict[str, Any]:
+        implied: dict[str, Any] = {}
+        if self.temperature and self.seed is None:  # whoever asks for randomness wants a fresh answer
+            implied["cache"] = False
+        if "collection" in self.knobs:  # and whoever names a collection wants it searched
+            implied["rag"] = True
+        if user := self.safety_identifier or self.user:
+            implied["user"] = str(user)[:200]
+        return implied
 
     def _schema(self) -> str | None:
-        if (wanted := self.response_format) is None or wanted.type == "text":
+        wanted = self.response_format
+        if wanted is None or wanted.type == "text":
             return None
         if wanted.type == "json_schema" and wanted.json_schema is None:
             param = "response_format.json_schema"

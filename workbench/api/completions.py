@@ -48,7 +48,8 @@ class _CompletionRequest(Parameters):
 
 def plan_completion(body: Json, services: Services, tenant: str) -> Plan:
     given = _CompletionRequest.read(body).model_dump()
-    prompts = prompt if isinstance(prompt := given.pop("prompt"), list) else [prompt]
+    prompt = given.pop("prompt")
+    prompts = prompt if isinstance(prompt, list) else [prompt]
     if len(prompts) != 1 or not isinstance(prompts[0], str):
         raise unsupported("prompt", "A prompt that is not one text")
     asked = ChatRequest.read(given | {"messages": [{"role": "user"}]})
@@ -63,7 +64,8 @@ def plan_completion(body: Json, services: Services, tenant: str) -> Plan:
 
 @routes.post("/completions", openapi_extra=takes(_CompletionRequest))
 async def completions(exchange: Call) -> Response:
-    plan = plan_completion(body := await exchange.body(), exchange.services, exchange.tenant)
+    body = await exchange.body()
+    plan = plan_completion(body, exchange.services, exchange.tenant)
     if body.get("stream"):
         return await stream_answer(exchange, plan, body, _TextCompletion)
     return await answer_whole(exchange, plan)
@@ -72,5 +74,6 @@ async def completions(exchange: Call) -> Response:
 class _TextCompletion(Completion):
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         for choice in choices:
-            choice["text"] = (choice.pop("message", None) or choice.pop("delta")).get("content") or ""
+            message = choice.pop("message", None) or choice.pop("delta")
+            choice["text"] = message.get("content") or ""
         return super()._envelope("text_completion", choices) | {"id": f"cmpl-{self._request.id}"}

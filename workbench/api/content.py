@@ -52,7 +52,8 @@ async def fetch_uploads(exchange: Exchange, messages: list[Json]) -> None:
 
 
 def image_bytes_in(messages: list[Json]) -> int:
-    return sum(len(url) for image in _images_in(messages) if isinstance(url := image.get("url"), str))
+    urls = (image.get("url") for image in _images_in(messages))
+    return sum(len(url) for url in urls if isinstance(url, str))
 
 
 def _named_by_id(messages: list[Json]) -> list[Json]:

@@ -69,12 +69,17 @@ def translated(error: Exception) -> ApiError:
         return error
     _, status, kind, code = next(row for row in _KINDS if isinstance(error, row[0]))
     message = str(error) if isinstance(error, errors.WorkbenchError) else "The gateway failed. See its log."
-    wait_s = error.retry_after_s if isinstance(error, errors.Refused) else 1.0 if status == 503 else None
+    if status == 404:
+        code = getattr(error, "code", code)
+    return ApiError(status, message, code, kind=kind, retry_after_s=_retry_after_s(error, status))
+
+
+def _retry_after_s(error: Exception, status: int) -> float | None:
     if isinstance(error, errors.Disobeyed):
-        wait_s = math.inf  # which tells the client not to retry
-    return ApiError(
-        status, message, getattr(error, "code", code) if status == 404 else code, None, kind, wait_s
-    )
+        return math.inf  # which tells the client not to retry
+    if isinstance(error, errors.Refused):
+        return error.retry_after_s
+    return 1.0 if status == 503 else None
 
 
 def failure(request: Request) -> ApiError:
@@ -83,7 +88,8 @@ def failure(request: Request) -> ApiError:
         return translated(request.error)
     if request.outcome == "blocked":
         return ApiError(400, request.status.reason, "content_policy_violation")
+    if request.outcome == "cancelled" and request.lifecycle.timed_out:
+        return ApiError(504, request.status.reason, "timeout", kind="server_error")
     if request.outcome == "cancelled":
-        status, code = (504, "timeout") if request.lifecycle.timed_out else (503, None)
-        return ApiError(status, request.status.reason, code, kind="server_error")
+        return ApiError(503, request.status.reason, kind="server_error")
     return ApiError(400 if request.outcome == "rejected" else 500, request.status.reason)

@@ -79,7 +79,8 @@ class Exchange:
             }
         except (MultiPartException, KeyError, ValueError):
             fields = {}
-        if not isinstance(file := fields.pop("file", None), UploadFile):
+        file = fields.pop("file", None)
+        if not isinstance(file, UploadFile):
             message = "Send one file, in the field 'file' of a multipart form."
             raise ApiError(400, message, "missing_required_parameter", "file")
         self._uploads.enter_context(file.file)
@@ -100,15 +101,19 @@ class Exchange:
         return request
 
     async def next_event(self) -> Token | Done:
-        while isinstance(event := await self._events.get(), Loading):
+        event = await self._events.get()
+        while isinstance(event, Loading):
             self._pause_lifetime(bool(event.message))
+            event = await self._events.get()
         assert isinstance(event, Token | Done)
         return event
 
     async def finish(self) -> list[Token]:
         tokens = []
-        while isinstance(event := await self.next_event(), Token):
+        event = await self.next_event()
+        while isinstance(event, Token):
             tokens.append(event)
+            event = await self.next_event()
         return tokens
 
     async def send(self, message: Message) -> None:

@@ -61,9 +61,12 @@ class _NewJob(Parameters):
 
 @routes.post("/fine_tuning/jobs", openapi_extra=takes(_NewJob))
 async def create_job(exchange: Call) -> Response:
-    if (asked := _NewJob.read(await exchange.body())).model != "small":
+    asked = _NewJob.read(await exchange.body())
+    if asked.model != "small":
         raise ApiError(400, "Only the model 'small' can be fine-tuned.", "model_not_available", "model")
-    files = {"training": asked.training_file} | ({"validation": id} if (id := asked.validation_file) else {})
+    files = {"training": asked.training_file}
+    if asked.validation_file:
+        files["validation"] = asked.validation_file
     start = _tuning(exchange)._start_from_files
     job = await to_thread(start, files, asked.tuning_knobs(), asked.suffix, asked.metadata)
     return JSONResponse(_job(job))
@@ -117,10 +120,11 @@ def list_events(exchange: Call, id: str, page: Page) -> Response:
         events.append(event("redacted", job.created_at, message, level="warn"))
     for step in job.steps:
         data = {"step": step.number, "total_steps": job.total_steps, "train_loss": step.loss}
-        data |= {} if step.valid_loss is None else {"valid_loss": step.valid_loss}
-        message = (
-            f"Step {step.number}/{job.total_steps}: training loss={step.loss:.2f}{', saved' * step.saved}"
-        )
+        if step.valid_loss is not None:
+            data["valid_loss"] = step.valid_loss
+        message = f"Step {step.number}/{job.total_steps}: training loss={step.loss:.2f}"
+        if step.saved:
+            message += ", saved"
         events.append(event(step.number, step.at, message, type="metrics", data=data))
     if job.status in (*ENDED, "paused"):
         message = f"The job's status is {job.status}. {job.error or job.model or ''}".strip()

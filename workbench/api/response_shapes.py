@@ -72,9 +72,12 @@ def failed(response: Json, error: ApiError) -> Json:
 
 
 def message(id: str, role: str, text: str | None, status: str = "completed") -> Json:
-    content = (
-        [] if text is None else [part(text) if role == "assistant" else {"type": "input_text", "text": text}]
-    )
+    if text is None:
+        content = []
+    elif role == "assistant":
+        content = [part(text)]
+    else:
+        content = [{"type": "input_text", "text": text}]
     return {"id": id, "type": "message", "role": role, "status": status, "content": content}
 
 

@@ -32,7 +32,8 @@ routes = APIRouter()
 
 
 def plan_response(body: Json, services: Services, tenant: str) -> Plan:
-    if (asked := ResponseRequest.read(body)).background:
+    asked = ResponseRequest.read(body)
+    if asked.background:
         raise unsupported("background", "background, in a batch,")
     plan = _plan(asked, services, tenant)
     return plan._replace(prompt=with_uploads(plan.prompt, services.files, tenant))
@@ -74,13 +75,14 @@ async def create_response(exchange: Call) -> Response:
     await fetch_uploads(exchange, plan.prompt)
     if asked.background:
         queued = await to_thread(background.BackgroundRun(exchange, asked, plan).start)
-        return (
-            await get_response(exchange, queued["id"], stream=True) if asked.stream else JSONResponse(queued)
-        )
+        if asked.stream:
+            return await get_response(exchange, queued["id"], stream=True)
+        return JSONResponse(queued)
     request = exchange.start(plan.prompt, plan.knobs, plan.options)
     if not asked.stream:
         return JSONResponse(await to_thread(plan.shape, request, await exchange.finish()))
-    if isinstance(first := await exchange.next_event(), Done):
+    first = await exchange.next_event()
+    if isinstance(first, Done):
         finish_reason(request)  # so that a refusal is still a proper error
     return event_stream(_live(exchange, ResponseEvents(asked, plan, request), first), named=True)
 

@@ -113,22 +113,22 @@ def _embeddings(asked: _EmbeddingRequest, request: Request, model: str) -> Json:
 
 
 def _moderations(request: Request) -> Json:
+    has_flagged_image = any(one.flagged for one in request.inspections)
+    images = {"images": [one._asdict() for one in request.inspections]} if request.inspections else {}
     results = [
         {
-            "flagged": verdict.harmful
-            or verdict.injection
-            or any(one.flagged for one in request.inspections),
+            "flagged": verdict.harmful or verdict.injection or has_flagged_image,
             "categories": {name: name in verdict.categories for name in _CATEGORIES},
             "category_scores": {name: verdict.scores.get(name, 0.0) for name in _CATEGORIES},
             # An empty list says that the classifier has no score for that category.
             "category_applied_input_types": {
-                name: ["text"] * (name in verdict.scores) for name in _CATEGORIES
+                name: ["text"] if name in verdict.scores else [] for name in _CATEGORIES
             },
             "workbench": {
                 "harm": verdict.scores["harm"],
                 "injection": verdict.scores["injection"],
                 "personal_data": verdict.pii,
-                **({"images": [one._asdict() for one in request.inspections]} if request.inspections else {}),
+                **images,
             },
         }
         for verdict in request.output.results

@@ -11,14 +11,13 @@ from workbench.core.tools import CHOICES, check_choice, read_tools
 
 def tool_knobs(tools: list[dict[str, Any]], choice: Any, parallel: bool | None) -> dict[str, Any]:
     for number, tool in enumerate(tools):
-        if (kind := tool.get("type")) != "function":
+        kind = tool.get("type")
+        if kind != "function":
             raise unsupported(f"tools[{number}].type", f"A tool of the type {str(kind)[:40]!r}")
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        rule = inner if isinstance(inner := choice.get("allowed_tools"), dict) else choice
-        allowed = [_name_in(one) for one in listed] if isinstance(listed := rule.get("tools"), list) else []
-        tools = [tool for tool in tools if _name_in(tool) in allowed]
-        choice = rule.get("mode", "auto")
-    if not (named := choice if choice in CHOICES else _name_in(choice) if choice else "auto"):
+        tools, choice = _only_allowed(tools, choice)
+    named = _read_choice(choice)
+    if not named:
         message = 'tool_choice must be auto, none, required, or {"type": "function", ...} with a name.'
         raise ApiError(400, message, "invalid_value", "tool_choice")
     param = "tools"
@@ -30,9 +29,28 @@ def tool_knobs(tools: list[dict[str, Any]], choice: Any, parallel: bool | None) 
         raise ApiError(400, str(error), "invalid_value", param) from None
     if not tools:
         return {}
-    return {"tools": tools, "tool_choice": named} | (
-        {} if parallel is None else {"parallel_tool_calls": parallel}
-    )
+    knobs: dict[str, Any] = {"tools": tools, "tool_choice": named}
+    if parallel is not None:
+        knobs["parallel_tool_calls"] = parallel
+    return knobs
+
+
+def _only_allowed(tools: list[dict[str, Any]], choice: dict[str, Any]) -> tuple[list[dict[str, Any]], Any]:
+    """The tools that are left, and the choice among them. Only Chat Completions nests the rule."""
+    nested = choice.get("allowed_tools")
+    rule = nested if isinstance(nested, dict) else choice
+    listed = rule.get("tools")
+    allowed = [_name_in(one) for one in listed] if isinstance(listed, list) else []
+    return [tool for tool in tools if _name_in(tool) in allowed], rule.get("mode", "auto")
+
+
+def _read_choice(choice: Any) -> str:
+    """A mode or a tool's name. Nothing, if it is neither."""
+    if not choice:
+        return "auto"
+    if choice in CHOICES:
+        return str(choice)
+    return _name_in(choice)
 
 
 def _name_in(given: Any) -> str:

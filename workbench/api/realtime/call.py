@@ -85,7 +85,8 @@ class _Call:
     async def _handle(self, event: Any) -> None:
         match event:
             case {"type": "session.update", "session": dict(changes)}:
-                self._connection.knobs_of(session := self._session.changed(changes))
+                session = self._session.changed(changes)
+                self._connection.knobs_of(session)  # which refuses a bad change before it is kept
                 self._session = session
                 await self._show_session("session.updated")
             case {"type": "conversation.item.create", "item": given}:
@@ -98,7 +99,8 @@ class _Call:
                 self._conversation.remove(id)
                 await self._send("conversation.item.deleted", item_id=id)
             case {"type": "conversation.item.truncate", "item_id": id, "audio_end_ms": heard_ms}:
-                (await self._settled(id)).truncate(heard_ms)
+                item = await self._settled(id)
+                item.truncate(heard_ms)
                 await self._send(
                     "conversation.item.truncated", item_id=id, content_index=0, audio_end_ms=heard_ms
                 )
@@ -109,7 +111,8 @@ class _Call:
             case {"type": "input_audio_buffer.clear"}:
                 self._microphone.clear()
                 await self._send("input_audio_buffer.cleared")
-            case {"type": "response.create"} if isinstance(changes := event.get("response") or {}, dict):
+            case {"type": "response.create"} if isinstance(event.get("response") or {}, dict):
+                changes = event.get("response") or {}
                 own = changes.pop("input", None)
                 await self._respond(
                     self._session.changed(changes), None if own is None else Conversation.of(own)
@@ -187,7 +190,8 @@ class _Call:
 
     async def _settled(self, id: Any) -> Item:
         """An item that is still being written is interrupted before it is changed."""
-        if (item := self._conversation.find(id)).status == "in_progress":
+        item = self._conversation.find(id)
+        if item.status == "in_progress":
             await self._interrupt("client_cancelled")
         return item
 

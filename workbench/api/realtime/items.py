@@ -33,8 +33,11 @@ class Item:
         return cls(given["role"], text, id=check_name(given.get("id") or new_id("item"), "item.id"))
 
     def shown(self) -> Json:
-        kind = f"{'output' if self.role == 'assistant' else 'input'}_{'audio' if self.aloud else 'text'}"
-        content = [{"type": kind, "transcript" if self.aloud else "text": self.text}]
+        direction = "output" if self.role == "assistant" else "input"
+        if self.aloud:
+            content = [{"type": f"{direction}_audio", "transcript": self.text}]
+        else:
+            content = [{"type": f"{direction}_text", "text": self.text}]
         known = {"id": self.id, "object": "realtime.item", "type": "message"}
         return known | {"role": self.role, "status": self.status, "content": content}
 
@@ -73,12 +76,18 @@ class Conversation:
         """Returns the id of the item before it."""
         if any(other.id == item.id for other in self._items) or len(self._items) >= MAX_MESSAGES:
             raise InvalidInput(f"That id is taken, or the conversation has its {MAX_MESSAGES:,} items.")
-        at = 0 if after == "root" else self._items.index(self.find(after)) + 1 if after else len(self._items)
+        if after == "root":
+            at = 0
+        elif after:
+            at = self._items.index(self.find(after)) + 1
+        else:
+            at = len(self._items)
         self._items.insert(at, item)
         return self._items[at - 1].id if at else None
 
     def find(self, id: Any) -> Item:
-        if (found := next((item for item in self._items if item.id == id), None)) is None:
+        found = next((item for item in self._items if item.id == id), None)
+        if found is None:
             raise NotFound(f"There is no item {str(id)[:100]!r}.")
         return found
 

@@ -81,8 +81,10 @@ class Session(Parameters):
 
     def resolve_knobs(self, base: Knobs, settings: Settings) -> Knobs:
         named: Json = {"model": model_named(self.model, settings), "overflow": "window"}
-        named |= {"system_prompt": self.instructions} if self.instructions else {}
-        named |= {} if self.max_output_tokens == "inf" else {"max_tokens": self.max_output_tokens}
+        if self.instructions:
+            named["system_prompt"] = self.instructions
+        if self.max_output_tokens != "inf":
+            named["max_tokens"] = self.max_output_tokens
         return callers_knobs(base, named | self.knobs)
 
 
