@@ -6,14 +6,14 @@ import pytest
 from starlette.testclient import TestClient
 from streamlit.testing.v1 import AppTest
 from support import BARE
-from test_frame import shown
+from test_frame import press, shown
 from upstream import Upstream
 
 from workbench.api.routes import Api
 from workbench.core.resources import ROOT
 from workbench.labs.safety.layers import SAMPLES
 from workbench.privacy.visitors import tenant_of
-from workbench.ui import session
+from workbench.ui import memory, session
 
 pytestmark = pytest.mark.slow  # the guards and the embedder are real
 
@@ -169,3 +169,20 @@ def test_visitors_with_as_many_decisions_do_not_get_each_others(api):
 
     assert bench.screen(texts[first], scope=first).harmful
     assert not bench.screen(texts[first], scope=second).harmful
+
+
+def test_an_incident_outlasts_a_reload_and_a_second_click_and_can_be_stopped(api):
+    visitor = uuid.uuid4().hex
+
+    def incident():
+        return memory._memories[visitor]["runs"].slot("incident").attempt.work
+
+    app = page("operations", visitor)
+    press(app, "Attack wave")
+    first = incident()
+    press(app, "Attack wave")
+    reloaded = page("operations", visitor, lab="Alerts and probes")
+    assert incident() is first and "Attack wave: this has fired" in shown(reloaded)
+    press(reloaded, "Stop")
+    assert first.ended and not first.failure
+    assert session.shared_bench().instruments.gauges.in_flight == 0
