@@ -214,7 +214,7 @@ def test_a_drill_can_be_stopped_and_a_fix_that_is_stopped_is_not_recorded(visito
 
 
 def test_a_drawing_is_run_and_marked_in_the_background(visitor):
-    app = opened("interview?review=twist", visitor)
+    app = opened("interview?question=07-conversation-safety&review=twist", visitor)
     press(app, "Review: Twist")
     with turn_on_the_simulator():
         assert "Running." in press(app, "Run it")
@@ -229,3 +229,15 @@ def test_a_drawing_is_run_and_marked_in_the_background(visitor):
     press(app, "Show the answer")
     at_rest(app)
     assert "Next: Report" in labels(app)
+
+
+@pytest.mark.parametrize("runs_out", [True, False])
+def test_a_mock_that_is_ended_or_runs_out_is_marked_and_opens_its_report(visitor, monkeypatch, runs_out):
+    app = opened("interview", visitor)
+    press(app, "Mock, 45 minutes")
+    if runs_out:
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 46 * 60)
+        app.run()
+    else:
+        press(app, "End it, and show the answers")
+    assert "your drawing, run by the simulator" in at_rest(app)

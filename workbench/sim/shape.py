@@ -104,7 +104,12 @@ class Shape(Table):
             "kv_lora_rank": ("qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"),
             "index_topk": ("kv_lora_rank", "index_n_heads", "index_head_dim"),
             "sliding_layers": ("sliding_window",),
-            "linear_layers": [name for name in type(self).model_fields if name.startswith("linear_")],
+            "linear_layers": (
+                "linear_num_key_heads",
+                "linear_key_head_dim",
+                "linear_num_value_heads",
+                "linear_value_head_dim",
+            ),
         }
         for part, sizes in needs.items():
             missing = [size for size in sizes if not getattr(self, size)]

@@ -48,7 +48,7 @@ def when_simulated(
         start()
     slot = runs.slot(name)
     assert slot.attempt
-    work = slot.attempt.work
+    work: Experiment[Result] = slot.attempt.work
     if is_due:
         work.wait(_QUICK_S)
 
