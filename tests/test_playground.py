@@ -158,13 +158,14 @@ def test_a_photo_reaches_the_pipeline_with_its_question_and_stays_in_the_history
         chat = Chat(bench, "me", lambda knobs: "demo")
         photo = read_photo(f"mine.{format}", image_file(format))
         for question, photos in (("What colour is it?", [photo]), ("Are you sure?", [])):
-            (turn,) = chat.say(question, BARE, photos)
+            (turn,) = chat.say(question, BARE.replace(rag=True), photos)
             turn.stream.result()
+            assert not turn.knobs.rag
     assert seen == [("What colour is it?", [(900, 600)]), ("Are you sure?", [(900, 600)])]
 
 
 def test_a_photo_waits_for_its_question_and_a_damaged_one_holds_the_question_back(visitor, monkeypatch):
-    link = f"playground?{QUICK}&generate=false&screen_input=false"  # so no vision model has to load
+    link = f"playground?{QUICK}&model=small"  # the router refuses it, so no vision model has to load
     app = opened(link, visitor)
     press(app, "New chat")
     page = send(app, monkeypatch, "What is it?", upload("torn.jpg", image_file("jpeg")[:300]))
@@ -177,7 +178,7 @@ def test_a_photo_waits_for_its_question_and_a_damaged_one_holds_the_question_bac
     page = say(app, "What colour is it?")
     assert "Type your question" not in page
     assert "A photo that came with the prompt" in shown(app)
-    assert "It has images, which go to the vision model" in stage(app, "route")
+    assert "The small model cannot read images" in stage(app, "route")
     assert app.session_state["screen"].shared == {}
 
 

@@ -58,9 +58,11 @@ def _asked(prompt: str | None, photos: Sequence[Picture]) -> Html | None:
         return None
     if len(prompt) > _LONGEST_SHOWN:
         prompt = prompt[:_LONGEST_SHOWN] + "…"
-    pictures = [picture(photo.url, "A photo that came with the prompt", 120) for photo in photos]
-    above = tag("div", *pictures) if pictures else None
-    return tag("div", above, prompt, class_="wb-prompt wb-text")
+    bubble = tag("div", prompt, class_="wb-prompt wb-text")
+    if not photos:
+        return bubble
+    pictures = [picture(photo.url, "A photo that came with the prompt") for photo in photos]
+    return Html(tag("div", *pictures, style="align-self: flex-end") + bubble)
 
 
 def _answer(*parts: str) -> Html:

@@ -11,7 +11,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.trace import UNFINISHED, Reply
 from workbench.labs.background import Experiment, await_streams, experiment, is_wanted
 from workbench.labs.playground.examples import EXAMPLES, OPENING_QUESTION
-from workbench.labs.playground.photos import Message, Photo, text_of, user_message
+from workbench.labs.playground.photos import Message, Photo, has_photos, text_of, user_message
 from workbench.pipeline.request import Caller
 from workbench.pipeline.stream import Stream
 
@@ -182,6 +182,9 @@ class Chat:
         unseen: Sequence[Message] = (),
         photos: Sequence[Photo] = (),
     ) -> Turn:
+        if any(has_photos(message) for message in messages):
+            # Retrieval cannot see a photo, and would find passages about the words "image" or "picture".
+            knobs = knobs.replace(rag=False)
         tenant = self._tenant_for(knobs)
         stream = self._bench.stream(messages, knobs, tenant=tenant, scope=scope)
         turn = Turn(messages, knobs, tenant, scope, stream, example, unseen, photos)

@@ -96,6 +96,8 @@ def chat_view(knobs: Knobs) -> None:
         takeaway(about_reply(reply), reply.to_dict())
         if turn.example and turn.knobs.differences(knobs):
             st.caption("The example set its own knobs. *Ask again* uses yours.")
+        elif any(has_photos(message) for message in turn.messages):
+            st.caption("A chat with a photo in it needs the vision model, and goes without retrieval.")
         chart(waterfall(reply.trace), "waterfall")
 
 

@@ -28,11 +28,15 @@ def message_box() -> None:
         on_submit=_submitted,
     )
     uploads_view.take_in(then={"collection": UPLOADS, "rag": None})
-    with st.container():  # always there, so that what is below keeps its place
-        if problem := memory().get(_PROBLEM):
-            st.html(callout("That photo was not read.", problem, "alarm"))
-        if _TYPED not in memory():
-            _show_waiting_photos()
+    # These are always there, so that they are cleared at once, and what is below keeps its place.
+    refusal = st.empty()
+    attached = st.empty()
+    if problem := memory().get(_PROBLEM):
+        refusal.html(callout("That photo was not read.", problem, "alarm"))
+    waiting = memory().get(WAITING_PHOTOS)
+    if waiting and _TYPED not in memory():
+        with attached:
+            _show_waiting(waiting)
 
 
 def take_message() -> tuple[str, list[Photo]]:
@@ -70,10 +74,7 @@ def _submitted() -> None:
         st.session_state[_BOX] = message.text  # back in the box, to be sent with another photo
 
 
-def _show_waiting_photos() -> None:
-    waiting: list[Photo] = memory().get(WAITING_PHOTOS, [])
-    if not waiting:
-        return
+def _show_waiting(waiting: list[Photo]) -> None:
     thumbnails = [picture(photo.thumbnail.url, "A photo that you attached", 48) for photo in waiting]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.html(tag("div", *thumbnails), width="content")
