@@ -55,7 +55,9 @@ def execute(
 ) -> Execution:
     done = Execution(call, "The run was stopped before this call was made.")
     for number in range(1 + knobs.tool_retries):
-        if stop.wait(backoff_s(number, random.Random()) if number else 0):
+        # A retry waits first, with jitter, so that many clients do not return at the same moment.
+        wait_s = backoff_s(number, random.Random()) if number else 0
+        if stop.wait(wait_s):
             break
         key = action_key if knobs.idempotency_keys else uuid.uuid4().hex
         began = time.perf_counter()
@@ -64,7 +66,9 @@ def execute(
         done.result = _cut(text)
         if not _may_retry(tool, outcome):
             break
-    if not done.succeeded and any(_may_have_acted(tool, attempt.outcome) for attempt in done.attempts):
+
+    may_have_acted = any(_may_have_acted(tool, attempt.outcome) for attempt in done.attempts)
+    if may_have_acted and not done.succeeded:
         done.outcome_unknown = True
         done.result = _unknown_outcome(done.result)
     return done
@@ -102,7 +106,8 @@ def _attempt(
 
     def work() -> None:
         try:
-            result.set_result(_as_text(resolved(tool.run(arguments_of(call), key))))
+            returned = tool.run(arguments_of(call), key)
+            result.set_result(_as_text(resolved(returned)))
         except BaseException as error:
             result.set_exception(error)
 
@@ -110,7 +115,8 @@ def _attempt(
     while not wait([result], _POLL_S).done:
         if stop.is_set() or time.perf_counter() > deadline:
             return "timed out", _TIMED_OUT
-    if error := result.exception():
+    error = result.exception()
+    if error:
         return _outcome_of(error), f"Error: {str(error) or type(error).__name__}"
     return "done", result.result()
 

@@ -2,6 +2,10 @@
 
 A model may write bad arguments, ask for what the user would never allow, or ask for one action twice. Telling
 it not to only lowers the odds, so each of these rules is enforced here, in code.
+
+A call is refused if its tool is unknown, its arguments do not fit the schema, an earlier call's outcome is
+unknown, it repeats an action that has just succeeded, or the user declines it. A refusal goes back to the
+model in place of a result, so that it can correct itself or tell the user.
 """
 
 import hashlib
@@ -21,6 +25,7 @@ from workbench.core.errors import InvalidInput
 from workbench.core.schemas import violation
 
 Approve = Callable[[ToolCall], bool | Awaitable[bool]]  # asked before each call that is not read-only
+DECLINED = "The user did not allow this."
 
 
 def action_of(call: ToolCall) -> str:
@@ -49,8 +54,9 @@ class Dispatcher:
 
     def carry_out(self, calls: Sequence[ToolCall], tools: Mapping[str, AgentTool]) -> list[Execution]:
         """Calls run side by side. But one that repeats another waits for it, and is judged by its outcome."""
-        done: dict[int, Execution] = {}
+        done: dict[int, Execution] = {}  # by the call's place among `calls`
         while len(done) < len(calls):
+            # Each round takes the first waiting call for each distinct action.
             places: dict[str, int] = {}
             for place, call in enumerate(calls):
                 if place not in done:
@@ -68,6 +74,7 @@ class Dispatcher:
             key = hashlib.sha256(f"{self._turn_id} {action_of(call)}".encode()).hexdigest()[:32]
             return execute(tools[call.name], call, key, self._limits, self._stop)
 
+        # Every question is put to the user before any call is made.
         refusals = [self._refusal(call, tools.get(call.name)) for call in calls]
         with ThreadPoolExecutor(len(calls)) as threads:
             try:
@@ -90,7 +97,8 @@ class Dispatcher:
         """What the model is told in place of a result, or "" if the call may be made."""
         if tool is None:
             return f"Error: there is no tool named {call.name}."
-        if fault := _fault_in_arguments(call, tool):
+        fault = _fault_in_arguments(call, tool)
+        if fault:
             return f"Error: the tool was not called, because its arguments are wrong: {fault}."
         if tool.read_only:
             return ""
@@ -115,7 +123,7 @@ class Dispatcher:
         answer = resolved(self._approve(call))
         if isinstance(answer, str | list):  # "no" would count as true
             raise InvalidInput(f"approve must return True or False, not {answer!r}.")
-        return "" if answer else "The user did not allow this."
+        return "" if answer else DECLINED
 
 
 def _fault_in_arguments(call: ToolCall, tool: AgentTool) -> str:

@@ -1,7 +1,15 @@
 """An agent is a loop: ask the model, carry out its calls, append their results, and ask again.
 
-The model remembers nothing, so every step sends the whole conversation again. The context grows with each
-step, and the bill with the square of their number, unless a prefix cache or compaction cuts it down.
+    step 1  sends [tools, user]                      and gets a call
+    step 2  sends [tools, user, call, result]        and gets another call
+    step 3  sends [tools, user, call, result, ...]   and gets words, which end the turn
+
+The model runs nothing itself and remembers nothing, so every step sends the whole conversation again. If each
+step adds k tokens, n steps send about k * n * n / 2: the bill grows with the square of the steps. But each
+prompt begins with the one before it, so a prefix cache has to prefill only the new end. Compaction shortens
+old results instead, and so changes the prefix and costs a miss.
+
+Nothing makes a model stop calling. The budgets for steps, tokens and repeats are what end a runaway loop.
 """
 
 import re
@@ -24,8 +32,9 @@ from workbench.core.trace import ENDS_REQUEST, Reply, Usage
 from workbench.pipeline.request import Caller, Options, Request
 
 FINISHED = "finished"
+CUT_SHORT = "a call was cut short"
 # A reply whose call was withheld has no calls, but is no answer either.
-_LOST_CALLS = {"cut short": "a call was cut short", "unreadable": "a call could not be read"}
+_LOST_CALLS = {"cut short": CUT_SHORT, "unreadable": "a call could not be read"}
 _COMPACTED = 80  # characters
 _LONGEST_NAME = 64
 _POLL_S = 0.1
@@ -76,53 +85,75 @@ class Agent:
     ) -> None:
         self.run = AgentRun(secrets.token_hex(16))
         self.stop = threading.Event()
+
+        # Every step names the same W3C trace as its parent, so a tracing tool shows the run as one.
         parent = f"00-{self.run.trace_id}-{secrets.token_hex(8)}-01"
-        self._start = start
         self._caller = caller._replace(trace_headers=(("traceparent", parent),))
-        self._tools = list(tools)
-        self._sent_names = _portable_names([tool.definition.name for tool in tools])
+        self._start = start
         self._knobs = knobs
         self._limits = limits
+
+        self._tools = list(tools)
+        self._sent_names = _portable_names([tool.definition.name for tool in tools])
         self._dispatcher = Dispatcher(limits, approve, self.stop)
+
         self._messages: list[dict[str, Any]] = []
         self._began = time.perf_counter()
 
     def work(self, instructions: Sequence[str]) -> AgentRun:
         """Each instruction is the user's next turn, and is worked on until the model answers in words."""
-        endings = (self._follow(instruction) for instruction in instructions)
-        self.run.ending = next((ending for ending in endings if ending != FINISHED), FINISHED)
+        ending = FINISHED
+        for instruction in instructions:
+            ending = self._follow(instruction)
+            if ending != FINISHED:
+                break
+        self.run.ending = ending
         return self.run
 
     def _follow(self, instruction: str) -> str:
+        """One turn. Returns FINISHED, or what stopped it."""
         if self._limits.compaction:  # here and not at every step, since each edit spoils the prefix after it
-            self._messages = list(map(_compacted, self._messages))
+            self._messages = [_compacted(message) for message in self._messages]
         self._messages.append(Message("user", instruction).to_dict())
         self._dispatcher.begin_turn()
-        turn = len(self._messages)
-        made = Counter[str]()
-        while not (spent := self._spent_budget()):
-            self.run.steps.append(step := self._ask(instruction if len(self._messages) == turn else ""))
+        asked = instruction
+        times_called: Counter[str] = Counter()
+
+        while True:
+            spent = self._spent_budget()
+            if spent:
+                return spent
+
+            # Ask the model.
+            step = self._ask(asked)
+            self.run.steps.append(step)
+            asked = ""
             reply = step.reply
             if reply.outcome in ENDS_REQUEST:
                 return reply.outcome
             reading = reply.trace.stages.get("read_calls")
-            if reading and reading.decision.label in _LOST_CALLS:
-                return _LOST_CALLS[reading.decision.label]
+            if reading and reading.decision.facts.call in _LOST_CALLS:
+                return _LOST_CALLS[reading.decision.facts.call]
+
+            # An answer in words ends the turn.
             if not reply.tool_calls:
                 self._messages.append(reply.message)
                 return FINISHED
-            made.update(map(action_of, reply.tool_calls))
-            if max(made.values()) > 1 + self._limits.most_repeats:
+
+            # Otherwise carry out its calls, unless it is going round in circles.
+            times_called.update(action_of(call) for call in reply.tool_calls)
+            if max(times_called.values()) > 1 + self._limits.most_repeats:
                 return "repeated call"
             self._carry_out(step)
-        return spent
 
     def _spent_budget(self) -> str:
         if self.stop.is_set():
             return "cancelled"
         if len(self.run.steps) >= self._limits.max_steps:
             return "step budget"
-        return "token budget" if self.run.usage.total_tokens >= self._limits.token_budget else ""
+        if self.run.usage.total_tokens >= self._limits.token_budget:
+            return "token budget"
+        return ""
 
     def _ask(self, asked: str) -> Step:
         definitions = [tool.definition for tool in self._tools]
@@ -132,6 +163,7 @@ class Agent:
             choice = "auto"
         knobs = self._knobs.replace(tools=sent, tool_choice=choice)
         request = Request(list(self._messages), knobs, self._caller, options=Options(checks_tool_names=True))
+
         at = time.perf_counter() - self._began
         thread = self._start(request)
         try:
@@ -152,6 +184,8 @@ class Agent:
         self._messages.append(step.reply.message)
         for done in step.executions:
             self._messages.append(Message("tool", done.result, tool_call_id=done.call.id).to_dict())
+
+        # Text that a stranger wrote may hold orders. After it, no tool that acts is left.
         has_read = any(done.attempts and offered[done.call.name].untrusted for done in step.executions)
         if self._limits.least_privilege and has_read:
             self._tools = [tool for tool in self._tools if tool.read_only]

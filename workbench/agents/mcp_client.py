@@ -1,4 +1,12 @@
-"""Any MCP server's tools, as an agent's. The protocol is the official SDK's affair."""
+"""Any MCP server's tools, as an agent's. The official SDK speaks the protocol.
+
+The Model Context Protocol is JSON-RPC between an application and a server of tools, over a child process's
+standard streams or over HTTP. The client lists the tools (`tools/list`), shows their schemas to the model,
+and relays each call that the model writes (`tools/call`). The model never talks to the server, and cannot
+tell such a tool from a local function.
+
+The SDK is asynchronous and the agent's loop is not, so a portal runs the SDK on a thread of its own.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,8 @@
-"""A small MCP server, on standard input and output: `python -m workbench.agents.mcp_server`."""
+"""A small MCP server, on standard input and output: `python -m workbench.agents.mcp_server`.
+
+The SDK makes a tool's schema from the function's annotations, and its description from the docstring. The
+read-only hint tells a client that a call needs no approval, though it is only the server's own word.
+"""
 
 import re
 import tomllib

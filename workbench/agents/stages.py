@@ -1,4 +1,9 @@
-"""The two stages of a request with tools: one decides whether to offer them, and one finds their calls."""
+"""The two stages of a request with tools: one decides whether to offer them, and one finds their calls.
+
+To the engine, a tool call is only more tokens. The chat template writes the tools' schemas into the prompt,
+and the model was trained to call one by writing a marker followed by JSON. The server cuts that out of the
+stream of text, and returns it as structured `tool_calls`. vLLM calls this part a tool parser.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +13,7 @@ from workbench.core.conversation import TURNS, ToolCall
 from workbench.core.errors import Disobeyed
 from workbench.core.formatting import counted
 from workbench.core.tools import CALL_MARKER, Tool, read_calls, read_tools, with_strings
-from workbench.core.trace import CACHE_HITS, Decision, Quote
+from workbench.core.trace import CACHE_HITS, Decision, Facts, Quote
 from workbench.pipeline.request import Request, Tooling
 from workbench.pipeline.stage import Stage, Streaming
 from workbench.safety.stand_ins import StandIns
@@ -49,6 +54,8 @@ class ChooseTools(Stage):
             return Decision("none", "The caller wants no call.")
         if reason := _reason_to_offer(request, tools):
             return Decision(label, reason)
+
+        # Nothing settles it, so score each tool's description against the question.
         self.wait_for(self._models.reranker, request)
         described = [_described(tool) for tool in tools]
         scores = self._models.reranker.relevance(request.question, described)
@@ -78,9 +85,8 @@ def _reason_to_offer(request: Request, tools: Sequence[Tool]) -> str:
         return "Relevance is not checked."
     if any(message.tool_calls for message in request.messages):
         return "This conversation is already using them."
-    orders = (
-        " ".join(m.content for m in request.messages if m.role not in TURNS) or request.knobs.system_prompt
-    )
+    instructions = [message.content for message in request.messages if message.role not in TURNS]
+    orders = " ".join(instructions) or request.knobs.system_prompt
     if _TOLD_TO_CALL.search(orders) or any(tool.name in f"{orders} {request.question}" for tool in tools):
         return "The prompt itself speaks of them."
     for tool in tools:
@@ -104,6 +110,7 @@ class ReadCalls(Stage):
         return self._read(request, request.answer or iter(()))
 
     def _read(self, request: Request, answer: Iterator[str]) -> Streaming:
+        # Pass words on, and hold back everything from where a marker may begin.
         held = ""
         for piece in answer:
             held += piece
@@ -114,6 +121,8 @@ class ReadCalls(Stage):
             yield held
             self._check_choice(request, ())
             return Decision("no call", "The model answered in words.")
+
+        # Parse the calls.
         *before, last = re.split(rf"{CALL_MARKER}(?=\[{{\"id\")", held)  # another server's calls come last
         yield CALL_MARKER.join(before)
         calls = read_calls(last.removeprefix(CALL_MARKER), keep_ids=request.outcome not in CACHE_HITS)
@@ -122,11 +131,13 @@ class ReadCalls(Stage):
         if request.output.finish_reason != "stop":
             # The engine closes a call's JSON when room runs out, so an amount of 1500 can end as 1.
             request.grounding = request.grounding._replace(note=_CUT_SHORT)
-            return Decision("cut short", _CUT_SHORT)
+            return Decision("cut short", _CUT_SHORT, facts=Facts(call="cut short"))
         if not calls or not (before or all(call.name in known for call in calls)):
             note = "The model began a call that cannot be read."
             request.grounding = request.grounding._replace(note=note)
-            return Decision("unreadable", note)
+            return Decision("unreadable", note, facts=Facts(call="unreadable"))
+
+        # Check them, since the caller will act on whatever leaves.
         self._check_choice(request, calls)
         reason = "The caller is to carry these out."
         if len(calls) > 1 and not request.knobs.parallel_tool_calls:
@@ -134,11 +145,14 @@ class ReadCalls(Stage):
             calls = calls[:1]
             reason = "The server made several calls, though parallel_tool_calls is off. The first one leaves."
         real = tuple(with_real_values(call, tools, request) for call in calls)
-        if objection := objection_to(real, tools, request):
-            return Decision("withheld", f"No call leaves. {objection}", outcome="blocked")
+        objection = objection_to(real, tools, request)
+        if objection:
+            return Decision(
+                "withheld", f"No call leaves. {objection}", outcome="blocked", facts=Facts(call="withheld")
+            )
         request.tooling = request.tooling._replace(calls=real)
         evidence = {f"[{n}] {call.name}": Quote(call.arguments) for n, call in enumerate(calls, start=1)}
-        return Decision(counted(len(calls), "call"), reason, evidence)
+        return Decision(counted(len(calls), "call"), reason, evidence, facts=Facts(call="whole"))
 
     def _check_choice(self, request: Request, calls: Sequence[ToolCall]) -> None:
         """A grammar holds the engine to tool_choice, but another server may ignore it."""
@@ -151,7 +165,11 @@ class ReadCalls(Stage):
 
 
 def _where_a_call_may_begin(text: str) -> int:
-    if (found := text.find(CALL_MARKER)) >= 0:
-        return found
+    """A marker may be split across pieces, so an ending that could be its start counts too."""
+    marker = text.find(CALL_MARKER)
+    if marker >= 0:
+        return marker
     last = text.rfind(CALL_MARKER[0])
-    return last if last >= 0 and CALL_MARKER.startswith(text[last:]) else len(text)
+    if last >= 0 and CALL_MARKER.startswith(text[last:]):
+        return last
+    return len(text)

@@ -1,4 +1,10 @@
-"""Tools that an agent can really run: any function of yours, and the three that come ready."""
+"""Tools that an agent can really run: any function of yours, and the three that come ready.
+
+A model never sees a tool's code. It is shown a name, a description and a JSON Schema of the parameters, as
+text in its prompt, and it writes back a name and JSON arguments. So a tool has two halves: that definition,
+which is paid for at every step, and a function that our side runs. The other fields of `AgentTool` are what
+the loop must know to call it safely, and the model is told none of them.
+"""
 
 import functools
 import inspect
@@ -45,6 +51,8 @@ def tool(function: Callable[..., object], *, acts: bool | None = None, untrusted
     if "properties" not in schema:
         raise InvalidInput(f"A model passes arguments by name, which {plain.__name__} does not allow.")
     checked = validate_call(plain)
+
+    # Leave in the schema only what the model has to fill in.
     takes_key = schema["properties"].pop(KEY, None) is not None
     schema["required"] = [name for name in schema.get("required", ()) if name != KEY]
     for parameter in schema["properties"].values():
