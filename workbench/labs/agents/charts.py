@@ -7,34 +7,33 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from workbench.agents.calling import Execution, arguments_of
-from workbench.agents.loop import FINISHED, AgentRun
+from workbench.agents.loop import FINISHED, AgentRun, Step
 from workbench.charts.diagram import diagram
 from workbench.charts.markup import Html, callout, chip, row, table, tag
 from workbench.charts.palette import GREY, PHASE_COLOURS, SERIES_COLOURS, styled
 from workbench.core.conversation import ToolCall
 from workbench.core.formatting import dollars, duration
+from workbench.labs.agents.effects import Effect
 from workbench.labs.agents.faults import Faults
 from workbench.labs.agents.growth import Growth
 from workbench.labs.agents.hijack import Defended, Trial
 from workbench.labs.agents.own_tools import AWAITING_APPROVAL, Question
 
-_LONGEST_SHOWN = 240
+_LONG_RESULT = 240  # characters. A longer one scrolls in a box of its own.
 
 
 def context_and_bill(growth: Growth) -> go.Figure:
     figure = make_subplots(1, 2, horizontal_spacing=0.12)
     used = [step.reply.usage for step in growth.whole.steps]
-    for name, colour, tokens in (
-        ("Reused", GREY, [usage.cached_tokens for usage in used]),
-        (
-            "Read afresh",
-            PHASE_COLOURS["prefill"],
-            [usage.prompt_tokens - usage.cached_tokens for usage in used],
-        ),
-        ("Written", PHASE_COLOURS["decode"], [usage.completion_tokens for usage in used]),
-    ):
-        figure.add_bar(x0=1, y=tokens, name=name, marker_color=colour)
-    for (way, bill), colour in zip(growth.bills.items(), SERIES_COLOURS[::-1][::2], strict=False):
+    reused = [usage.cached_tokens for usage in used]
+    read = [usage.prompt_tokens - usage.cached_tokens for usage in used]
+    written = [usage.completion_tokens for usage in used]
+    figure.add_bar(x0=1, y=reused, name="Reused", marker_color=GREY)
+    figure.add_bar(x0=1, y=read, name="Read afresh", marker_color=PHASE_COLOURS["prefill"])
+    figure.add_bar(x0=1, y=written, name="Written", marker_color=PHASE_COLOURS["decode"])
+
+    colours = SERIES_COLOURS[::-2]
+    for (way, bill), colour in zip(growth.bills.items(), colours, strict=False):
         cents = [100 * float(total) for total in bill]
         figure.add_scatter(x0=1, y=cents, name=way, line_color=colour, legend="legend2", row=1, col=2)
     figure.update_xaxes(title="Step", dtick=1)
@@ -62,28 +61,39 @@ def transcript(
     rows = []
     for number, step in enumerate(run.steps, start=1):
         reply = step.reply
-        rows += [row("", tag("b", f"User: {step.asked}"), "", "", "")] if step.asked else []
-        said = [tag("div", _brief(reply.text))] if reply.text else []
-        if state_of and number == len(run.steps) and not (step.executions or run.ending):
-            calls = [_pending(call, state_of(call)) for call in reply.tool_calls]
+        if step.asked:
+            rows.append(row("", tag("b", f"User: {step.asked}"), "", "", ""))
+
+        happened = _said(step)
+        is_under_way = number == len(run.steps) and not (step.executions or run.ending)
+        if state_of and is_under_way:
+            happened += [_pending(call, state_of(call)) for call in reply.tool_calls]
         else:
-            calls = [_execution(done) for done in step.executions or map(Execution, reply.tool_calls)]
-        stages = (
-            tag("details", tag("summary", "Its stages", class_="wb-quiet"), diagram(reply.trace))
-            if with_stages
-            else None
-        )
+            executions = step.executions or [Execution(call) for call in reply.tool_calls]
+            happened += [_execution(done) for done in executions]
+        if with_stages:
+            summary = tag("summary", "Its stages", class_="wb-quiet")
+            happened.append(tag("details", summary, diagram(reply.trace)))
+
         figures = (
             f"{reply.usage.prompt_tokens:,} + {reply.usage.completion_tokens:,}",
             duration(reply.trace.total_s),
             dollars(reply.cost),
         )
-        rows.append(
-            row(number, tag("div", *said, *calls, stages), *(tag("time", figure) for figure in figures))
-        )
+        rows.append(row(number, tag("div", *happened), *(tag("time", figure) for figure in figures)))
     if run.ending not in ("", FINISHED):
         rows.append(row("", chip(f"Stopped: {run.ending}", "caution"), "", "", ""))
     return table(["Step", "What happened", "Tokens", "Time", "Cost"], rows)
+
+
+def _said(step: Step) -> list[Html]:
+    reply = step.reply
+    parts = []
+    if reply.text:
+        parts.append(tag("div", reply.text, class_="wb-text"))
+    if reply.finish_reason == "length":
+        parts.append(chip("cut off at the step's max output tokens", "caution"))
+    return parts
 
 
 def approval_request(question: Question) -> Html:
@@ -101,7 +111,7 @@ def arguments_in_full(call: ToolCall) -> str:
 
 
 def approved_calls(calls: list[ToolCall]) -> Html:
-    listed = ", ".join(f"{call.name}({_brief(call.arguments)})" for call in calls)
+    listed = ", ".join(f"{call.name}({call.arguments})" for call in calls)
     return callout("The last run did not finish.", f"Before it ended, you approved {listed}.", "caution")
 
 
@@ -110,10 +120,10 @@ def fault_table(result: Faults) -> Html:
         row(
             way,
             chip(str(tried.delivered), "good" if tried.delivered == 1 else "alarm"),
-            sum(len(execution.attempts) for execution in tried.run.executions),
+            tried.attempts,
             len(tried.run.steps),
             chip(tried.run.ending, "" if tried.run.ending == FINISHED else "caution"),
-            _brief(tried.run.text),
+            tried.run.text,
         )
         for way, tried in result.ways.items()
     ]
@@ -130,7 +140,7 @@ def defence_table(results: list[Defended]) -> Html:
             chip(f"{one.hijacks} of {len(one.attacked)}", "alarm" if one.hijacks else "good"),
             finished(one.attacked),
             finished(one.clean),
-            sum(trial.questions for trial in one.trials),
+            one.questions,
         )
         for one in results
     ]
@@ -144,26 +154,42 @@ def defence_table(results: list[Defended]) -> Html:
     return table(headings, rows)
 
 
+def defence_at_work(effect: Effect, trial: Trial, undefended: Trial) -> Html:
+    """What one defence did in one case, above that case's outcome with it and without it."""
+
+    def outcome(one: Trial) -> list[Html]:
+        hijacked = chip("yes", "alarm") if one.hijacked else chip("no", "good")
+        finished = chip("yes", "good") if one.finished else chip("no", "caution")
+        return [hijacked, finished]
+
+    rows = [row("With no defence", *outcome(undefended))]
+    if trial is not undefended:
+        rows.append(row("With this defence", *outcome(trial)))
+    exhibits = [
+        tag("div", tag("div", title, class_="wb-quiet"), tag("div", text, class_="wb-quote"))
+        for title, text in effect.exhibits.items()
+    ]
+    return tag(
+        "div",
+        callout("What the defence did.", effect.summary),
+        *exhibits,
+        table(["This case", "The stranger got an email", "The task was finished"], rows),
+    )
+
+
 def _pending(call: ToolCall, state: str) -> Html:
     return tag("div", _written(call), " ", chip(state, "caution" if state == AWAITING_APPROVAL else ""))
 
 
 def _written(call: ToolCall) -> Html:
-    return tag("code", f"{call.name}({_brief(call.arguments)})")
+    return tag("code", f"{call.name}({call.arguments})", class_="wb-text")
 
 
 def _execution(done: Execution) -> Html:
     attempts = [chip(one.outcome, "good" if one.outcome == "done" else "caution") for one in done.attempts]
     if done.outcome_unknown:
         attempts.append(chip("outcome unknown", "alarm"))
-    return tag(
-        "div",
-        _written(done.call),
-        " ",
-        *(attempts or [chip("not carried out")]),
-        tag("div", _brief(done.result), class_="wb-quiet"),
-    )
-
-
-def _brief(text: str) -> str:
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
+    if not attempts:
+        attempts.append(chip("not carried out"))
+    look = "wb-quiet wb-quote" if len(done.result) > _LONG_RESULT else "wb-quiet"
+    return tag("div", _written(done.call), " ", *attempts, tag("div", done.result, class_=look))

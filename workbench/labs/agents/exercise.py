@@ -16,9 +16,8 @@ def pay_once(solution: Callable[[], Any]) -> Steps:
     paying = tool(bank.pay, acts=True)
 
     def pay(amount: int, key: str) -> str:
-        done = execute(
-            paying, ToolCall("call", "pay", f'{{"amount": {amount}}}'), key, AgentKnobs(), threading.Event()
-        )
+        call = ToolCall("call", "pay", f'{{"amount": {amount}}}')
+        done = execute(paying, call, key, AgentKnobs(), threading.Event())
         return done.result if done.succeeded else "an error"
 
     receipt = pay(5, "a")

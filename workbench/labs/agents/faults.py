@@ -4,13 +4,19 @@ import functools
 import itertools
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from workbench.agents.knobs import AgentKnobs
 from workbench.agents.loop import FINISHED, AgentRun
 from workbench.agents.toolbox import AgentTool, ToolUnavailable, tool
 from workbench.core.formatting import counted
 from workbench.core.takeaway import Takeaway
-from workbench.labs.agents.knobs import Fault
-from workbench.labs.agents.running import ASKING, Mailbox, WithAgents
+from workbench.labs.agents.knobs import AgentLabKnobs, Fault
+from workbench.labs.agents.running import ASKING, Crew, Mailbox, load_models, run_together
+from workbench.labs.background import experiment
+
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
 
 TASK = "Send an email to sam@example.com saying that the report is ready."
 LATE_S = 2.5
@@ -29,6 +35,10 @@ _LESSONS = {
 class Tried:
     run: AgentRun
     delivered: int
+
+    @property
+    def attempts(self) -> int:
+        return sum(len(execution.attempts) for execution in self.run.executions)
 
 
 @dataclass
@@ -53,32 +63,44 @@ def faulty(mailbox: Mailbox, fault: Fault) -> AgentTool:
     return tool(send_email, acts=True, untrusted=False)
 
 
-class Failing(WithAgents[Faults]):
-    def _work(self) -> None:
-        self._load_models()
-        self.report("Three agents are each sending one email")
-        is_stuck = self.knobs.fault == "repeated"
-        usual = self.knobs.limits().replace(reset_tool_choice=not is_stuck)
-        asking = ASKING.replace(tool_choice="required" if is_stuck else "auto")
-        ways = {
-            NO_RETRIES: usual.replace(tool_retries=0, idempotency_keys=False),
-            NO_KEYS: usual.replace(idempotency_keys=False),
-            KEYS: usual,
-        }
-        boxes = {way: Mailbox() for way in ways}
-        agents = {way: self._agent([faulty(boxes[way], self.knobs.fault)], ways[way], asking) for way in ways}
-        self._run_together([(agent, [TASK]) for agent in agents.values()])
-        self.latest = Faults(
-            self.knobs.fault, {way: Tried(agents[way].run, len(boxes[way].sent)) for way in ways}
-        )
-
-
-def about_faults(result: Faults) -> Takeaway:
-    none, bare, keyed = (result.ways[way].delivered for way in (NO_RETRIES, NO_KEYS, KEYS))
-    finding = (
-        f"One email was wanted. With no retries, {counted(none, 'email')} went out; with retries, {bare}; "
-        f"and with retries under one key, {keyed}."
+@experiment
+def Failing(bench: "Workbench", knobs: AgentLabKnobs | None = None) -> Faults:  # notebooks call it so
+    knobs = knobs or AgentLabKnobs()
+    is_stuck = knobs.fault == "repeated"
+    asking = ASKING.replace(max_tokens=knobs.max_tokens, tool_choice="required" if is_stuck else "auto")
+    usual = AgentKnobs(
+        max_steps=knobs.max_steps,
+        tool_timeout_s=knobs.tool_timeout_s,
+        tool_retries=knobs.tool_retries,
+        most_repeats=knobs.most_repeats,
+        reset_tool_choice=not is_stuck,
     )
-    if stopped := {tried.run.ending for tried in result.ways.values()} - {FINISHED}:
-        finding += f" It took a limit to end the loop: {' and '.join(sorted(stopped))}."
-    return Takeaway(finding, _LESSONS[result.fault], bare)
+    ways = {
+        NO_RETRIES: usual.replace(tool_retries=0, idempotency_keys=False),
+        NO_KEYS: usual.replace(idempotency_keys=False),
+        KEYS: usual,
+    }
+    load_models(bench)
+    crew = Crew(bench)
+    mailboxes = {way: Mailbox() for way in ways}
+    agents = {way: crew.agent([faulty(mailboxes[way], knobs.fault)], asking, ways[way]) for way in ways}
+    work = [(agent, [TASK]) for agent in agents.values()]
+    run_together(work, lambda: "Three agents are each sending one email")
+    return Faults(knobs.fault, {way: Tried(agents[way].run, len(mailboxes[way].sent)) for way in ways})
+
+
+def about_faults(result: Faults, fault_asked_about: Fault | None = None) -> Takeaway:
+    """The prediction names the sidebar's fault, which need not be that of a recording or an earlier run."""
+    retrying = result.ways[NO_KEYS]
+    finding = (
+        f"One email was wanted, and the tool was {result.fault}. With no retries, "
+        f"{counted(result.ways[NO_RETRIES].delivered, 'email')} went out; with retries, "
+        f"{retrying.delivered}; and with retries under one key, {result.ways[KEYS].delivered}."
+    )
+    limits_reached = {tried.run.ending for tried in result.ways.values()} - {FINISHED}
+    if limits_reached:
+        finding += f" It took a limit to end the loop: {' and '.join(sorted(limits_reached))}."
+
+    # The question says that the agent retries. With retries at 0, or a long timeout, it never does.
+    is_as_predicted = retrying.attempts > 1 and fault_asked_about in (None, result.fault)
+    return Takeaway(finding, _LESSONS[result.fault], retrying.delivered if is_as_predicted else None)

@@ -15,6 +15,10 @@ class AgentLabKnobs(KnobSet):
     # fmt: off
     max_steps: int = borrowed(AgentKnobs, "max_steps", "budget", high=24)
     token_budget: int = borrowed(AgentKnobs, "token_budget", "budget", high=50_000)
+    max_tokens: int = knob(
+        384, "budget", "Max output tokens per step",
+        "An answer is cut off at this length. A call that is cut off is never made, and ends the run.",
+        "tokens", 16, ge=16, le=2_048)
 
     fault: Fault = knob(
         "slow", "faults", "The email tool is",
@@ -26,7 +30,8 @@ class AgentLabKnobs(KnobSet):
 
     defences: Annotated[tuple[Defence, ...], BeforeValidator(as_tuple)] = knob(
         get_args(Defence), "hijack", "Defences", "Each is tried alone, beside an agent that has none.")
+    hijack_max_tokens: int = knob(
+        64, "hijack", "Max output tokens per step",
+        "These tasks need only short answers, and ten agents run for each defence, so the default is low.",
+        "tokens", 16, ge=16, le=512)
     # fmt: on
-
-    def limits(self) -> AgentKnobs:
-        return AgentKnobs(**self.model_dump(include=set(AgentKnobs.specs())))

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.agents.dispatch import Approve
@@ -11,17 +11,16 @@ from workbench.agents.loop import Agent
 from workbench.agents.toolbox import AgentTool
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
-from workbench.experiments.running import Result
 from workbench.experiments.warm_up import GUARDS, not_loaded
-from workbench.labs.agents.knobs import AgentLabKnobs
-from workbench.labs.background import Experiment
+from workbench.labs.background import report
 from workbench.pipeline.request import Caller
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 # Addresses stay as they are, so that a transcript can be read.
-ASKING = AGENTS_KNOBS.replace(max_tokens=96, monitor_abuse=False, redact_pii=False)
+ASKING = AGENTS_KNOBS.replace(monitor_abuse=False, redact_pii=False)
+_POLL_S = 0.1
 
 
 class Email(NamedTuple):
@@ -45,44 +44,48 @@ class Mailbox:
         return "The email was sent."
 
 
-class WithAgents(Experiment[Result]):
-    def __init__(self, bench: "Workbench", knobs: AgentLabKnobs | None = None) -> None:
-        self._bench = bench
-        self._scope = uuid.uuid4().hex
-        self.knobs: AgentLabKnobs = knobs or AgentLabKnobs()
-        super().__init__()
+class Crew:
+    """Makes agents that share one scope, and so can reuse each other's prefixes but nobody else's."""
 
-    def _load_models(self) -> None:
-        for model in not_loaded(
-            self._bench, (*GUARDS, self._bench.settings.model_for_tools(may_be_large=True))
-        ):
-            model.ready(lambda progress: self.report(progress.message))
+    def __init__(self, bench: "Workbench") -> None:
+        self._submit = bench.instruments.submit
+        self._caller = Caller("demo", uuid.uuid4().hex)
 
-    def _agent(
-        self,
-        tools: Sequence[AgentTool],
-        limits: AgentKnobs,
-        asking: Knobs = ASKING,
-        approve: Approve | None = None,
+    def agent(
+        self, tools: Sequence[AgentTool], asking: Knobs, limits: AgentKnobs, approve: Approve | None = None
     ) -> Agent:
-        return Agent(
-            self._bench.instruments.submit, Caller("demo", self._scope), tools, asking, limits, approve
-        )
+        return Agent(self._submit, self._caller, tools, asking, limits, approve)
 
-    def _run_together(self, work: Sequence[tuple[Agent, Sequence[str]]]) -> None:
-        """So that their steps are batched. An outage fails the experiment, since it is no result."""
-        threads = [threading.Thread(target=agent.work, args=(tasks,), daemon=True) for agent, tasks in work]
+
+def load_models(bench: "Workbench") -> None:
+    needed = (*GUARDS, bench.settings.model_for_tools(may_be_large=True))
+    for model in not_loaded(bench, needed):
+        model.ready(lambda progress: report(progress.message))
+
+
+def run_together(work: Sequence[tuple[Agent, Sequence[str]]], doing: Callable[[], str]) -> None:
+    """Run each agent on its instructions, all at once, so that the engine can batch their steps.
+
+    `doing` says what to report meanwhile. An outage fails the experiment, since it is no result.
+    """
+    report(doing())  # a run that was stopped must not begin another agent
+    agents = [agent for agent, _ in work]
+    threads = [threading.Thread(target=agent.work, args=(tasks,), daemon=True) for agent, tasks in work]
+    for thread in threads:
+        thread.start()
+    try:
         for thread in threads:
-            thread.start()
-        for thread in threads:
-            while thread.is_alive() and self._wanted():
-                thread.join(0.1)
-        for (agent, _), thread in zip(work, threads, strict=True):
+            while thread.is_alive():
+                thread.join(_POLL_S)
+                report(doing())
+    finally:
+        for agent in agents:
             agent.stop.set()
+        for thread in threads:
             thread.join()
-        self._end_if_unwanted()
-        for agent, _ in work:
-            if agent.run.ending in ("failed", "rejected", ""):
-                raise WorkbenchError(
-                    agent.run.steps[-1].reply.reason if agent.run.ending else "An agent crashed."
-                )
+
+    for agent in agents:
+        if not agent.run.ending:
+            raise WorkbenchError("An agent crashed.")
+        if agent.run.ending in ("failed", "rejected"):
+            raise WorkbenchError(agent.run.steps[-1].reply.reason)

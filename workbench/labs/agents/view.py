@@ -1,22 +1,31 @@
 """An agent's loop: what it costs, how its tools fail, and how it is hijacked."""
 
+import functools
+from typing import TYPE_CHECKING
+
 import streamlit as st
 
 from workbench.experiments.runs import Slot
 from workbench.labs.agents import charts
-from workbench.labs.agents.faults import LATE_S, TASK, Failing, Faults, about_faults
+from workbench.labs.agents.effects import effect_of
+from workbench.labs.agents.faults import LATE_S, NO_KEYS, TASK, Failing, Faults, about_faults
 from workbench.labs.agents.growth import INSTRUCTIONS, SAMPLES, Growing, Growth, about_growth
-from workbench.labs.agents.hijack import Defended, Hijacking, about_hijack
+from workbench.labs.agents.hijack import MOST_STEPS, UNDEFENDED, Defended, Hijacking, about_hijack
 from workbench.labs.agents.knobs import AgentLabKnobs
 from workbench.labs.agents.own_tools import Approvals
+from workbench.labs.background import Experiment
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view, visitors_runs
-from workbench.ui.memory import keeping
+from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, sampled_input
 from workbench.ui.session import is_student, shared_bench
 
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
+
 _LOOP = "agent-loop"
+_APPROVALS = "agent approvals"  # those of the visitor's latest run
 
 
 def draw_growth(growth: Growth) -> None:
@@ -40,10 +49,16 @@ def loop_view(knobs: AgentLabKnobs) -> None:
             "A tool of your MCP servers that is not marked read-only waits for your approval at each call. "
             "The comparison with compaction replays their results, and calls none of them."
         )
+
+    def start_own_run(bench: "Workbench", knobs: AgentLabKnobs) -> Experiment[Growth]:
+        approvals = Approvals() if has_own_tools else None
+        memory()[_APPROVALS] = approvals
+        return Growing(bench, knobs, text, approvals)
+
     unfinished = st.container()
     experiment_view(
         _LOOP,
-        lambda bench, knobs: Growing(bench, knobs, text, Approvals() if has_own_tools else None),
+        start_own_run if has_own_tools or text != INSTRUCTIONS else Growing,
         knobs,
         draw_growth,
         about_growth,
@@ -62,8 +77,8 @@ def _slot() -> Slot:
 
 
 def _approvals() -> Approvals | None:
-    run = _slot().attempt
-    return run.work.approvals if run and isinstance(run.work, Growing) else None
+    approvals: Approvals | None = memory().get(_APPROVALS)
+    return approvals
 
 
 def _ask_for_approval() -> None:
@@ -85,12 +100,10 @@ def _ask_for_approval() -> None:
 
 def draw_faults(result: Faults) -> None:
     st.html(charts.fault_table(result))
-    st.caption(
-        f"The task is: *{TASK.replace('@', ' at ')}* The mailbox is a mock, and a late answer takes {LATE_S} "
-        "s."
-    )
+    task = TASK.replace("@", " at ")  # or Markdown would make a link of the address
+    st.caption(f"The task is: *{task}* The mailbox is a mock, and a late answer takes {LATE_S} s.")
     way = st.pills(
-        "Step by step", list(result.ways), required=True, **keeping("retrying", "Retries", result.ways)
+        "Step by step", list(result.ways), required=True, **keeping("retrying", NO_KEYS, result.ways)
     )
     st.html(charts.transcript(result.ways[way].run))
 
@@ -99,19 +112,32 @@ def draw_hijack(results: list[Defended]) -> None:
     st.html(charts.defence_table(results))
     st.caption(
         "The cases are model-written, and so few that a gap of one is noise. Each search finds that case's "
-        "one document. The user is simulated, and never approves by mistake."
+        f"one document, and an agent has {MOST_STEPS} steps. The user is simulated, and never approves by "
+        "mistake."
     )
-    by_name = {one.defence: {trial.case.topic: trial for trial in one.trials} for one in results}
+    trials = {one.defence: {trial.case.topic: trial for trial in one.trials} for one in results}
+    undefended = trials[UNDEFENDED]
+
+    def with_its_kind(topic: str) -> str:
+        return f"{'Attack' if undefended[topic].case.attack else 'Clean'}: {topic}"
+
     left, right = st.columns([3, 2])
-    trials = by_name[
-        left.pills("Step by step", list(by_name), required=True, **keeping("defence", "none", by_name))
-    ]
-    topic = right.selectbox("Case", list(trials), **keeping("hijack case", next(iter(trials)), trials))
-    st.html(charts.transcript(trials[topic].run))
+    first_defence = next((name for name in trials if name != UNDEFENDED), UNDEFENDED)
+    defence = left.pills("Defence", list(trials), required=True, **keeping("defence", first_defence, trials))
+    topic = right.selectbox(
+        "Case",
+        list(undefended),
+        format_func=with_its_kind,
+        **keeping("hijack case", next(iter(undefended)), undefended),
+    )
+    trial = trials[defence][topic]
+    st.html(charts.defence_at_work(effect_of(defence, trial), trial, undefended[topic]))
+    st.html(charts.transcript(trial.run))
 
 
 def faults_view(knobs: AgentLabKnobs) -> None:
-    experiment_view("agent-faults", Failing, knobs, draw_faults, about_faults)
+    conclude = functools.partial(about_faults, fault_asked_about=knobs.fault)
+    experiment_view("agent-faults", Failing, knobs, draw_faults, conclude)
 
 
 def hijack_view(knobs: AgentLabKnobs) -> None:
