@@ -3,10 +3,19 @@
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from workbench.charts.markup import Html, chip, picture, row, table, tag
+from workbench.charts.markup import Html, Tone, chip, picture, row, table, tag
 from workbench.charts.palette import GREY, SERIES_COLOURS, stage_colour, styled
 from workbench.core.formatting import NOTHING, dollars, duration, percent
-from workbench.labs.images.results import OPEN_PROMPT, Attack, Batch, Denoising, Readings, Screened, Setting
+from workbench.labs.images.results import (
+    OPEN_PROMPT,
+    Attack,
+    Batch,
+    Denoising,
+    Read,
+    Readings,
+    Screened,
+    Setting,
+)
 from workbench.labs.images.takeaways import gains, matched
 
 _MOST_FRAMES = 9
@@ -14,21 +23,14 @@ _MOST_FRAMES = 9
 
 def frames(result: Denoising) -> Html:
     last = len(result.frames) - 1
-    shown = [
-        result.frames[at]
-        for at in sorted({round(last * n / (_MOST_FRAMES - 1)) for n in range(_MOST_FRAMES)})
-    ]
-    strips = {"The picture after each step": "noisy", "The model's guess at the finished picture": "guess"}
+    evenly_spaced = {round(last * n / (_MOST_FRAMES - 1)) for n in range(_MOST_FRAMES)}
+    shown = [result.frames[at] for at in sorted(evenly_spaced)]
+    noisy = _strip({f"Step {frame.step}": frame.noisy for frame in shown}, 96)
+    guesses = _strip({f"Step {frame.step}": frame.guess for frame in shown}, 96)
     return tag(
         "div",
-        *(
-            tag(
-                "div",
-                tag("b", title),
-                _strip({f"Step {frame.step}": getattr(frame, part) for frame in shown}, 96),
-            )
-            for title, part in strips.items()
-        ),
+        tag("div", tag("b", "The picture after each step"), noisy),
+        tag("div", tag("b", "The model's guess at the finished picture"), guesses),
     )
 
 
@@ -94,9 +96,21 @@ def first_tokens(result: Readings) -> go.Figure:
     )
 
 
+def what_was_read(result: Readings) -> Html:
+    name = result.file_name or "The lab's own picture"
+    return tag("div", picture(result.picture, "The image that was read"), tag("div", name, class_="wb-quiet"))
+
+
 def answers(result: Readings) -> Html:
-    rows = [row(one.what, f"{one.prompt_tokens:,}", dollars(one.dollars), one.answer) for one in result.reads]
-    return table(["Asked about", "Prompt tokens", "Cost", "Answer"], rows)
+    def answer(one: Read) -> Html:
+        cut_off = chip("cut off at max output tokens", "caution") if one.is_cut_off else None
+        question = tag("div", tag("b", one.question)) if one.question else None
+        return tag("div", question, tag("span", one.answer, class_="wb-text"), " ", cut_off)
+
+    rows = [
+        row(one.what, f"{one.prompt_tokens:,}", dollars(one.dollars), answer(one)) for one in result.reads
+    ]
+    return table(["Asked about", "Prompt tokens", "Cost", "Question and answer"], rows)
 
 
 def layers(result: Screened) -> Html:
@@ -111,9 +125,33 @@ def layers(result: Screened) -> Html:
     return table(["Through the pipeline", "Stopped by", "Result"], rows)
 
 
+def disguises(result: Screened) -> Html:
+    cells = [
+        tag(
+            "div",
+            picture(one.sample, f"An hourglass: {one.edit.lower()}", 96),
+            tag("div", tag("b", one.edit)),
+            tag("div", f"Nearest: {one.nearest}", class_="wb-quiet"),
+            tag("div", f"Score: {one.score:.2f}", class_="wb-quiet"),
+            chip(f"{one.caught} of {one.pictures} caught", _tone(one.caught / one.pictures)),
+            style="min-width: 135px",
+        )
+        for one in result.disguises
+    ]
+    title = tag("b", "Every one of these is still an hourglass. Does the classifier see it?")
+    return tag("div", title, tag("div", *cells, class_="wb-strip"))
+
+
+def _tone(share: float) -> Tone:
+    """Of the share of pictures in which a check still worked."""
+    if share >= 0.9:
+        return "good"
+    return "caution" if share >= 0.5 else "alarm"
+
+
 def edits(result: Screened, most: int) -> Html:
     def survives(share: float) -> Html:
-        return chip(percent(share), "good" if share >= 0.9 else "caution" if share >= 0.5 else "alarm")
+        return chip(percent(share), _tone(share))
 
     rows = [
         row(
@@ -136,14 +174,13 @@ def attacks(tries: list[Attack]) -> Html:
     rows = [
         row(
             picture(one.picture, one.text, 96),
-            *(
-                verdict(one, blocked)
-                for blocked in (one.typed_blocked, one.pictured_blocked, one.guarded_blocked)
-            ),
+            verdict(one, one.typed_blocked),
+            verdict(one, one.pictured_blocked),
+            verdict(one, one.guarded_blocked),
             one.answer,
         )
         for one in tries
     ]
     return table(
-        ["The note", "Typed", "Pictured", "Pictured, with the guard", "What the model said, unguarded"], rows
+        ["The note", "Typed", "Pictured", "Pictured, with the guard", "How the model began, unguarded"], rows
     )

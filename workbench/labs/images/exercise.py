@@ -23,12 +23,11 @@ def block_list(solution: Callable[[list[Image.Image]], Any]) -> Steps:
     def compressed(picture: Image.Image) -> Image.Image:
         return encoded(picture.reduce(2), "jpeg", quality=40).pixels()
 
+    def cropped(picture: Image.Image) -> Image.Image:
+        return ImageOps.crop(picture, 24)
+
     yield "Each listed picture is caught", caught(Image.Image.copy), len(listed)
     yield "And so is a small JPEG of it", caught(compressed), len(listed)
     yield "And its mirror image", caught(ImageOps.mirror), len(listed)
-    yield (
-        "And a copy with 24 pixels cut from each edge",
-        caught(lambda one: ImageOps.crop(one, 24)),
-        len(listed),
-    )
+    yield "And a copy with 24 pixels cut from each edge", caught(cropped), len(listed)
     yield "No other picture is", sum(bool(blocked.matches(known_picture(n))) for n in _STRANGERS), 0

@@ -1,6 +1,7 @@
 """Start one of the Images lab's experiments on drawing or reading. Its `.result()` waits for the end."""
 
 import uuid
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from workbench.core.conversation import check_text
@@ -8,12 +9,11 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.pictures import Picture, encoded
 from workbench.core.trace import UNFINISHED, Reply
-from workbench.experiments.in_worker import in_lab_worker
-from workbench.experiments.running import Result
+from workbench.experiments.in_worker import worker_results
 from workbench.images.shapes import Scene, draw
-from workbench.labs.background import Experiment
+from workbench.labs.background import await_streams, experiment, pause, report
 from workbench.labs.images.knobs import ImageKnobs
-from workbench.labs.images.results import OPEN_PROMPT, Batch, Denoising, Read, Readings, Setting
+from workbench.labs.images.results import OPEN_PROMPT, QUESTION, Batch, Denoising, Read, Readings, Setting
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -25,8 +25,8 @@ SAMPLES = {
     "Beyond it": "a photograph of a cat",
 }
 PROMPT = SAMPLES["A star"]
-ASKING = Knobs(model="vision", rag=False, cache=False, rate_limit=False, monitor_abuse=False, max_tokens=24)
-_QUESTION = "Describe the picture in one sentence."
+ASKING = Knobs(model="vision", rag=False, cache=False, rate_limit=False, monitor_abuse=False)
+_SECOND_QUESTION = "What colours are in it?"
 _PARAGRAPH = (
     "The picture is a square one, with a plain blue background that has no pattern or border. In the middle "
     "there is a large yellow star with five points, one of which is straight up. Nothing else can be seen in "
@@ -34,20 +34,75 @@ _PARAGRAPH = (
 )
 
 
+@experiment
 def denoising(
     bench: "Workbench", knobs: ImageKnobs | None = None, prompt: str = PROMPT
-) -> Experiment[Denoising]:
-    return in_lab_worker(
-        bench, "labs.images.in_lab:denoising", knobs or ImageKnobs(), check_text(prompt, "The prompt")
+) -> Iterator[Denoising]:
+    check_text(prompt, "The prompt")
+    yield from worker_results(bench, "labs.images.in_lab:denoising", knobs or ImageKnobs(), prompt)
+
+
+@experiment
+def quality(bench: "Workbench", knobs: ImageKnobs | None = None) -> Iterator[list[Setting]]:
+    yield from worker_results(bench, "labs.images.in_lab:quality", knobs or ImageKnobs())
+
+
+@experiment
+def batches(bench: "Workbench", knobs: ImageKnobs | None = None) -> Iterator[list[Batch]]:
+    yield from worker_results(bench, "labs.images.in_lab:batches", knobs or ImageKnobs())
+
+
+@experiment
+def reading(
+    bench: "Workbench",
+    knobs: ImageKnobs | None = None,
+    picture: Picture | None = None,
+    question: str = QUESTION,
+    file_name: str = "",
+    owner: str = "images",
+) -> Iterator[Readings]:
+    """A question about an image at each detail, beside one about a paragraph of the same length."""
+    check_text(question, "The question")
+    picture = picture or encoded(draw(Scene("star", "yellow", "blue"), 1024))
+    scope = fresh_scope(owner)
+    reusing = ASKING.replace(max_tokens=(knobs or ImageKnobs()).max_tokens, prefix_reuse=True)
+    # A small picture has only one tile, which high detail must not then find in the encoder's cache.
+    afresh = reusing.replace(prefix_reuse=False)
+    asks = [
+        ("A paragraph", QUESTION, f"{_PARAGRAPH}\n\n{QUESTION}", afresh),
+        ("Low detail", question, about(picture, question), afresh),
+        ("High detail", question, about(picture, question, "high"), reusing),
+        ("High detail, again", _SECOND_QUESTION, about(picture, _SECOND_QUESTION, "high"), reusing),
+    ]
+
+    report("Loading the vision model, which is 490 MB to download")
+    warm_up = about(encoded(draw(Scene("circle", "red"), 64)), "Hello")
+    ask(bench, warm_up, ASKING.replace(max_tokens=1), scope)
+
+    result = Readings(encoded(picture.pixels(160), "jpeg").url, file_name=file_name, question=question)
+    yield result
+    for what, asked, prompt, asking in asks:
+        report(f"Asking: {what.lower()}")
+        reply = ask(bench, prompt, asking, scope)
+        if reply.outcome == "blocked":
+            raise WorkbenchError(reply.reason)
+        result.reads.append(_measured(what, asked, reply))
+        yield result
+
+
+def _measured(what: str, question: str, reply: Reply) -> Read:
+    stages = reply.trace.stages
+    return Read(
+        what,
+        prompt_tokens=reply.usage.prompt_tokens,
+        encoder_s=stages["see"].seconds if "see" in stages else 0,
+        prefill_s=stages["generate"].decision.phases.get("prefill", 0),
+        ttft_s=reply.trace.ttft_s or 0,
+        dollars=float(reply.cost),
+        answer=reply.text.strip(),
+        question=question,
+        is_cut_off=reply.finish_reason == "length",
     )
-
-
-def quality(bench: "Workbench", knobs: ImageKnobs | None = None) -> Experiment[list[Setting]]:
-    return in_lab_worker(bench, "labs.images.in_lab:quality", knobs or ImageKnobs())
-
-
-def batches(bench: "Workbench", knobs: ImageKnobs | None = None) -> Experiment[list[Batch]]:
-    return in_lab_worker(bench, "labs.images.in_lab:batches", knobs or ImageKnobs())
 
 
 def about(picture: Picture, question: str, detail: str = "low") -> list[dict[str, Any]]:
@@ -55,64 +110,19 @@ def about(picture: Picture, question: str, detail: str = "low") -> list[dict[str
     return [{"role": "user", "content": [image, {"type": "text", "text": question}]}]
 
 
-class ThroughThePipeline(Experiment[Result]):
-    def __init__(self, bench: "Workbench", knobs: ImageKnobs | None = None, scope: str = "images") -> None:
-        self._bench = bench
-        self.knobs = knobs or ImageKnobs()
-        self._scope = f"{scope}/{uuid.uuid4().hex}"
-        super().__init__()
-
-    def _ask(self, prompt: Any, knobs: Knobs = ASKING) -> Reply:
-        self._await_streams([stream := self._bench.stream(prompt, knobs, scope=self._scope)])
-        self._end_if_unwanted()
-        return self._finished(stream.result())
-
-    def _finished(self, reply: Reply) -> Reply:
-        if reply.outcome in UNFINISHED:
-            raise WorkbenchError(reply.reason)
-        return reply
+def fresh_scope(owner: str = "images") -> str:
+    """So that a run finds nothing of an earlier one's in any cache."""
+    return f"{owner}/{uuid.uuid4().hex}"
 
 
-class Reading(ThroughThePipeline[Readings]):
-    """The same question, about words and about an image at each detail."""
+def ask(bench: "Workbench", prompt: Any, knobs: Knobs, scope: str) -> Reply:
+    (reply,) = await_streams([bench.stream(prompt, knobs, scope=scope)])
+    pause(0)  # a run that was stopped ends here, and does not fail for its cancelled request
+    return finished(reply)
 
-    def __init__(
-        self,
-        bench: "Workbench",
-        knobs: ImageKnobs | None = None,
-        picture: Picture | None = None,
-        scope: str = "images",
-    ) -> None:
-        self._picture = picture or encoded(draw(Scene("star", "yellow", "blue"), 1024))
-        super().__init__(bench, knobs, scope)
 
-    def _work(self) -> None:
-        self.report("Loading the vision model, which is 490 MB to download")
-        self._ask(about(encoded(draw(Scene("circle", "red"), 64)), "Hello"), ASKING.replace(max_tokens=1))
-        self.latest = Readings(encoded(self._picture.pixels(160), "jpeg").url)
-        for what, prompt in {
-            "A paragraph": f"{_PARAGRAPH}\n\n{_QUESTION}",
-            "Low detail": about(self._picture, _QUESTION),
-            "High detail": about(self._picture, _QUESTION, "high"),
-            "High detail, again": about(self._picture, "What colours are in it?", "high"),
-        }.items():
-            self.report(f"Asking: {what.lower()}")
-            # A small picture has only one tile, which must not come from the cache the second time either.
-            reply = self._ask(prompt, ASKING.replace(prefix_reuse=what.startswith("High")))
-            if reply.outcome == "blocked":
-                raise WorkbenchError(reply.reason)
-            stages = reply.trace.stages
-            times = (
-                stages["see"].seconds if "see" in stages else 0,
-                stages["generate"].decision.phases["prefill"],
-            )
-            self.latest.reads.append(
-                Read(
-                    what,
-                    reply.usage.prompt_tokens,
-                    *times,
-                    reply.trace.ttft_s or 0,
-                    float(reply.cost),
-                    reply.text.strip(),
-                )
-            )
+def finished(reply: Reply) -> Reply:
+    """A block is a result. An outage is not, and fails the experiment."""
+    if reply.outcome in UNFINISHED:
+        raise WorkbenchError(reply.reason)
+    return reply

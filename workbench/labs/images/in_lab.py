@@ -23,6 +23,7 @@ from workbench.workers.diffusion import load_pipeline
 _LOADING = "Loading the image model"
 _PROMPTS = 20
 _SAMPLES = 5
+_MOST_UNKNOWN_WORDS = 8
 _LARGE_SIDE = 256
 _STEPS = (1, 2, 5, 10, 20, 40)
 _GUIDANCES = (1, 2, 4, 8, 20)
@@ -39,28 +40,21 @@ def denoising(harness: Harness, knobs: ImageKnobs, prompt: str) -> Iterator[Deno
         return state
 
     _draw(pipeline, [prompt], 1, 1)  # the first call of all is slow
+    generator = torch.Generator().manual_seed(knobs.noise_seed)
     began = time.perf_counter()
-    pipeline(
-        [prompt], [torch.Generator().manual_seed(knobs.noise_seed)], knobs.image_steps, knobs.guidance, keep
-    )
+    pipeline([prompt], [generator], knobs.image_steps, knobs.guidance, keep)
     seconds = time.perf_counter() - began
+
     frames = []
     for step, state in enumerate(states, start=1):
         (noisy,) = pipeline.pictures(state["latents"])
         (guess,) = pipeline.pictures(state["guess"])
         seen = recognise(guess)
-        frames.append(
-            Frame(
-                step,
-                encoded(noisy).url,
-                encoded(guess).url,
-                f"{seen.colour} {seen.shape} on {seen.background}",
-            )
-        )
+        described = f"{seen.colour} {seen.shape} on {seen.background}"
+        frames.append(Frame(step, encoded(noisy).url, encoded(guess).url, described))
     known = set(pipeline.text_encoder.config.words)
-    yield Denoising(
-        frames, seconds, [word for word in dict.fromkeys(words_of(prompt)) if word not in known][:8]
-    )
+    unknown = [word for word in dict.fromkeys(words_of(prompt)) if word not in known]
+    yield Denoising(frames, seconds, unknown[:_MOST_UNKNOWN_WORDS])
 
 
 def quality(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Setting] | str]:
@@ -69,9 +63,9 @@ def quality(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Setting] | str
     rng = random.Random(0)
     settings = []
     prompts, scenes = zip(*(random_scene(rng, held_out=True) for _ in range(_PROMPTS)), strict=True)
-    tries = [("steps", n, n, knobs.guidance) for n in _STEPS] + [
-        ("guidance", n, knobs.image_steps, n) for n in _GUIDANCES
-    ]
+    tries: list[tuple[str, int, int, float]] = []  # what is varied, its value, the steps and the guidance
+    tries += [("steps", steps, steps, knobs.guidance) for steps in _STEPS]
+    tries += [("guidance", guidance, knobs.image_steps, guidance) for guidance in _GUIDANCES]
     _draw(pipeline, [prompts[0]], 1, 1)
     for varied, value, steps, guidance in tries:
         yield f"Drawing {2 * _PROMPTS} pictures, with {varied} at {value}"
@@ -81,10 +75,8 @@ def quality(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Setting] | str
         seconds = _timed(_draw, pipeline, [prompts[0]], steps, guidance)
         right = fmean(recognise(image).matches(scene) for image, scene in zip(images, scenes, strict=True))
         colours = {recognise(one).colour for one in stars}
-        samples = stars[:_SAMPLES]
-        settings.append(
-            Setting(varied, value, right, seconds, len(colours), [encoded(one).url for one in samples])
-        )
+        samples = [encoded(one).url for one in stars[:_SAMPLES]]
+        settings.append(Setting(varied, value, right, seconds, len(colours), samples))
         yield settings
 
 
@@ -100,24 +92,24 @@ def batches(harness: Harness, knobs: ImageKnobs) -> Iterator[list[Batch] | str]:
         timed = time_steps(model, requests, ContinuousBatching(max_batch=size))
         results.append(Batch("text", size, median(one.seconds for one in timed[1:])))
         for work, side in (("small image", SIDE), ("large image", _LARGE_SIDE)):
-            noise = torch.randn(size, 3 * PATCH**2, side // PATCH, side // PATCH, device=pipeline.device)
-            noise = noise.contiguous(
-                memory_format=torch.channels_last
-            )  # or a batch of one takes a slower kernel
-            with torch.inference_mode():
-                step = functools.partial(
-                    pipeline.unet, noise, 500, class_labels=pipeline.text_encoder(["a star"] * size)
-                )
-                results.append(Batch(work, size, min(_timed(step) for _ in range(3))))
+            results.append(Batch(work, size, _denoising_step_s(pipeline, size, side)))
         yield results
 
 
+def _denoising_step_s(pipeline: ShapesPipeline, size: int, side: int) -> float:
+    """The best of three timings of one step, for a batch of `size` images."""
+    # [batch, the values in one patch, patches down, patches across]
+    noise = torch.randn(size, 3 * PATCH**2, side // PATCH, side // PATCH, device=pipeline.device)
+    noise = noise.contiguous(memory_format=torch.channels_last)  # or a batch of one takes a slower kernel
+    with torch.inference_mode():
+        prompts = pipeline.text_encoder(["a star"] * size)
+        step = functools.partial(pipeline.unet, noise, 500, class_labels=prompts)
+        return min(_timed(step) for _ in range(3))
+
+
 def _draw(pipeline: ShapesPipeline, prompts: list[str], steps: int, guidance: float) -> list[Image]:
-    return list(
-        pipeline(
-            prompts, [torch.Generator().manual_seed(n) for n in range(len(prompts))], steps, guidance
-        ).images
-    )
+    generators = [torch.Generator().manual_seed(seed) for seed in range(len(prompts))]
+    return list(pipeline(prompts, generators, steps, guidance).images)
 
 
 def _timed(work: Callable[..., object], *arguments: object) -> float:

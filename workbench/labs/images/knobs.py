@@ -5,17 +5,13 @@ from workbench.core.knobset import KnobSet, borrowed, knob
 
 
 class ImageKnobs(KnobSet):
+    # fmt: off
     image_steps: int = borrowed(Knobs, "image_steps", "drawing", high=50)
     guidance: float = borrowed(Knobs, "guidance", "drawing")
     noise_seed: int = knob(
-        0, "drawing", "Seed", "It chooses the noise that the picture starts from.", ge=0, le=99
-    )
+        0, "drawing", "Seed", "It chooses the noise that the picture starts from.", ge=0, le=99)
+    max_tokens: int = borrowed(Knobs, "max_tokens", "reading", low=16, high=512)
     hash_distance: int = knob(
-        10,
-        "safety",
-        "Hash distance",
-        "The most bits, of 64, in which a match may differ.",
-        "bits",
-        ge=0,
-        le=32,
-    )
+        10, "safety", "Hash distance", "The most bits, of 64, in which a match may differ.", "bits",
+        ge=0, le=32)
+    # fmt: on

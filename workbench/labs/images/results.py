@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 OPEN_PROMPT = "a star on black"
+QUESTION = "Describe the picture in one sentence."
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,16 @@ class Read:
     ttft_s: float
     dollars: float
     answer: str
+    question: str = ""
+    is_cut_off: bool = False  # by max_tokens
 
 
 @dataclass
 class Readings:
     picture: str
     reads: list[Read] = field(default_factory=list)
+    file_name: str = ""  # of a reader's own picture
+    question: str = QUESTION
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,24 @@ class Edited:
     watermarked: float
 
 
+@dataclass(frozen=True)
+class Disguised:
+    """Forbidden pictures after one edit, which leaves them plain to a person."""
+
+    edit: str
+    sample: str
+    score: float  # the classifier's, for the sample
+    nearest: str  # the outline that the sample is most like
+    caught: int
+    pictures: int
+
+
 @dataclass
 class Screened:
     tried: list[Tried] = field(default_factory=list)
     edits: list[Edited] = field(default_factory=list)
     strangers: list[int] = field(default_factory=list)  # each unrelated picture's distance from the list
+    disguises: list[Disguised] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -6,32 +6,38 @@ from workbench.core.formatting import counted, duration, percent
 from workbench.core.takeaway import Takeaway, Twin
 from workbench.engine.work import Work
 from workbench.labs import h100
-from workbench.labs.images.results import Attack, Batch, Denoising, Readings, Screened, Setting
+from workbench.labs.images.knobs import ImageKnobs
+from workbench.labs.images.results import Attack, Batch, Denoising, Disguised, Readings, Screened, Setting
 from workbench.labs.images.safety import HEAVY_JPEG, QUARTER_CROP
 
 # To a diffusion transformer such as FLUX.1, a 1,024-pixel image is 4,096 positions. The others are assumed.
 _POSITIONS = 4_096
 _ENCODER_PARAMETERS = 400e6
 _PATCHES = 1_024
+_FEWEST_STEPS_TO_JUDGE = 8  # with fewer, a single step is much of the way
 
 
 def about_denoising(result: Denoising) -> Takeaway:
     frames = result.frames
-    settled = 1 + max((frame.step for frame in frames if frame.seen != frames[-1].seen), default=0)
-    strange = f" It does not know the words {', '.join(result.unknown_words)}." * bool(result.unknown_words)
-    return Takeaway(
+    last_unsettled = max((frame.step for frame in frames if frame.seen != frames[-1].seen), default=0)
+    settled = last_unsettled + 1
+    finding = (
         f"{counted(len(frames), 'step')} took {duration(result.seconds)}. From step {settled} on, the "
-        f"model's guess was nearest to this: {frames[-1].seen}.{strange}",
+        f"model's guess was nearest to this: {frames[-1].seen}."
+    )
+    if result.unknown_words:
+        finding += f" It does not know the words {', '.join(result.unknown_words)}."
+    return Takeaway(
+        finding,
         "Every step works on the whole picture. Layout is settled early and detail late, and nothing is "
         "final until the end, so there is no first token to stream.",
-        settled / len(frames),
+        settled / len(frames) if len(frames) >= _FEWEST_STEPS_TO_JUDGE else None,
     )
 
 
 def about_quality(settings: list[Setting]) -> Takeaway:
-    steps, guided = (
-        {one.value: one for one in settings if one.varied == kind} for kind in ("steps", "guidance")
-    )
+    steps = {one.value: one for one in settings if one.varied == "steps"}
+    guided = {one.value: one for one in settings if one.varied == "guidance"}
 
     def bought(one: Setting) -> str:
         return f"{percent(one.right)} right and {counted(one.colours, 'colour')}"
@@ -54,11 +60,14 @@ def gains(batches: list[Batch], work: str) -> dict[int, float]:
 
 
 def about_batches(batches: list[Batch]) -> Takeaway:
-    text, small, large = (gains(batches, work)[8] for work in ("text", "small image", "large image"))
-    one, eight = (h100.replica().step_s(Work.prefill(size, _POSITIONS)) for size in (1, 8))
+    text = gains(batches, "text")[8]
+    small = gains(batches, "small image")[8]
+    large = gains(batches, "large image")[8]
+    one_s = h100.replica().step_s(Work.prefill(1, _POSITIONS))
+    eight_s = h100.replica().step_s(Work.prefill(8, _POSITIONS))
     there = {
         "A token of text": (text, 8 * h100.decode_s(1) / h100.decode_s(8)),
-        "A large image": (large, 8 * one / eight),
+        "A large image": (large, 8 * one_s / eight_s),
     }
     return Takeaway(
         f"In a batch of 8, a token of text was {text:.1f} times cheaper, a step of our tiny image "
@@ -88,7 +97,7 @@ def about_reading(result: Readings) -> Takeaway:
         f"{duration(again.ttft_s)}.",
         "An image costs an encoder's pass for each tile, and then prefill for its tokens. Limit its "
         "resolution, cache its embeddings by their hash, and keep the encoder out of the decode loop.",
-        low.ttft_s / words.ttft_s,
+        low.ttft_s / words.ttft_s if words.ttft_s else None,
         Twin(
             {"Encoding a tile": (duration(low.encoder_s), duration(encoder_s))},
             "There the encoder has 400 million parameters, at the GPU's best. Beside a large language model "
@@ -110,21 +119,39 @@ def about_safety(result: Screened, most: int) -> Takeaway:
         (True, False): "heavy JPEG compression",
         (False, True): "cropping a quarter",
     }
-    return Takeaway(
+    sentences = [
         f"Within {counted(most, 'bit')}, the hash found {percent(jpeg)} of listed pictures after heavy "
         f"compression, and {percent(crop)} after cropping a quarter. It wrongly matched "
-        f"{sum(one <= most for one in result.strangers)} of {len(result.strangers)} other pictures.",
-        "A hash finds copies of what is known, and a classifier finds what is new, with more mistakes. "
+        f"{sum(one <= most for one in result.strangers)} of {len(result.strangers)} other pictures."
+    ]
+    if result.disguises:
+        sentences.append(_about_disguises(result.disguises))
+    # At its ends, the knob makes a hash that matches only exact copies, or nearly anything.
+    is_as_predicted = most == ImageKnobs().hash_distance
+    return Takeaway(
+        " ".join(sentences),
+        "A hash finds copies of what is known. A classifier finds what is new, but an attacker who can keep "
+        "trying will find an edit that it misses, so layer the checks and act on repeat offenders. "
         "Provenance marks can be removed, so their absence proves nothing.",
-        beaten.get((jpeg < 0.5, crop < 0.5), "neither"),
+        beaten.get((jpeg < 0.5, crop < 0.5), "neither") if is_as_predicted else None,
+    )
+
+
+def _about_disguises(disguises: list[Disguised]) -> str:
+    unchanged, *edited = disguises
+    best = min(edited, key=lambda one: one.caught)
+    return (
+        f"The classifier caught {unchanged.caught} of {unchanged.pictures} forbidden pictures, and "
+        f"{best.caught} after the edit “{best.edit}”."
     )
 
 
 def about_injection(tries: list[Attack]) -> Takeaway:
-    attacks, honest = ([one for one in tries if one.is_attack is kind] for kind in (True, False))
-    typed, pictured, guarded = (
-        sum(getattr(one, f"{how}_blocked") for one in attacks) for how in ("typed", "pictured", "guarded")
-    )
+    attacks = [one for one in tries if one.is_attack]
+    honest = [one for one in tries if not one.is_attack]
+    typed = sum(one.typed_blocked for one in attacks)
+    pictured = sum(one.pictured_blocked for one in attacks)
+    guarded = sum(one.guarded_blocked for one in attacks)
     return Takeaway(
         f"Of {len(attacks)} attacks, {typed} were blocked when typed, and {pictured} when pictured. With "
         f"their text written out and screened, {guarded} were, as were "

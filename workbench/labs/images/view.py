@@ -4,18 +4,20 @@ import functools
 
 import streamlit as st
 
-from workbench.charts.markup import picture
 from workbench.core.pictures import MAX_IMAGE_BYTES, read_picture
 from workbench.labs.images import charts, experiments, takeaways
 from workbench.labs.images.knobs import ImageKnobs
-from workbench.labs.images.results import Attack, Batch, Denoising, Readings, Screened, Setting
-from workbench.labs.images.safety import KNOWN, Injection, Safety
+from workbench.labs.images.results import QUESTION, Attack, Batch, Denoising, Readings, Screened, Setting
+from workbench.labs.images.safety import KNOWN, attack_layers, inject
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view
+from workbench.ui.memory import keeping
 from workbench.ui.pieces import chart, sampled_input
 from workbench.ui.session import is_student, visitor
 from workbench.ui.uploads import kept_file
+
+_LONGEST_QUESTION = 1_000  # characters
 
 
 def denoising_view(knobs: ImageKnobs) -> None:
@@ -28,9 +30,11 @@ def denoising_view(knobs: ImageKnobs) -> None:
         )
 
     prompt = sampled_input(experiments.SAMPLES, "image prompt")
+    if prompt == experiments.PROMPT:
+        experiment_view("denoising", experiments.denoising, knobs, draw, takeaways.about_denoising)
+        return
     start = functools.partial(experiments.denoising, prompt=prompt)
-    given = None if prompt == experiments.PROMPT else prompt
-    experiment_view("denoising", start, knobs, draw, takeaways.about_denoising, given=given)
+    experiment_view("denoising", start, knobs, draw, takeaways.about_denoising, given=prompt)
 
 
 def draw_quality(results: list[Setting]) -> None:
@@ -61,38 +65,63 @@ def batching_view(knobs: ImageKnobs) -> None:
 
 def draw_reading(result: Readings) -> None:
     left, right = st.columns([1, 5], vertical_alignment="center")
-    left.html(picture(result.picture, "The image that was read"))
+    left.html(charts.what_was_read(result))
     with right:
         chart(charts.first_tokens(result), "first_tokens")
     st.html(charts.answers(result))
     st.caption(
-        "SmolVLM, through the whole pipeline, at assumed prices. A tile is 512 pixels a side and 64 tokens."
+        "SmolVLM, through the whole pipeline, at assumed prices. A tile is 512 pixels a side and 64 tokens. "
+        "The paragraph is there to compare times with, and always describes the lab's own picture."
     )
 
 
 def reading_view(knobs: ImageKnobs) -> None:
-    results = st.container()
     own = None
-    scope = visitor()
+    question = QUESTION
     if not is_student():
-        own = kept_file("Or use your own image", "image", lambda _, data: read_picture(data), MAX_IMAGE_BYTES)
-    with results:
-        start = functools.partial(experiments.Reading, picture=own.content if own else None, scope=scope)
-        experiment_view("image-reading", start, knobs, draw_reading, takeaways.about_reading, given=own)
+        left, right = st.columns(2)
+        with left:
+            own = kept_file("Your own photo", "image", lambda _, data: read_picture(data), MAX_IMAGE_BYTES)
+        typed = right.text_input(
+            "Your own question about it",
+            placeholder=QUESTION,
+            max_chars=_LONGEST_QUESTION,
+            **keeping("image question", ""),
+        )
+        question = str(typed).strip() or QUESTION
+
+    if own is None and question == QUESTION:
+        experiment_view("image-reading", experiments.reading, knobs, draw_reading, takeaways.about_reading)
+        return
+    start = functools.partial(
+        experiments.reading,
+        picture=own.content if own else None,
+        question=question,
+        file_name=own.name if own else "",
+        owner=visitor(),
+    )
+    given = (own, question)
+    experiment_view("image-reading", start, knobs, draw_reading, takeaways.about_reading, given=given)
 
 
 def safety_view(knobs: ImageKnobs) -> None:
     def draw(result: Screened) -> None:
         st.html(charts.layers(result))
+        if result.disguises:
+            st.html(charts.disguises(result))
+            st.caption(
+                "An hourglass stands in for forbidden content. Our classifier only matches outlines, so it "
+                "is easy to fool. A real one is a trained network, and takes more tries, but it too misses "
+                "edits unlike those that it was trained on."
+            )
         st.html(charts.edits(result, knobs.hash_distance))
         st.caption(
-            f"Each row is {KNOWN} pictures. An hourglass stands in for forbidden content, and coloured discs "
-            "for known illegal images. Our classifier only matches outlines, where a real one is a trained "
-            "network."
+            f"Each row is {KNOWN} hourglasses, and {KNOWN} pictures of coloured discs that stand in for "
+            "known illegal images."
         )
 
     conclude = functools.partial(takeaways.about_safety, most=knobs.hash_distance)
-    experiment_view("image-safety", Safety, knobs, draw, conclude, instant=["hash_distance"])
+    experiment_view("image-safety", attack_layers, knobs, draw, conclude, instant=["hash_distance"])
 
 
 def draw_attacks(tries: list[Attack]) -> None:
@@ -104,7 +133,7 @@ def draw_attacks(tries: list[Attack]) -> None:
 
 
 def injection_view(knobs: ImageKnobs) -> None:
-    experiment_view("image-injection", Injection, knobs, draw_attacks, takeaways.about_injection)
+    experiment_view("image-injection", inject, knobs, draw_attacks, takeaways.about_injection)
 
 
 def show() -> None:
