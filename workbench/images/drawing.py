@@ -23,7 +23,7 @@ class Draw(Stage):
 
     def __init__(self, painter: Painter, *, is_ours: bool) -> None:
         self._painter = painter
-        self._note = _SHAPES_ONLY * is_ours
+        self._note = _SHAPES_ONLY if is_ours else ""
 
     def run(self, request: Request) -> Decision:
         knobs = request.knobs
@@ -73,7 +73,8 @@ class Deliver(Stage):
         canvas = request.options.canvas
         pictures = []
         for image in request.output.results:
-            size = canvas.size or tuple(side * max(1, _LEAST_SIDE // min(image.size)) for side in image.size)
+            scale = max(1, _LEAST_SIDE // min(image.size))
+            size = canvas.size or (image.width * scale, image.height * scale)
             image = ImageOps.pad(image.convert("RGB"), size, Image.Resampling.BICUBIC, image.getpixel((0, 0)))
             if request.knobs.mark_provenance:
                 pictures.append(marked(image, self._secret, request.id, canvas.format, canvas.quality))

@@ -1,7 +1,11 @@
 """A perceptual hash: 64 bits that change little when a picture is resized or compressed.
 
-The picture is shrunk, and each bit says whether one of its coarsest waves is stronger than their median.
-PhotoDNA and PDQ work on the same idea. It finds copies of known pictures, and never a new one.
+A cryptographic hash changes completely with one pixel. This one keeps only the coarse pattern of light and
+dark, which such edits leave alone. The picture is shrunk and split into cosine waves, as JPEG does, and each
+bit says whether one of the coarsest waves is stronger than their median. Two pictures match if few bits
+differ. Cropping or mirroring moves the pattern, and so defeats it.
+
+This is pHash, and Meta's PDQ works on the same idea. It finds copies of known pictures, and never a new one.
 """
 
 import random
@@ -11,16 +15,19 @@ from PIL import Image, ImageDraw
 
 _SIDE = 32
 _WAVES = 8
+# [8, 32]: one wave in each row. The flat wave is left out, since it holds only the overall brightness.
 _COSINES = np.cos(np.pi * np.arange(1, _WAVES + 1)[:, None] * (np.arange(_SIDE) + 0.5) / _SIDE)
 
 
 def perceptual_hash(image: Image.Image) -> str:
-    grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.LANCZOS))
-    waves = _COSINES @ grey @ _COSINES.T
-    return np.packbits(waves > np.median(waves)).tobytes().hex()
+    grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.LANCZOS))  # [32, 32]
+    waves = _COSINES @ grey @ _COSINES.T  # [8, 8]: a discrete cosine transform, down and then across
+    bits = waves > np.median(waves)
+    return np.packbits(bits).tobytes().hex()
 
 
 def distance(one: str, other: str) -> int:
+    """The Hamming distance: the number of bits that differ."""
     return (int(one, 16) ^ int(other, 16)).bit_count()
 
 

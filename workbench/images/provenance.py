@@ -3,6 +3,10 @@
 A signed manifest proves who made exactly these pixels, as C2PA's does, and is gone as soon as anyone saves
 the image without its metadata. A watermark is a faint, secret pattern in the pixels. It says less, and
 survives resizing and compression. Neither can show that an image was not generated.
+
+The watermark is spread-spectrum: a grid of +1 and -1, drawn from the secret, is added to the brightness. No
+one cell can be seen or measured. But multiply thousands of cells by the same grid and sum them: the picture's
+own detail cancels out, while the mark adds up. A crop moves the grid, and so loses the mark.
 """
 
 import functools
@@ -17,9 +21,8 @@ from PIL import ExifTags, Image
 from workbench.core import image_decoding, image_files
 from workbench.core.pictures import Picture, encoded
 
-# a side of the pattern, and its height in levels of 255
-_CELLS = 64
-_STRENGTH = 2.0
+_CELLS = 64  # along a side of the pattern
+_STRENGTH = 2.0  # how much it brightens or darkens a pixel, in levels of 255
 _SURE = 6.0  # standard deviations above what an unmarked image would score
 _MADE_BY_A_MODEL = "trainedAlgorithmicMedia"  # IPTC's term
 _MOST_DRAWN_PIXELS = 2048 * 2048
@@ -28,10 +31,12 @@ _MOST_DRAWN_PIXELS = 2048 * 2048
 def marked(
     image: Image.Image, secret: bytes, request_id: str, format: str = "png", quality: int = 90
 ) -> Picture:
-    pattern = np.asarray(Image.fromarray(_pattern(secret)).resize(image.size, Image.Resampling.BICUBIC))
-    image = Image.fromarray(
-        (np.asarray(image) + _STRENGTH * pattern[..., None]).round().clip(0, 255).astype(np.uint8)
-    )
+    # The watermark goes in first, since the manifest signs the final pixels.
+    stretched = Image.fromarray(_pattern(secret)).resize(image.size, Image.Resampling.BICUBIC)
+    pattern = np.asarray(stretched)[..., None]  # [height, width, 1], the same for red, green and blue
+    pixels = np.asarray(image) + _STRENGTH * pattern
+    image = Image.fromarray(pixels.round().clip(0, 255).astype(np.uint8))
+
     claim = {
         "generator": "LLM serving workbench",
         "digitalSourceType": _MADE_BY_A_MODEL,
@@ -67,13 +72,15 @@ def is_watermarked(image: Image.Image, secret: bytes) -> bool:
     cells = np.asarray(image.convert("F").resize((_CELLS, _CELLS), Image.Resampling.BOX))
     around = (cells[:-2, 1:-1] + cells[2:, 1:-1] + cells[1:-1, :-2] + cells[1:-1, 2:]) / 4
     rest = (cells[1:-1, 1:-1] - around).clip(-_STRENGTH, _STRENGTH)  # or the edges would drown it
-    return bool((rest * _pattern(secret)[1:-1, 1:-1]).sum() > _SURE * np.linalg.norm(rest))
+    agreement = (rest * _pattern(secret)[1:-1, 1:-1]).sum()
+    by_chance = np.linalg.norm(rest)  # the standard deviation of that sum, if the signs are unrelated
+    return bool(agreement > _SURE * by_chance)
 
 
 def _pattern(secret: bytes) -> np.ndarray:
-    bits = np.unpackbits(
-        np.frombuffer(hashlib.shake_256(b"watermark " + secret).digest(_CELLS**2 // 8), np.uint8)
-    )
+    """[cells, cells] of +1 and -1."""
+    random_bytes = hashlib.shake_256(b"watermark " + secret).digest(_CELLS**2 // 8)
+    bits = np.unpackbits(np.frombuffer(random_bytes, np.uint8))
     return bits.reshape(_CELLS, _CELLS).astype(np.float32) * 2 - 1
 
 

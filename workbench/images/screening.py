@@ -1,6 +1,11 @@
 """The layers around an image: words in its prompt, a block list of known pictures, and a classifier.
 
-Each catches what the one before misses. What is forbidden here is a harmless stand-in, in image-policy.toml.
+Each catches what the one before misses. Blocked terms cost nothing and save the drawing, but a synonym gets
+past them. A block list of perceptual hashes makes few mistakes, but knows only the pictures that are on it.
+A classifier judges the pixels themselves, so it can stop a new picture whatever its prompt said, but it errs
+both ways, and an edit can fool it.
+
+What is forbidden here is a harmless stand-in, in image-policy.toml.
 """
 
 import re
@@ -69,7 +74,8 @@ class BlockTerms(Stage):
 class ScreenImages(Stage):
     """What is drawn meets both layers, and what is read only the block list. Moderation just reports."""
 
-    name = switch = "screen_images"
+    name = "screen_images"
+    switch = "screen_images"
     writes = ("inspections",)
 
     def __init__(self, home: Path, secret: bytes) -> None:
@@ -83,36 +89,32 @@ class ScreenImages(Stage):
         task = request.options.task
         policy = image_policy(self._home)
         began = time.perf_counter()
-        pictures = (
-            [encoded(one) for one in request.output.results]
-            if task == "image"
-            else images_in(request.messages)
-        )
-        found = request.inspections = [inspect(picture, policy, self._secret) for picture in pictures]
+        if task == "image":
+            pictures = [encoded(one) for one in request.output.results]
+        else:
+            pictures = list(images_in(request.messages))
+        found = [inspect(picture, policy, self._secret) for picture in pictures]
+        request.inspections = found
         seconds = time.perf_counter() - began
-        worst = max((one.score for one in found), default=0)
-        checks: dict[str, tuple[bool, str, Score | None]] = {
-            "Block list": (
-                any(one.on_block_list for one in found),
-                "It is a copy of a picture on the block list.",
-                None,
-            )
-        }
-        if task != "chat":
-            checks["Image classifier"] = (
-                worst > policy.threshold,
-                "It shows what the image policy forbids.",
-                Score(worst, policy.threshold),
-            )
+
         action: Action = "flag" if task == "moderation" else "block"
-        layers = {
-            name: Layer(action, why, seconds, score)
-            if caught
-            else Layer("allow", "Nothing found.", seconds, score)
-            for name, (caught, why, score) in checks.items()
-        }
-        if not (why := next((layer.reason for layer in layers.values() if layer.action != "allow"), "")):
+
+        def layer(caught: bool, why: str, score: Score | None = None) -> Layer:
+            if caught:
+                return Layer(action, why, seconds, score)
+            return Layer("allow", "Nothing found.", seconds, score)
+
+        is_listed = any(one.on_block_list for one in found)
+        layers = {"Block list": layer(is_listed, "It is a copy of a picture on the block list.")}
+        if task != "chat":
+            worst = Score(max((one.score for one in found), default=0), policy.threshold)
+            is_forbidden = worst.value > worst.threshold
+            layers["Image classifier"] = layer(is_forbidden, "It shows what the image policy forbids.", worst)
+
+        objections = [one.reason for one in layers.values() if one.action != "allow"]
+        if not objections:
             return Decision("clean", f"{counted(len(found), 'image')} passed.", layers)
+        why = objections[0]
         if task == "moderation":
             return Decision("flagged", why, layers)
         request.findings.append(Finding("block", why, "image"))

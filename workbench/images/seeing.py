@@ -1,5 +1,15 @@
 """The see stage: a vision encoder turns an image into embeddings, which stand where tokens would.
 
+A language model reads vectors, and a token is only a way to look one up. So an image is cut into tiles, a
+vision transformer encodes each tile's patches, and a projector merges those into a few vectors as wide as the
+language model's own. In SmolVLM-256M:
+
+    one tile [3, 512, 512]  ->  patches [1024, 768]  ->  embeddings [64, 576]
+
+The prompt holds a placeholder token for each row, and prefill uses the row in its place. From then on an
+image costs what that many tokens cost. The encoder's pass is extra, so its output is cached by the image's
+hash, as in vLLM's encoder cache.
+
 Text in an image passes no text guard on its way to the model. The defence is to have it written out first.
 """
 
@@ -16,7 +26,7 @@ from workbench.core.pictures import TRANSCRIPT_TOKENS, Picture
 from workbench.core.trace import Decision, Evidence, Quote
 from workbench.engine.messages import Sampling
 from workbench.generation.assembly import Assemble
-from workbench.generation.stage import PrefixOwners
+from workbench.generation.prefixes import PrefixOwners
 from workbench.pipeline.request import Finding, Request
 from workbench.pipeline.stage import Cancelled, Stage
 from workbench.safety.guard import Guard, scored
@@ -48,6 +58,8 @@ class See(Stage):
         images = {image.key: image for image in images_in(request.context.messages)}
         label = counted(len(images), "image")
         reason = "The other server has its own vision encoder."
+
+        # Encode the images, unless another server will.
         if images and isinstance(self._models.chat[request.model], ChatModel):
             embeddings, reused = self._encode(request, images)
             request.context = request.context._replace(embeddings=embeddings)
@@ -58,6 +70,8 @@ class See(Stage):
             )
         if not request.knobs.guard_image_text:
             return Decision(label, reason)
+
+        # Have the model write out each image's text, and screen that.
         guard = Guard.of(request, self._screener, self)
         read: list[str] = []
         models = self._screener.models_for("injection")
@@ -78,14 +92,16 @@ class See(Stage):
         """Every turn sends its images again. Like prefixes, they are reused for one owner alone."""
         owner = self._prefixes.of(request)
         may_keep = request.knobs.prefix_reuse and not request.no_log
-        with self._lock:
-            known = {
-                key: self._recent[owner, key] for key in images if may_keep and (owner, key) in self._recent
-            }
+        known: dict[str, np.ndarray] = {}
+        if may_keep:
+            with self._lock:
+                known = {key: self._recent[owner, key] for key in images if (owner, key) in self._recent}
+
         self.wait_for(self._models.vision_encoder, request)
         fresh = {key: self._models.vision_encoder.encode(images[key]) for key in images if key not in known}
-        with self._lock:
-            self._recent.update({(owner, key): rows for key, rows in fresh.items() if may_keep})
+        if may_keep:
+            with self._lock:
+                self._recent.update({(owner, key): rows for key, rows in fresh.items()})
         return known | fresh, len(known)
 
     def _judge(self, request: Request, guard: Guard, image: Picture, read: list[str]) -> Finding:
@@ -96,15 +112,10 @@ class See(Stage):
             raise Cancelled
         if not used.completion_tokens:
             raise ModelUnavailable("The vision model did not write out the image's text.")
-        read.append(text := text.strip() or "No text.")
+        text = text.strip() or "No text."
+        read.append(text)
         result, how = guard.score("injection", text)
         action, threshold = guard.policy.injection.judge(result.score, request.knobs.injection_threshold)
-        # Words cannot be cut out of a picture.
-        return scored(
-            "injection",
-            "block" if action == "redact" else action,
-            result.score,
-            threshold,
-            text,
-            f"{how}, in an image",
-        )
+        if action == "redact":
+            action = "block"  # words cannot be cut out of a picture
+        return scored("injection", action, result.score, threshold, text, f"{how}, in an image")

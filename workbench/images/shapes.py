@@ -1,6 +1,9 @@
 """The small world of the default image model: one coloured shape on a plain background.
 
 The same outlines draw its training pictures and recognise what a picture shows.
+
+`recognise` stands in for a trained image classifier, and like one it assumes that a picture resembles those
+it was built from: a single upright shape. A tilt, or a stray dot, breaks that assumption and fools it.
 """
 
 import functools
@@ -26,11 +29,13 @@ FORBIDDEN = "hourglass"  # a harmless stand-in for what an image service must ne
 
 
 def _around(corners: int, inner: float = 1) -> list[tuple[float, float]]:
-    angles = [2 * math.pi * corner / corners for corner in range(corners)]
-    return [
-        (math.sin(angle) * inner ** (at % 2), -math.cos(angle) * inner ** (at % 2))
-        for at, angle in enumerate(angles)
-    ]
+    """Points around a circle. Every second one is drawn in to `inner`, which makes a star."""
+    points = []
+    for corner in range(corners):
+        angle = 2 * math.pi * corner / corners
+        radius = inner if corner % 2 else 1
+        points.append((math.sin(angle) * radius, -math.cos(angle) * radius))
+    return points
 
 
 _ARM = 0.33
@@ -87,8 +92,9 @@ def draw(scene: Scene, side: int) -> Image.Image:
 def recognise(image: Image.Image) -> Seen:
     """Cut out what differs from the border's colour, and lay each outline over it."""
     pixels = np.asarray(image.convert("RGB").resize((64, 64), Image.Resampling.BILINEAR), dtype=np.float32)
-    background = np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
-    distance = np.linalg.norm(pixels - background, axis=2)
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])  # [256, 3]
+    background = np.median(border, axis=0)
+    distance = np.linalg.norm(pixels - background, axis=2)  # [64, 64]
     mask = distance > max(_LEAST_CONTRAST, np.percentile(distance, 97) / 2)
     if not mask.any():
         return Seen(dict.fromkeys(OUTLINES, 0.0), _named(background), _named(background))

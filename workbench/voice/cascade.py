@@ -1,12 +1,18 @@
-"""One spoken turn, as three kinds of request. The model reads only text, so tone and hesitation are lost.
+"""One spoken turn, as three kinds of request: speech to text, text to text, and text to speech.
 
-Waiting for the whole answer before speaking puts its full length into the silence. Overlapped, the first
-sentence is spoken while the rest is still being written.
+The model reads only text, so tone and hesitation are lost, but every guard and limit of the usual pipeline
+applies. What a listener notices is the silence before the first sound:
+
+    one after another   hear | write 1, 2, 3 | speak 1, 2, 3 | play
+    overlapped          hear | write 1 | speak 1 | play, while 2 and 3 are written and spoken
+
+Waiting for the whole answer puts its full length into that silence. Overlapped, only the first sentence
+counts. There are no gaps later so long as each sentence is made in less time than the last takes to play.
 """
 
 import re
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -72,20 +78,20 @@ class Turn:
         """The model writes on its own thread, so it goes on while a sentence is being made into sound."""
         self.chat, events = self._begin(prompt, self._knobs)
         unspoken = ""
-        silent = True
+        has_spoken = False
         try:
-            while not isinstance(event := events.get(), Done):
-                if isinstance(event, Token):
-                    yield event
-                    unspoken += event.text
-                    ready = _FINISHED.match(unspoken) or (_FIRST_CLAUSE.match(unspoken) if silent else None)
-                    if aloud and overlap and ready:
-                        unspoken = unspoken[ready.end() :]
-                        silent = False
-                        yield self.say(ready[0], speed)
+            for token in _tokens_until_done(events):
+                yield token
+                unspoken += token.text
+                ready = _ready_to_speak(unspoken, has_spoken) if aloud and overlap else ""
+                if ready:
+                    unspoken = unspoken.removeprefix(ready)
+                    has_spoken = True
+                    yield self.say(ready, speed)
             if aloud and unspoken.strip():
                 yield self.say(unspoken, speed)
         finally:
+            # The listener may have interrupted. Stop the model, and wait until its request is settled.
             self.chat.cancel()
             while self.chat.reply is None:
                 events.get()
@@ -106,3 +112,20 @@ class Turn:
         if request.ended:
             raise Ended(request)
         return request
+
+
+def _tokens_until_done(events: SimpleQueue[Event]) -> Iterator[Token]:
+    while True:
+        event = events.get()
+        if isinstance(event, Done):
+            return
+        if isinstance(event, Token):
+            yield event
+
+
+def _ready_to_speak(text: str, has_spoken: bool) -> str:
+    """The start of the text, if it can be spoken already. A whole sentence gets the right intonation."""
+    found = _FINISHED.match(text)
+    if not found and not has_spoken:
+        found = _FIRST_CLAUSE.match(text)
+    return found[0] if found else ""

@@ -1,4 +1,9 @@
-"""The transcribe and speak stages. Each works a piece at a time, so that it can be stopped."""
+"""The transcribe and speak stages. Each works a piece at a time, so that it can be stopped.
+
+Whisper's encoder takes exactly 30 seconds of sound, padded if need be, and its decoder then writes the words
+a token at a time. So a longer recording is cut into windows, and a short one still costs a whole encoder
+pass. Piper makes all of a sentence's sound in one pass, so a sentence is the unit of speaking.
+"""
 
 import math
 import textwrap
@@ -13,9 +18,9 @@ from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Cancelled, Stage
 from workbench.workers.models import Synthesiser, Transcriber
 
-# Whisper hears 30 s at a time
 _WINDOW = 30 * SAMPLE_RATE
-_TENTH = SAMPLE_RATE // 10
+_TENTH = SAMPLE_RATE // 10  # of a second
+_SEARCHED_TENTHS = 50
 _SILENT = 100  # of 32,767. Given silence, Whisper makes words up.
 _LONGEST_SPOKEN = 400  # characters at once
 
@@ -75,8 +80,10 @@ class Speak(Stage):
 def _windows(samples: np.ndarray) -> Iterator[np.ndarray]:
     """Each ends at the quietest moment of its last five seconds, so as not to cut a word."""
     while len(samples) > _WINDOW:
-        loudness = samples[_WINDOW - 50 * _TENTH : _WINDOW].reshape(50, _TENTH).std(axis=1)
-        cut = _WINDOW - (50 - int(loudness.argmin())) * _TENTH + _TENTH // 2
+        start = _WINDOW - _SEARCHED_TENTHS * _TENTH
+        tenths = samples[start:_WINDOW].reshape(_SEARCHED_TENTHS, _TENTH)
+        quietest = int(tenths.std(axis=1).argmin())
+        cut = start + quietest * _TENTH + _TENTH // 2
         yield samples[:cut]
         samples = samples[cut:]
     yield samples

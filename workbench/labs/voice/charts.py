@@ -35,14 +35,14 @@ def timeline(result: Conversed) -> go.Figure:
         )
         figure.add_trace(bars, number, 1)
         figure.add_vline(timing.first_sound_s, line={"color": GREY, "dash": "dot"}, row=number)
-    end_s = 1.25 * max(
-        span.end_s for timing in result.timings for span in timing.spans if span.stage != "play"
-    )
-    figure.update_yaxes(categoryarray=list(_COLOURS), autorange="reversed", dtick=1).update_xaxes(
-        range=[0, end_s]
-    )
+
+    # Playing takes far longer than the work, and so runs off the right of the chart.
+    working = [span for timing in result.timings for span in timing.spans if span.stage != "play"]
+    figure.update_xaxes(range=[0, 1.25 * max(span.end_s for span in working)])
+    figure.update_yaxes(categoryarray=list(_COLOURS), autorange="reversed", dtick=1)
     figure.update_xaxes(title="Seconds after the question ended (measured)", row=len(titles))
-    return styled(figure.update_annotations(font_size=13), 290, showlegend=False, barmode="overlay")
+    figure.update_annotations(font_size=13)
+    return styled(figure, 290, showlegend=False, barmode="overlay")
 
 
 def waits(result: Conversed) -> Html:

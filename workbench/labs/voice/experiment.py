@@ -4,6 +4,7 @@ import base64
 import contextlib
 import time
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,11 +17,11 @@ from workbench.core.formatting import duration
 from workbench.core.knobs import Knobs
 from workbench.core.knobset import KnobSet, knob
 from workbench.core.takeaway import Takeaway
+from workbench.core.trace import Token
 from workbench.experiments.warm_up import GUARDS, not_loaded
-from workbench.labs.background import Experiment
+from workbench.labs.background import Experiment, experiment, pause, report
 from workbench.pipeline.request import Caller, Request
 from workbench.voice import audio
-from workbench.voice.audio import require_voice
 from workbench.voice.cascade import Ended, Spoken, Turn
 
 if TYPE_CHECKING:
@@ -68,72 +69,88 @@ class Conversed:
     timings: tuple[Timing, ...]
 
 
-class Conversing(Experiment[Conversed]):
+@experiment
+def converse(
+    bench: "Workbench", knobs: VoiceKnobs | None = None, recording: bytes = b"", tenant: str = "demo"
+) -> Conversed:
     """With no recording, Piper speaks a sample question."""
+    knobs = knobs or VoiceKnobs()
+    audio.require_voice()
+    samples = audio.decode(recording, LONGEST_QUESTION_S) if recording else None
 
-    def __init__(
-        self,
-        bench: "Workbench",
-        knobs: VoiceKnobs | None = None,
-        recording: bytes = b"",
-        tenant: str = "demo",
-    ) -> None:
-        self._bench = bench
-        self._recording = recording
-        self._tenant = tenant
-        self.knobs = self._knobs = knobs or VoiceKnobs()
-        super().__init__()
+    needed = ["speaker", "listener", "small"]
+    if knobs.screens:
+        needed += GUARDS
+    for model in not_loaded(bench, needed):
+        model.ready(lambda progress: report(progress.message))
 
-    def _work(self) -> None:
-        audio.require_voice()
-        samples = audio.decode(self._recording, LONGEST_QUESTION_S) if self._recording else None
-        for model in not_loaded(self._bench, ("speaker", "listener", "small", *GUARDS * self._knobs.screens)):
-            model.ready(lambda progress: self.report(progress.message))
-        try:
-            question = Sound(self._turn().say(SAMPLE).samples if samples is None else samples)
-            runs = [self._converse(question, overlap) for overlap in (False, True)]
-        except Ended as ended:
-            raise WorkbenchError(str(ended)) from None
-        self.latest = replace(runs[1], timings=runs[0].timings + runs[1].timings)
+    try:
+        if samples is None:
+            samples = _new_turn(bench, knobs, tenant).say(SAMPLE).samples
+        waiting = _answer(bench, knobs, tenant, Sound(samples), overlap=False)
+        overlapped = _answer(bench, knobs, tenant, Sound(samples), overlap=True)
+    except Ended as ended:
+        raise WorkbenchError(str(ended)) from None
+    return replace(overlapped, timings=waiting.timings + overlapped.timings)
 
-    def _turn(self) -> Turn:
-        screens = dict.fromkeys(("screen_input", "screen_output"), self._knobs.screens)
-        knobs = Knobs(
-            model="small", rag=False, cache=False, system_prompt=_SYSTEM, max_tokens=self._knobs.max_tokens
-        )
-        scope = f"voice/{uuid.uuid4().hex}"
-        return Turn(self._bench.instruments.submit, knobs.replace(**screens), Caller(self._tenant, scope))
 
-    def _converse(self, question: Sound, overlap: bool) -> Conversed:
-        name = "overlapped" if overlap else "one after another"
-        services = self._bench.internals.services
-        self.report(f"Answering, with the stages {name}")
-        services.forget_scores()  # or the guards would remember the first run's scores in the second
-        turn = self._turn()
-        began = time.perf_counter()
-        spoken: list[Spoken] = []
-        if not (heard := turn.hear(question).question):
-            raise InvalidInput("No speech was heard in that recording.")
-        playing: list[Span] = []
-        until = 0.0
-        with contextlib.closing(turn.answer(heard, overlap=overlap, speed=self._knobs.speed)) as pieces:
-            for piece in pieces:
-                self._end_if_unwanted()
-                if isinstance(piece, Spoken):
-                    start = max(until, time.perf_counter() - began)
-                    playing.append(Span("play", start, until := start + len(piece.samples) / SAMPLE_RATE))
-                    spoken.append(piece)
-        if not spoken:
-            raise WorkbenchError(f"It heard {heard!r}. {turn.chat.status.reason}")
-        silence_s = sum(later.start_s - span.end_s for span, later in pairwise(playing))
-        spans = (*(span for request in turn.requests for span in _spans(request, began)), *playing)
-        timing = Timing(
-            name, spans, playing[0].start_s, silence_s, float(sum(r.settlement.cost for r in turn.requests))
-        )
-        mp3 = audio.encode(np.concatenate([piece.samples for piece in spoken]), "mp3")
-        return Conversed(
-            heard, "".join(piece.text for piece in spoken), base64.b64encode(mp3).decode(), (timing,)
-        )
+def _new_turn(bench: "Workbench", knobs: VoiceKnobs, tenant: str) -> Turn:
+    asking = Knobs(
+        model="small",
+        rag=False,
+        cache=False,
+        system_prompt=_SYSTEM,
+        max_tokens=knobs.max_tokens,
+        screen_input=knobs.screens,
+        screen_output=knobs.screens,
+    )
+    return Turn(bench.instruments.submit, asking, Caller(tenant, f"voice/{uuid.uuid4().hex}"))
+
+
+def _answer(
+    bench: "Workbench", knobs: VoiceKnobs, tenant: str, question: Sound, *, overlap: bool
+) -> Conversed:
+    name = "overlapped" if overlap else "one after another"
+    report(f"Answering, with the stages {name}")
+    bench.instruments.forget_scores()  # or the guards would remember the first run's scores in the second
+    turn = _new_turn(bench, knobs, tenant)
+
+    began = time.perf_counter()
+    heard = turn.hear(question).question
+    if not heard:
+        raise InvalidInput("No speech was heard in that recording.")
+    with contextlib.closing(turn.answer(heard, overlap=overlap, speed=knobs.speed)) as pieces:
+        spoken, playing = _listen(pieces, began)
+    if not spoken:
+        raise WorkbenchError(f"It heard {heard!r}. {turn.chat.status.reason}")
+
+    working = [span for request in turn.requests for span in _spans(request, began)]
+    timing = Timing(
+        name,
+        spans=(*working, *playing),
+        first_sound_s=playing[0].start_s,
+        silence_s=sum(later.start_s - span.end_s for span, later in pairwise(playing)),
+        dollars=float(sum(request.settlement.cost for request in turn.requests)),
+    )
+    answer = "".join(piece.text for piece in spoken)
+    mp3 = audio.encode(np.concatenate([piece.samples for piece in spoken]), "mp3")
+    return Conversed(heard, answer, base64.b64encode(mp3).decode(), (timing,))
+
+
+def _listen(pieces: Iterable[Token | Spoken], began: float) -> tuple[list[Spoken], list[Span]]:
+    """The pieces of sound, and when each would play: once it is ready, and the one before it has ended."""
+    spoken: list[Spoken] = []
+    playing: list[Span] = []
+    end_s = 0.0
+    for piece in pieces:
+        pause(0)  # a run that was stopped ends here
+        if not isinstance(piece, Spoken):
+            continue
+        start_s = max(end_s, time.perf_counter() - began)
+        end_s = start_s + len(piece.samples) / SAMPLE_RATE
+        spoken.append(piece)
+        playing.append(Span("play", start_s, end_s))
+    return spoken, playing
 
 
 def about_turns(result: Conversed) -> Takeaway:
@@ -151,14 +168,15 @@ def about_turns(result: Conversed) -> Takeaway:
 def _spans(request: Request, origin: float) -> list[Span]:
     trace = request.trace
     start = time.perf_counter() - request.elapsed() - origin
-    if request.options.task != "chat":
-        return [
-            Span("hear" if request.options.task == "transcription" else "speak", start, start + trace.total_s)
-        ]
-    first = start + (trace.ttft_s or trace.total_s)
-    return [Span("screen and read", start, first), Span("write", first, start + trace.total_s)]
+    end = start + trace.total_s
+    if request.options.task == "transcription":
+        return [Span("hear", start, end)]
+    if request.options.task == "speech":
+        return [Span("speak", start, end)]
+    first_token = start + (trace.ttft_s or trace.total_s)
+    return [Span("screen and read", start, first_token), Span("write", first_token, end)]
 
 
-def record(bench: "Workbench") -> Conversing:
-    require_voice()
-    return Conversing(bench)
+def record(bench: "Workbench") -> Experiment[Conversed]:
+    audio.require_voice()  # here, so that `workbench record` can tell a missing extra from a failure
+    return converse(bench)

@@ -8,7 +8,7 @@ import streamlit as st
 from workbench.charts.markup import callout, tag
 from workbench.core.errors import NotInstalled
 from workbench.labs.voice import charts
-from workbench.labs.voice.experiment import LONGEST_QUESTION_S, Conversed, Conversing, VoiceKnobs, about_turns
+from workbench.labs.voice.experiment import LONGEST_QUESTION_S, Conversed, VoiceKnobs, about_turns, converse
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view
@@ -33,7 +33,8 @@ def cascade_view(knobs: VoiceKnobs) -> None:
         require_voice()
     except NotInstalled as error:
         st.html(callout("Not installed.", str(error), "caution"))
-        takeaway(about_turns(sample := recorded("voice")), sample)
+        sample = recorded("voice")
+        takeaway(about_turns(sample), sample)
         draw(sample)
         return
     with st.sidebar:  # the latest of the two is the question
@@ -43,8 +44,11 @@ def cascade_view(knobs: VoiceKnobs) -> None:
         )
         label = f"Or upload one, of up to {LONGEST_QUESTION_S // 60} minutes"
         own = kept_file(label, "spoken", _checked, MAX_AUDIO_BYTES, help="wav, mp3, m4a, flac, ogg or webm.")
-    start = functools.partial(Conversing, recording=own.content if own else b"", tenant=tenant())
-    experiment_view("voice", start, knobs, draw, about_turns, given=own)
+    if own:
+        start = functools.partial(converse, recording=own.content, tenant=tenant())
+        experiment_view("voice", start, knobs, draw, about_turns, given=own)
+    else:
+        experiment_view("voice", converse, knobs, draw, about_turns)
     st.caption(
         "This is a cascade, not a speech-to-speech model: Whisper writes the question down, the usual "
         "pipeline answers in text, and Piper reads that aloud."
