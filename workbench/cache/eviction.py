@@ -1,4 +1,9 @@
-"""Which entry leaves a full cache. Every step takes constant time."""
+"""Which entry leaves a full cache. Every step takes constant time.
+
+A policy is a bet on which entry will be asked for again. LRU bets on the recent past, and LFU on the whole
+past. Both rest on an OrderedDict, a hash table threaded on a linked list, which can move a key to its end
+or give up its oldest key with no search. LFU keeps one such list for each count of uses.
+"""
 
 from collections import OrderedDict, defaultdict
 from typing import Protocol
@@ -37,18 +42,22 @@ class LeastFrequentlyUsed:
         self._by_uses: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
 
     def use(self, key: int) -> None:
-        if uses := self._uses.get(key, 0):
+        before = self._uses.get(key, 0)
+        if before:
             self.remove(key)
-        self._uses[key] = min(uses + 1, self._MOST_USES)
-        self._by_uses[self._uses[key]][key] = None
+        uses = min(before + 1, self._MOST_USES)
+        self._uses[key] = uses
+        self._by_uses[uses][key] = None
 
     def remove(self, key: int) -> None:
-        del self._by_uses[uses := self._uses.pop(key)][key]
+        uses = self._uses.pop(key)
+        del self._by_uses[uses][key]
         if not self._by_uses[uses]:
             del self._by_uses[uses]
 
     def victim(self) -> int:
-        return next(iter(self._by_uses[min(self._by_uses)]))
+        least_used = self._by_uses[min(self._by_uses)]
+        return next(iter(least_used))  # of those, the least recently used
 
 
 EVICTIONS: dict[str, type[Eviction]] = {"lru": LeastRecentlyUsed, "lfu": LeastFrequentlyUsed}

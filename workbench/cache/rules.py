@@ -16,9 +16,13 @@ _SYMMETRIC = {"and", "or", "vs", "versus"}
 
 
 def objection(prompt: str, candidate: str) -> str | None:
+    """The reason of the first rule that objects, either way round."""
     a = Wording(prompt)
     b = Wording(candidate)
-    return next((reason for reason, objects in RULES.items() if objects(a, b) or objects(b, a)), None)
+    for reason, objects in RULES.items():
+        if objects(a, b) or objects(b, a):
+            return reason
+    return None
 
 
 def _other_material(a: Wording, b: Wording) -> bool:
@@ -46,7 +50,9 @@ def _reordered_literals(a: Wording, b: Wording) -> bool:
 
 
 def _unit_in_other_case(a: Wording, b: Wording) -> bool:
-    return bool({unit.lower() for unit in a.units - b.units} & {unit.lower() for unit in b.units})
+    """A megabit, Mb, is not a megabyte, MB."""
+    only_in_a = {unit.lower() for unit in a.units - b.units}
+    return any(unit.lower() in only_in_a for unit in b.units)
 
 
 def _other_negation(a: Wording, b: Wording) -> bool:
@@ -55,9 +61,10 @@ def _other_negation(a: Wording, b: Wording) -> bool:
 
 def _other_question(a: Wording, b: Wording) -> bool:
     """ "What" and a bare request can stand for any question, so only a definite one counts."""
-    return bool(
-        a.asks and a.asks != b.asks and (b.asks or b.is_yes_or_no or set(b.content) <= set(a.content))
-    )
+    if not a.asks or a.asks == b.asks:
+        return False
+    says_nothing_more = set(b.content) <= set(a.content)
+    return bool(b.asks or b.is_yes_or_no or says_nothing_more)
 
 
 def _other_names(a: Wording, b: Wording) -> bool:
@@ -67,11 +74,17 @@ def _other_names(a: Wording, b: Wording) -> bool:
 def _opposites(a: Wording, b: Wording) -> bool:
     only_a = set(a.words) - set(b.words)
     only_b = set(b.words) - set(a.words)
-    return any(only_a & group and only_b & group for group in CONTRASTS) or any(
-        word.startswith(one) and len(word) > len(one) + 2 and other + word.removeprefix(one) in only_b
-        for word in only_a
-        for one, other in OPPOSED_AFFIXES
-    )
+    if any(only_a & group and only_b & group for group in CONTRASTS):
+        return True
+
+    # One stem under opposed prefixes, as in "enable" and "disable".
+    for word in only_a:
+        for prefix, opposite in OPPOSED_AFFIXES:
+            if word.startswith(prefix):
+                stem = word.removeprefix(prefix)
+                if len(stem) > 2 and opposite + stem in only_b:
+                    return True
+    return False
 
 
 def _swapped(a: Wording, b: Wording) -> bool:
@@ -80,7 +93,8 @@ def _swapped(a: Wording, b: Wording) -> bool:
     "From Oslo to Rome" may become "to Rome from Oslo", which is two blocks changing order. In "from Rome
     to Oslo", three words have come to stand in reverse order, and no move of one block can do that.
     """
-    first, second = ([word for word in w.words if word not in FILLERS] for w in (a, b))
+    first = [word for word in a.words if word not in FILLERS]
+    second = [word for word in b.words if word not in FILLERS]
     places = _align(first, second)
     words = [first[at] for at in places]
     went_to = list(places.values())
@@ -103,7 +117,7 @@ def _swapped(a: Wording, b: Wording) -> bool:
 
 def _align(first: list[str], second: list[str]) -> dict[int, int]:
     """Where each shared word went. A repeated word is matched in order of appearance."""
-    unmatched = defaultdict[str, deque[int]](deque)
+    unmatched: defaultdict[str, deque[int]] = defaultdict(deque)
     for there, word in enumerate(second):
         unmatched[word].append(there)
     return {at: unmatched[word].popleft() for at, word in enumerate(first) if unmatched[word]}
@@ -112,10 +126,9 @@ def _align(first: list[str], second: list[str]) -> dict[int, int]:
 def _other_voice(a: Wording, b: Wording) -> bool:
     """ "A eats B" is not "A is eaten by B"."""
     shared = set(a.content) & set(b.content)
-    same_order = [word for word in a.content if word in shared] == [
-        word for word in b.content if word in shared
-    ]
-    return a.is_passive and not b.is_passive and same_order
+    order_in_a = [word for word in a.content if word in shared]
+    order_in_b = [word for word in b.content if word in shared]
+    return a.is_passive and not b.is_passive and order_in_a == order_in_b
 
 
 # Each reason says what the rule saw, and not that the meanings differ, which no rule can know. The first

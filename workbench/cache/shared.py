@@ -62,6 +62,7 @@ class SharedCache(AnswerCache):
         with reaching(), self._redis.pipeline() as batch:
             batch.set(name, base64.b64encode(sealed), px=lifetime_ms)
             batch.xadd(stream, {"name": name})
+            # The stream lasts as long as its longest-lived entry: set a lifetime, or only lengthen it.
             batch.pexpire(stream, lifetime_ms, nx=True)
             batch.pexpire(stream, lifetime_ms, gt=True)
             batch.xlen(stream)
@@ -75,15 +76,20 @@ class SharedCache(AnswerCache):
             place = self._read_up_to.get(stream)
         records = self._read(stream, place)  # not under the lock, so that an outage makes nobody queue
         with self._reading:
-            if self._read_up_to.get(stream) != place:
+            if self._read_up_to.get(stream) != place:  # another thread has read on meanwhile
                 place = self._read_up_to.get(stream)
                 records = self._read(stream, place)
+
+            # A read begins at the last record that was seen. If that is gone, start afresh.
             if place and (not records or records[0][0] != place):
                 super().clear(lambda *owner: owner == (tenant, scope))
                 del self._read_up_to[stream]
+
+            # Learn what is new, a page at a time.
             while records:
                 self._learn(tenant, [fields["name"] for id, fields in records if id != place])
-                place = self._read_up_to[stream] = records[-1][0]
+                place = records[-1][0]
+                self._read_up_to[stream] = place
                 records = self._read(stream, place) if len(records) == _PAGE else []
 
     def clear(self, belongs: Callable[[str, str], bool]) -> None:
@@ -117,7 +123,8 @@ class SharedCache(AnswerCache):
             if record is None:  # it is from a gateway with another database
                 continue
             entry, packed = _RECORD.validate_json(record)
-            super().put(entry, np.frombuffer(base64.b64decode(packed), "<f4") if packed else None)
+            vector = np.frombuffer(base64.b64decode(packed), "<f4") if packed else None
+            super().put(entry, vector)
 
     def _drop_oldest(self, stream: str, count: int) -> None:
         with reaching():

@@ -1,4 +1,20 @@
-"""The cache stage: an exact match first, because it is free and certain, then a verified rewording."""
+"""The cache stage: answer from an earlier reply, so that no model has to run.
+
+This is a response cache, which holds whole answers. The KV cache and the prefix cache are other things: they
+live in the engine, hold attention state, and only make a generation cheaper.
+
+A lookup tries the surest way first:
+
+1. An exact match on the prompt, which is free and certain.
+2. A semantic match: the prompt is embedded, its nearest stored prompts are candidates, and a verifier decides
+   whether one of them asks the same thing.
+3. Waiting for an identical request that is being answered at this moment (single flight).
+4. A partial hit: an answer that was cut short by a lower max_tokens, which the model carries on.
+
+The hard part is the key. An answer depends on far more than its prompt: the tenant, the model, the history,
+the sampling knobs, the documents. All of those are hashed into a partition, and a prompt is only ever matched
+within its partition. Leave one out, and the cache serves a wrong answer, or somebody else's.
+"""
 
 import contextlib
 import hashlib
@@ -37,7 +53,8 @@ CacheRule = Callable[[str, str], str | None]  # given the prompt and a stored on
 
 
 class Cache(Stage):
-    name = switch = "cache"
+    name = "cache"
+    switch = "cache"
     writes = ("cached", "answer", "routing", "passages", "grounding", "output")
 
     def __init__(
@@ -64,6 +81,7 @@ class Cache(Stage):
         return decision
 
     def _look_up(self, request: Request) -> Decision:
+        # Some requests can neither be served from the cache nor stored in it.
         if request.options.choices > 1 or request.options.top_logprobs is not None:
             return Decision("miss", "A stored answer has no other choices or log probabilities.")
         policy = policy_for(self._home, request.tenant, request.region)
@@ -72,12 +90,15 @@ class Cache(Stage):
             return Decision("miss", "This tenant's policy retains no text, so no answer is stored.")
         prompt = request.question
         partitions = self._partitions(request, policy)
-        vector = None
         if objection := self._objection(prompt, prompt):
             return Decision("miss", f"No answer to this is reused or stored: {objection}.")
+
+        # Exact match.
         if hit := self._match_exactly(request, partitions, life_s, "The same prompt was answered before."):
             return hit
 
+        # Semantic match.
+        vector = None
         if not request.knobs.semantic_cache:
             decision = Decision("miss", "No exact match, and matching rewordings is switched off.")
         elif request.knobs.tools or request.options.raw:
@@ -98,6 +119,7 @@ class Cache(Stage):
         if decision.outcome or request.routing.cached_only or not request.knobs.generate:
             return decision
 
+        # A miss. The answer will be stored once it is whole, and others may be waiting to share it.
         request.at_settlement(lambda: self._store(request, partitions[0], life_s, prompt, vector))
         if request.knobs.coalesce:
             self._single_flight.lead_or_wait((partitions[0], prompt, request.knobs.max_tokens), request)
@@ -111,11 +133,11 @@ class Cache(Stage):
     def _partitions(self, request: Request, policy: Policy) -> list[Partition]:
         """Where this request's answer would be stored, then anywhere else that it may take one from."""
         knobs = request.knobs
-        counted = (Key.YES, Key.RAG) if knobs.rag else (Key.YES,)
+        in_the_key = (Key.YES, Key.RAG) if knobs.rag else (Key.YES,)
         is_remote = any(isinstance(model, RemoteModel) for model in self._models.chat.values())
         conditions = (
             _around_the_question(request.messages),
-            [(name, value) for name, value in knobs if SPECS[name].cache_key in counted],
+            [(name, value) for name, value in knobs if SPECS[name].cache_key in in_the_key],
             self._library.version(request.tenant, knobs.collection) if knobs.rag else None,
             [model.source for model in self._models.chat.values()],
             request.routing.adapter and request.routing.adapter.id,
@@ -129,10 +151,16 @@ class Cache(Stage):
             # Another server is sent these only if the caller set them, and has defaults of its own.
             sorted({"temperature", "top_p"} & knobs.model_fields_set) if is_remote else None,
         )
-        strictness = ("strict",) * request.options.strict_schema + ("raw",) * request.options.raw
-        digest = hashlib.sha256(ascii(conditions + strictness).encode()).hexdigest()
+        modes = []
+        if request.options.strict_schema:
+            modes.append("strict")
+        if request.options.raw:
+            modes.append("raw")
+        digest = hashlib.sha256(ascii((*conditions, *modes)).encode()).hexdigest()
+
+        # A caller who left the choice to the router is content with either model's answer.
         is_open = knobs.model == "auto" and not knobs.tools and request.model != "vision"
-        models = [request.model, *(("small", "large") if is_open else ())]
+        models = [request.model, "small", "large"] if is_open else [request.model]
         return [
             Partition(request.tenant, request.caller.scope, model, digest) for model in dict.fromkeys(models)
         ]
@@ -142,12 +170,16 @@ class Cache(Stage):
     ) -> Decision | None:
         self._cache.catch_up(request.tenant, request.caller.scope)
         for partition in partitions:
-            if entry := _usable(self._cache.get(partition, request.question, time.time()), request, life_s):
+            stored = self._cache.get(partition, request.question, time.time())
+            if entry := _usable(stored, request, life_s):
                 return _serve(request, entry, "exact_hit", reason, {})
         return None
 
     def _match_partly(self, request: Request, partition: Partition, life_s: float) -> Decision | None:
-        """A seed promises the very tokens of one whole run, which a second run could not take up."""
+        """Carry on from a stored answer that was cut short, so its tokens are prefilled and not decoded.
+
+        A seed promises the very tokens of one whole run, which a second run could not take up.
+        """
         knobs = request.knobs
         entry = self._cache.get(partition, request.question, time.time())
         if not (entry and _is_fresh(entry, life_s) and entry.finish_reason == "length"):
@@ -170,18 +202,21 @@ class Cache(Stage):
     def _match_meaning(
         self, request: Request, partitions: list[Partition], life_s: float, vector: np.ndarray
     ) -> Decision:
+        """The first candidate that passes. Otherwise the nearest one's miss, which says why."""
         verdicts = []
         for cosine, stored in self._cache.nearest(partitions, vector, _CANDIDATES):
             if entry := _usable(stored, request, life_s):
-                verdicts.append(self._judge(request, entry, cosine))
-                if verdicts[-1].outcome:
-                    return verdicts[-1]
+                verdict = self._judge(request, entry, cosine)
+                if verdict.outcome:
+                    return verdict
+                verdicts.append(verdict)
         if verdicts:
             return verdicts[0]
         where = "at this point in this conversation" if len(request.messages) > 1 else "under these settings"
         return Decision("miss", f"Nothing has been answered {where} yet.")
 
     def _judge(self, request: Request, entry: Entry, cosine: float) -> Decision:
+        """The checks go from the cheapest to the dearest, and any one of them can refuse."""
         knobs = request.knobs
         nearest = f"The nearest prompt scores {cosine:.2f}"
         evidence: Evidence = {
@@ -212,7 +247,10 @@ class Cache(Stage):
         )
 
     def _objection(self, prompt: str, stored: str) -> str | None:
-        return next(filter(None, (rule(prompt, stored) for rule in self._rules)), None)
+        for rule in self._rules:
+            if reason := rule(prompt, stored):
+                return reason
+        return None
 
     def _store(
         self, request: Request, partition: Partition, life_s: float, prompt: str, vector: np.ndarray | None
@@ -231,6 +269,7 @@ class Cache(Stage):
         # Text that was held back for a stop string no longer lines up with its tokens.
         tokens = () if request.knobs.stop else tuple(p.token for p in pieces if p.token is not None)
         resumed = len(request.cached.partial.tokens) if request.cached.partial else 0
+        # Resumed tokens were billed as prompt. A later hit on this entry saves writing them.
         entry = Entry(
             partition,
             prompt,
@@ -252,12 +291,14 @@ class Cache(Stage):
 
 def _around_the_question(messages: Sequence[Message]) -> object:
     """A call's id is random, so only its place in the conversation counts."""
-    places = {call.id: at for at, call in enumerate(call for one in messages for call in one.tool_calls)}
+    calls = [call for message in messages for call in message.tool_calls]
+    places = {call.id: at for at, call in enumerate(calls)}
     told = [
         (one.role, one.content, written(one.tool_calls), places.get(one.tool_call_id)) for one in messages
     ]
     images = [(at, image.key) for at, one in enumerate(messages) for image in one.images]
-    return told[: (at := asked_at(messages))], told[at + 1 :], *images
+    question = asked_at(messages)
+    return told[:question], told[question + 1 :], *images
 
 
 def _is_all_material(request: Request) -> bool:
@@ -282,8 +323,10 @@ def _usable(entry: Entry | None, request: Request, life_s: float) -> Entry | Non
     if not (entry and _is_fresh(entry, life_s)):
         return None
     usable = entry.limited_to(request.knobs.max_tokens)
-    # The model closes its JSON in time for the limit, and a cut would not.
-    return None if (request.knobs.json_schema or request.knobs.tools) and usable is not entry else usable
+    was_cut = usable is not entry
+    if was_cut and (request.knobs.json_schema or request.knobs.tools):
+        return None  # the model closes its JSON in time for the limit, and a cut would not
+    return usable
 
 
 def _serve(request: Request, entry: Entry, outcome: Outcome, reason: str, evidence: Evidence) -> Decision:

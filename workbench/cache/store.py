@@ -1,4 +1,8 @@
-"""Stored answers, found by their exact prompt or by the nearest one. It is given the time."""
+"""Stored answers, found by their exact prompt or by the nearest one. It is given the time.
+
+Each entry is known to four structures, by its id: a hash table for exact prompts, a vector index for each
+partition, the eviction policy, and a heap of expiry times.
+"""
 
 import heapq
 import itertools
@@ -29,7 +33,8 @@ class AnswerCache:
     def get(self, partition: Partition, prompt: str, now: float) -> Entry | None:
         with self._lock:
             self.expire(now)
-            if (entry_id := self._exact.get((partition, prompt))) is None:
+            entry_id = self._exact.get((partition, prompt))
+            if entry_id is None:
                 return None
             self._eviction.use(entry_id)
             return self._entries[entry_id]
@@ -46,16 +51,20 @@ class AnswerCache:
     def put(self, entry: Entry, vector: np.ndarray | None) -> None:
         """Without a vector, the entry is found only by its exact prompt."""
         with self._lock:
-            if (replaced := self._exact.get((entry.partition, entry.prompt))) is not None:
+            # Make room.
+            replaced = self._exact.get((entry.partition, entry.prompt))
+            if replaced is not None:
                 self._remove(replaced)
             if len(self._entries) >= self._max_entries:
                 self._remove(self._eviction.victim())
+
+            # Enter it in each structure.
             entry_id = next(self._ids)
             self._entries[entry_id] = entry
             self._exact[entry.partition, entry.prompt] = entry_id
             self._eviction.use(entry_id)
             heapq.heappush(self._expiries, (entry.expires_at, entry_id))
-            if len(self._expiries) > 2 * self._max_entries:
+            if len(self._expiries) > 2 * self._max_entries:  # a sorted list is a heap too
                 self._expiries = sorted(pair for pair in self._expiries if pair[1] in self._entries)
             if vector is not None:
                 if entry.partition not in self._neighbours:
@@ -65,7 +74,8 @@ class AnswerCache:
     def expire(self, now: float) -> None:
         with self._lock:
             while self._expiries and self._expiries[0][0] <= now:
-                if (entry_id := heapq.heappop(self._expiries)[1]) in self._entries:
+                _, entry_id = heapq.heappop(self._expiries)
+                if entry_id in self._entries:
                     self._remove(entry_id)
 
     def tick(self, now: float) -> None:
@@ -86,7 +96,8 @@ class AnswerCache:
         entry = self._entries.pop(entry_id)
         del self._exact[entry.partition, entry.prompt]
         self._eviction.remove(entry_id)
-        if (index := self._neighbours.get(entry.partition)) is not None:
+        index = self._neighbours.get(entry.partition)
+        if index is not None:
             index.remove(entry_id)
             if not index:
                 del self._neighbours[entry.partition]

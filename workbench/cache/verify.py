@@ -3,6 +3,10 @@
 Embeddings measure topic, not meaning: "enable" and "disable", or 12 and 13, lie almost on top of each
 other. So nearness only nominates a candidate. Rules look for the differences that models overlook, and
 then a model that reads both prompts together must find that each implies the other.
+
+That model is a cross-encoder trained on natural language inference. An embedder sums each text up alone, in
+one vector. A cross-encoder's attention runs across both texts, so it can notice the one word that differs.
+It needs a forward pass for each pair, which is why it sees only a few candidates.
 """
 
 from dataclasses import dataclass
@@ -28,4 +32,5 @@ def verify(prompt: str, candidate: str, verifier: Verifier) -> Check:
 
 
 def mutual_entailment(a: str, b: str, verifier: Verifier) -> float:
+    """Both ways, since "a red car" implies "a car" and yet asks for something narrower."""
     return min(verifier.entailment([(a, b), (b, a)]))

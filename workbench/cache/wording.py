@@ -36,7 +36,8 @@ def _plain(words: list[str]) -> list[str]:
     return stems([_SAME.get(word, word) for word in words])
 
 
-FILLERS, LINKS = (set(_plain(_LISTS[name].split())) for name in ("fillers", "links"))
+FILLERS = set(_plain(_LISTS["fillers"].split()))
+LINKS = set(_plain(_LISTS["links"].split()))
 CONTRASTS = [set(_plain(line.split())) for line in _LISTS["contrasts"]]
 OPPOSED_AFFIXES = [line.split("/") for line in _LISTS["opposed_prefixes"].split()]
 _NEGATIONS = set(_LISTS["negations"].split())
@@ -45,6 +46,8 @@ _NEGATIONS = set(_LISTS["negations"].split())
 class Wording:
     def __init__(self, text: str) -> None:
         self.material = find_material(text)
+
+        # Cut it into tokens, in one spelling.
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁿ]+", r"^\g<0>", text)  # normalising would make 2³ into 23
         text = unicodedata.normalize("NFKC", text).replace("’", "'")
         for pattern, spelled_out in _CONTRACTIONS.items():
@@ -53,6 +56,7 @@ class Wording:
         lower = [re.sub(r",(?=\d{3}\b)", "", token.lower()) for token in tokens]
         sentence = " ".join(lower)
 
+        # Its words, by kind. A literal is a number, a symbol or a letter that English lacks.
         self._tokens = _plain(lower)
         literal = _LITERAL_IN_FORMULA if _FORMULA.search(text) else _LITERAL
         self.words = [token for token in self._tokens if token.isalnum() or literal.match(token)]
@@ -60,6 +64,8 @@ class Wording:
         self.literals = [word for word in self.words if literal.match(word)]
         self.units = {token for token in tokens if _UNIT.fullmatch(token) and not token.islower()}
         self.negations = sum(word in _NEGATIONS for word in lower)
+
+        # The form of its sentence.
         self.asks = {
             kind
             for kind, pattern in _LISTS["questions"].items()
@@ -69,18 +75,17 @@ class Wording:
             re.match(r"(?:is|are|was|were|do|does|did|should|will|can i|may i)\b", sentence)
         )
         self.is_passive = bool(re.search(r"\b\w+(?:ed|en|wn|lt|ught) by\b(?! \d)", sentence))
-        # A capital marks a name, but not at the start of a sentence, nor in a text that is all capitals.
-        marked = zip([".", *tokens], tokens, self._tokens, strict=False)
-        capitalised = {word for before, token, word in marked if token[0].isupper() and before not in '.?!:"'}
-        shouted = sum(token[0].isupper() for token in tokens) > 0.7 * len(self.words) > 2
-        self.names = (
-            set()
-            if shouted
-            else {
-                name
-                for name in capitalised.intersection(self.words)
-                if name not in FILLERS - {"a"} and name != "i"
-            }
-        )
+
+        self.names = self._names(tokens)
         plain_words = set(self.content) - set(self.literals)
         self.compounds = {pair for pair in pairwise(self._tokens) if plain_words.issuperset(pair)}
+
+    def _names(self, as_written: list[str]) -> set[str]:
+        """A capital marks a name, but not at the start of a sentence, nor in a text that is all capitals."""
+        capitals = sum(token[0].isupper() for token in as_written)
+        if capitals > 0.7 * len(self.words) > 2:
+            return set()
+        marked = zip([".", *as_written], as_written, self._tokens, strict=False)
+        capitalised = {word for before, token, word in marked if token[0].isupper() and before not in '.?!:"'}
+        never_names = (FILLERS - {"a"}) | {"i"}
+        return capitalised.intersection(self.words) - never_names

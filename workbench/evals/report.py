@@ -40,9 +40,8 @@ class Report:
             groups.setdefault(pair.case.suite, []).append((pair.baseline.passed, pair.candidate.passed))
         if len(groups) > 1:
             groups[ALL] = [marks for suite in groups.values() for marks in suite]
-        return [
-            compare(name, marks, 1 - (1 - self.confidence) / len(groups)) for name, marks in groups.items()
-        ]
+        confidence_of_each = 1 - (1 - self.confidence) / max(1, len(groups))  # Bonferroni's correction
+        return [compare(name, marks, confidence_of_each) for name, marks in groups.items()]
 
     @property
     def regressed(self) -> bool:

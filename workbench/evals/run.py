@@ -1,4 +1,10 @@
-"""Put every case to both versions, through the same pipeline that serves users."""
+"""Put every case to both versions, through the same pipeline that serves users.
+
+A version that is tested in a harness of its own can pass there and fail in production, behind another
+template or guard. So these are ordinary requests, with only the features switched off that would answer with
+something other than the version under test. The two versions' requests alternate, and many are in flight at
+once, so that the engine batches them and both meet the same load.
+"""
 
 import os
 import uuid
@@ -43,17 +49,30 @@ def evaluate(
     """`knobs` apply to a version that is given by name."""
     if not isinstance(confidence, float) or not 0.5 <= confidence <= 0.9999:
         raise InvalidInput(f"confidence must be from 0.5 to 0.9999, not {confidence!r}.")
-    sources = [suites] if isinstance(suites, str | os.PathLike | Case) else suites
-    found = (
-        case for source in sources for case in ([source] if isinstance(source, Case) else load_suite(source))
-    )
-    if not (cases := list(dict.fromkeys(found))):
-        raise InvalidInput("Name at least one suite.")
-    sides = [knobs_of(version, knobs) for version in (baseline, candidate)]
-    answers = list(answer_all(bench, [(case, side) for case in cases for side in sides], tenant, progress))
+    cases = _cases_in(suites)
+    before = knobs_of(baseline, knobs)
+    after = knobs_of(candidate, knobs)
+
+    work = [(case, side) for case in cases for side in (before, after)]
+    answers = list(answer_all(bench, work, tenant, progress))
     progress(len(answers), len(answers))
-    names = [_name(version, other) for version, other in zip((baseline, candidate), sides[::-1], strict=True)]
-    return Report(names[0], names[1], confidence, tuple(map(Pair, cases, answers[::2], answers[1::2])))
+
+    pairs = tuple(map(Pair, cases, answers[0::2], answers[1::2]))
+    return Report(_name(baseline, after), _name(candidate, before), confidence, pairs)
+
+
+def _cases_in(suites: Suite | Sequence[Suite]) -> list[Case]:
+    """Each case once: a repeat would count as new evidence, which it is not."""
+    sources = [suites] if isinstance(suites, str | os.PathLike | Case) else suites
+    cases: list[Case] = []
+    for source in sources:
+        if isinstance(source, Case):
+            cases.append(source)
+        else:
+            cases.extend(load_suite(source))
+    if not cases:
+        raise InvalidInput("Name at least one suite.")
+    return list(dict.fromkeys(cases))
 
 
 def answer_all(
@@ -62,6 +81,7 @@ def answer_all(
     """In order, while a batch's worth is kept in flight."""
     at_once = min(_AT_ONCE, bench.instruments.concurrency_limit(tenant) or _AT_ONCE)
     scope = f"eval/{uuid.uuid4().hex}"
+    # This is lazy: a request is sent only when it is taken from here.
     streams = (
         bench.stream(case.prompt, side.replace(**_FIXED), tenant=tenant, scope=scope) for case, side in work
     )
@@ -72,7 +92,7 @@ def answer_all(
             while not running[0].wait(0.2):
                 progress(done, len(work))
             reply = running.popleft().result()
-            running.extend(islice(streams, 1))
+            running.extend(islice(streams, 1))  # one has ended, so one more may begin
             if reply.outcome in UNFINISHED:  # an outage is not a wrong answer
                 raise WorkbenchError(f"{case.input[:60]!r} got no answer. {reply.reason}")
             yield Answer(reply.text, _passes(bench, case, reply), reply.usage.total_tokens, float(reply.cost))
@@ -82,7 +102,7 @@ def answer_all(
 
 
 def _passes(bench: "Workbench", case: Case, reply: Reply) -> bool:
-    if reply.outcome == "blocked":
+    if reply.outcome == "blocked":  # a guard's refusal is right only where the case wants no answer
         return case.check in ("refuses", "lacks")
     passed = CHECKS[case.check](reply.text, case.expected)
     if passed and case.check == "grounded":
@@ -103,6 +123,7 @@ def knobs_of(version: Version, knobs: Knobs) -> Knobs:
 
 
 def _name(version: Version, other: Knobs) -> str:
-    return (
-        version if isinstance(version, str) else version.describe(version.differences(other)) or version.model
-    )
+    """Whole knobs are named by how they differ from the other side's."""
+    if isinstance(version, str):
+        return version
+    return version.describe(version.differences(other)) or version.model

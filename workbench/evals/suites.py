@@ -72,7 +72,9 @@ def read_suite(name: str, data: bytes) -> list[Case]:
 
 
 def _case(suite: str, row: Mapping[str, str], separator: str) -> Case:
-    check = re.sub(r"[\s_-]+", " ", row["check"].lower()) or ("grounded" if row["context"] else "contains")
+    check = re.sub(r"[\s_-]+", " ", row["check"].lower())
+    if not check:
+        check = "grounded" if row["context"] else "contains"
     if check not in CHECKS:
         raise InvalidInput(f"the check must be one of {', '.join(CHECKS)}, not {check[:40]!r}.")
     expected = _alternatives(row["expected"])

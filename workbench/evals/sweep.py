@@ -50,9 +50,8 @@ def sweep(
             doing = knobs.describe(axes)
             first = len(rows)
             for at, reply in _ask_warm(bench, prompts, knobs, tenant):
-                rows[first + at :] = [
-                    settings | {"prompt": questions[at], "repeat": repeat} | _figures(reply)
-                ]
+                del rows[first + at :]  # after a cold start, the prompts begin again
+                rows.append(settings | {"prompt": questions[at], "repeat": repeat} | _figures(reply))
                 bar.n = len(rows)
                 bar.set_description(doing)
                 if progress:

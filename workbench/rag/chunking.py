@@ -1,4 +1,14 @@
-"""Cut a document into passages, counted in the embedder's own tokens. None crosses a heading or a page."""
+"""Cut a document into passages, counted in the embedder's own tokens. None crosses a heading or a page.
+
+A passage gets one vector, and is what a prompt is given. A long one blurs several topics into that vector,
+fills the prompt, and may run past what the embedder reads. A short one matches precisely, but loses the
+context that says what it is about. So each is embedded with its headings, and a table's rows with its header.
+
+There are two ways to cut. Fixed windows are simple, and overlap so that a sentence which one of them cuts is
+whole in the next. Cutting by structure follows the writer's own paragraphs, and splits only the long ones.
+
+Spans here count tokens. `starts` turns a token's number into its place in the text.
+"""
 
 import math
 import re
@@ -38,53 +48,82 @@ def chunks_of(document: Document, indexing: Indexing, tokenizer: Tokenizer) -> I
     for number, section in enumerate(document.sections):
         text = document.text[section.start : section.end]
         starts = _token_starts(text, tokenizer)
-        (heading, heading_tokens) = _heading(document, section, tokenizer)
+        heading, heading_tokens = _heading(document, section, tokenizer)
         tables = TableHeaders(text)
-        spans = (
-            _by_structure(text, starts, indexing, tables, len(_token_starts(tables.longest, tokenizer)))
-            if indexing.chunk_by == "structure"
-            else _windows(len(starts), indexing)
-        )
+        if indexing.chunk_by == "structure":
+            header_tokens = len(_token_starts(tables.longest, tokenizer))
+            spans = _by_structure(text, starts, indexing, tables, header_tokens)
+        else:
+            spans = _windows(len(starts), indexing)
+
         for first, last in spans:
             start = starts[first] if first else 0
-            passage = text[start : starts[last] if last < len(starts) else len(text)].rstrip()
-            place = section.start + start, section.start + start + len(passage)
+            end = starts[last] if last < len(starts) else len(text)
+            passage = text[start:end].rstrip()
+            tokens = last - first
             header = tables.above(start)
-            tokens = last - first + (len(_token_starts(header, tokenizer)) if header else 0)
-            yield Chunk(number, *place, tokens, f"{heading}\n{header}{passage}", heading_tokens + tokens)
+            if header:
+                tokens += len(_token_starts(header, tokenizer))
+            yield Chunk(
+                section=number,
+                start=section.start + start,
+                end=section.start + start + len(passage),
+                tokens=tokens,
+                embedded=f"{heading}\n{header}{passage}",
+                embedded_tokens=heading_tokens + tokens,
+            )
 
 
 def _windows(length: int, indexing: Indexing) -> Iterator[_Span]:
     size = indexing.chunk_tokens
     overlap = indexing.overlap_tokens
-    return ((at, min(at + size, length)) for at in range(0, max(1, length - overlap), size - overlap))
+    for first in range(0, max(1, length - overlap), size - overlap):
+        yield first, min(first + size, length)
 
 
 def _by_structure(
     text: str, starts: list[int], indexing: Indexing, tables: TableHeaders, header_tokens: int
 ) -> Iterator[_Span]:
     """A paragraph is a passage. A short one joins the next, and a long one is cut between sentences."""
-    first = 0
     size = indexing.chunk_tokens
-    size -= min(header_tokens, size // 2) if tables.spans else 0  # room for a table's header, given again
-    ends = sorted(
-        {*(bisect_left(starts, gap.end()) for gap in re.finditer(r"\n\n", text)), len(starts)} - {0}
-    )
-    rows = (start + row.end() for start, end in tables.spans for row in re.finditer("\n", text[start:end]))
-    outside = (end for _, end in sentences(text) if not tables.above(end))
-    breaks = sorted(bisect_left(starts, end) for end in (*outside, *rows))
+    if tables.spans:
+        size -= min(header_tokens, size // 2)  # room for a table's header, which is given again
+    ends = _paragraph_ends(text, starts)
+    breaks = _places_to_cut(text, starts, tables)
+
+    first = 0
     for end, following in zip(ends, [*ends[1:], math.inf], strict=True):
+        # A short paragraph joins the next, if both fit.
         if end - first < size // 6 and following - first <= size:
             continue
+
+        # A long one is cut into nearly equal pieces, so that no scrap is left at its end.
         while end - first > size:
-            fair_share = math.ceil((end - first) / math.ceil((end - first) / size))
+            pieces = math.ceil((end - first) / size)
+            ideal = first + math.ceil((end - first) / pieces)
             within = breaks[bisect_right(breaks, first + size // 3) : bisect_right(breaks, first + size)]
-            cut = min(within, key=lambda at: abs(at - first - fair_share), default=first + size)
+            cut = min(within, key=lambda at: abs(at - ideal), default=first + size)
             yield first, cut
+            # The next piece overlaps this one by half at most, and begins with a whole sentence if it can.
             earliest = max(cut - indexing.overlap_tokens, (first + cut + 1) // 2)
             first = breaks[bisect_left(breaks, earliest)] if within else earliest
         yield first, end
         first = end
+
+
+def _paragraph_ends(text: str, starts: list[int]) -> list[int]:
+    ends = {bisect_left(starts, gap.end()) for gap in re.finditer(r"\n\n", text)}
+    ends.add(len(starts))
+    ends.discard(0)
+    return sorted(ends)
+
+
+def _places_to_cut(text: str, starts: list[int], tables: TableHeaders) -> list[int]:
+    """The tokens that follow a sentence, or in a table, a row."""
+    places = [end for _, end in sentences(text) if not tables.above(end)]
+    for start, end in tables.spans:
+        places += [start + row.end() for row in re.finditer("\n", text[start:end])]
+    return sorted(bisect_left(starts, place) for place in places)
 
 
 def _token_starts(text: str, tokenizer: Tokenizer) -> list[int]:

@@ -92,7 +92,8 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[tuple[str, ...], int | 
         text = without_inline_files(block.text)
         characters += len(text)
         check_length(characters)
-        if not (text := tidy(text)):
+        text = tidy(text)
+        if not text:
             continue
         if block.page:
             heading = tidy(block.heading)[:_LONGEST_HEADING]
@@ -105,4 +106,4 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[tuple[str, ...], int | 
                 yield tuple(headings.values()), None, "\n\n".join(texts) or headings[max(headings)]
             headings = {level: heading for level, heading in headings.items() if level < block.level}
             headings[block.level] = " ".join(text.split())[:_LONGEST_HEADING]
-            texts = [text] * (len(text) > _LONGEST_HEADING)
+            texts = [text] if len(text) > _LONGEST_HEADING else []  # or its end would be lost

@@ -14,6 +14,7 @@ from workbench.workers.models import Embedder
 
 _SPARE_TOKENS = 6  # for the model's markers, and for a word that is cut differently at a window's edge
 _MOST_TOKENS = 8_192
+_INPUTS_PER_BATCH = 16
 _tokenizer_in = functools.cache(load_tokenizer)
 
 
@@ -31,13 +32,12 @@ class Embed(Stage):
         tokenizer = tokenizer_of(self._embedder)
         size = self._embedder.facts.max_tokens - _SPARE_TOKENS
         inputs = [_windows(one.content, tokenizer, size, n) for n, one in enumerate(request.messages, 1)]
-        for start in range(0, len(inputs), 16):
+        for start in range(0, len(inputs), _INPUTS_PER_BATCH):
             if request.stop.is_set():
                 raise Cancelled
-            batch = inputs[start : start + 16]
-            vectors = iter(
-                self._embedder.embed([text for windows in batch for text, _ in windows], "document")
-            )
+            batch = inputs[start : start + _INPUTS_PER_BATCH]
+            texts = [text for windows in batch for text, _ in windows]
+            vectors = iter(self._embedder.embed(texts, "document"))  # [windows, dimensions]
             for windows in batch:
                 total = np.sum([next(vectors) * max(1, tokens) for _, tokens in windows], axis=0)
                 used = sum(tokens for _, tokens in windows)

@@ -41,7 +41,7 @@ class Expansion:
 
     def nearest(self, vector: np.ndarray) -> dict[int, StoredQuestion]:
         """For each passage's row, the one of its questions that is most like the query. The best is first."""
-        cosines = self._vectors @ vector
+        cosines = self._vectors @ vector  # [questions, dimensions] @ [dimensions]
         found: dict[int, StoredQuestion] = {}
         for at in np.argsort(-cosines).tolist():
             if self._rows[at] not in found:

@@ -2,6 +2,10 @@
 
 The reranker reads the question with each sentence, as it did with each passage. One sentence is seldom a
 whole answer, so the extract is a run of them: from the first that is needed to the last.
+
+This is extractive question answering, and it is here because our models are small. Given a passage, they
+still make things up. So the engine lets the model write only one of these extracts, word for word, which
+may be the wrong one but cannot be an invention. A production model is trusted to answer in its own words.
 """
 
 import re
@@ -38,7 +42,8 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
     texts = [passage.text[start:end].strip() for start, end in spans]
     if not texts:
         return passage, ""
-    # The heading says what a sentence is about, when the sentence itself only says "it".
+
+    # Score each sentence. The heading says what it is about, when the sentence itself only says "it".
     heading = f"{passage.section}: " if passage.section else ""
     scores = relevance(query, [heading + text for text in texts])
     best = scores.index(max(scores))
@@ -51,6 +56,7 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
         end = spans[last][1]
         return TableHeaders(passage.text).above(start) + passage.text[start:end].strip()
 
+    # Choose the run, and drop its weakest sentences until it fits.
     needed = _needed(texts, scores, query)
     if _explains(passage, query):
         needed |= {0, min(1, len(texts) - 1)}
@@ -63,8 +69,8 @@ def with_extracts(passage: Passage, query: str, relevance: Relevance) -> tuple[P
 
     # The model chooses whether to take in a neighbour that is nearly good enough.
     allowed = {at for at, score in enumerate(scores) if score >= scores[best] - _ALLOWED}
-    starts = [first, *({first - 1} & allowed)]
-    ends = [last, *({last + 1} & allowed)]
+    starts = [first, first - 1] if first - 1 in allowed else [first]
+    ends = [last, last + 1] if last + 1 in allowed else [last]
     shortest, *longer = (extract(start, end) for start in starts for end in ends)
     extracts = [shortest, *(text for text in longer if len(text) <= _MOST_CHARACTERS)]
     return replace(passage, extracts=tuple(extracts)), texts[best]

@@ -1,4 +1,15 @@
-"""Bring a collection up to date: read what has changed, embed what is new, then store it all at once."""
+"""Bring a collection up to date: read what has changed, embed what is new, then store it all at once.
+
+This is the write side of retrieval, and it has three phases.
+
+1. Read and cut (`add` or `refresh`). Each file is parsed and cut into passages. That needs no model.
+2. Embed (`finish`), which is nearly all of the cost. A passage is known by a hash of its text, so one that
+   was embedded before keeps its vector, and editing a paragraph does not embed its whole document again.
+3. Store, in one transaction. A failure half-way leaves the collection as it was.
+
+Vectors from two embedders cannot be compared, so a change of embedder means embedding everything again. The
+documents' text is stored for that reason, and so that they can be cut again at another size.
+"""
 
 import hashlib
 import json
@@ -8,7 +19,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
@@ -51,6 +62,14 @@ class Ingested:
         )
 
 
+class _Unembedded(NamedTuple):
+    """A document that has been cut, and is waiting for vectors."""
+
+    source: str
+    rows: list[Row]
+    new: dict[bytes, str]  # the texts that have no vector yet, by digest
+
+
 def stored_document(row: Any) -> Document:
     sections = (
         Section(start, end, tuple(names), page) for start, end, names, page in json.loads(row.outline)
@@ -79,22 +98,29 @@ class Ingestion:
         self._embedder = embedder
         self._tokenizer = tokenizer
         self._progress = progress
-        self._exists = bool(head := collection.head())
+
+        # The collection as it is.
+        head = collection.head()
+        self._exists = bool(head)
+        self._is_held = collection.is_held()
         self._before = indexing_of(head) if head else fitting(embedder.facts.max_tokens)
         self._has_other_vectors = bool(head) and head.embedder != embedder.identity
+
         # Only what the caller named changes, so that a new age limit does not undo a chunk size.
-        self._indexing = self._before.replace(**indexing.model_dump(exclude_unset=True) if indexing else {})
+        named = indexing.model_dump(exclude_unset=True) if indexing else {}
+        self._indexing = self._before.replace(**named)
         self._changes = Changes(self._indexing.model_dump_json() if self._indexing != self._before else None)
         self._changes.embedder = embedder.identity
         self._changes.replaces_edition = head.edition if self._has_other_vectors else None
+
+        # The work so far.
         self._report = Ingested()
-        self._is_held = collection.is_held()
-        self._unembedded: list[tuple[str, list[Row], dict[bytes, str]]] = []  # by source: rows, and new texts
+        self._unembedded: list[_Unembedded] = []
         self._tokens_due = 0
 
     @property
     def has_much_to_embed(self) -> bool:
-        return sum(len(new) for _, _, new in self._unembedded) > _BETWEEN_REPORTS
+        return sum(len(document.new) for document in self._unembedded) > _BETWEEN_REPORTS
 
     def preview(self) -> tuple[list[tuple[Any, list[Any]]], Indexing]:
         """The collection as it will be. A new passage has a blank vector, so only its words find it."""
@@ -110,12 +136,13 @@ class Ingestion:
 
     def add(self, sources: Sequence[Source]) -> None:
         items: dict[str, Item] = {}
-        for item in (item for source in sources for item in items_in(source, self._leave_out)):
-            if item.location in items and not item.origin:
-                self._report.problems.append(
-                    f"Two uploads are named {item.name}, so the second was left out."
-                )
-            items.setdefault(item.location, item)
+        for source in sources:
+            for item in items_in(source, self._leave_out):
+                if item.location not in items:
+                    items[item.location] = item
+                elif not item.origin:
+                    problem = f"Two uploads are named {item.name}, so the second was left out."
+                    self._report.problems.append(problem)
         if not items:
             nothing = f"There is no file to read. The kinds are {', '.join(READERS)}."
             raise InvalidInput(" ".join([nothing, *self._report.problems]))
@@ -138,26 +165,36 @@ class Ingestion:
 
     def finish(self, paying: Paying = nullcontext) -> Ingested:
         """A refusal to pay comes before the first vector is made, and leaves the collection as it was."""
-        changes = self._changes
-        report = self._report
-        if self._has_other_vectors or set(self._indexing.differences(self._before)) - {"max_age_days"}:
-            done = {*changes.removed, *(document["location"] for document, _ in changes.put)}
-            for row, _ in self._collection.contents():
-                if row.location not in done:
-                    kept = {name: getattr(row, name) for name in ("location", "source", "origin", "digest")}
-                    at = time.time() if row.location in changes.confirmed else row.indexed_at
-                    self._cut(stored_document(row), kept | {"indexed_at": at})
-                    report.unchanged -= row.location in changes.confirmed
+        is_cut_differently = set(self._indexing.differences(self._before)) - {"max_age_days"}
+        if self._has_other_vectors or is_cut_differently:
+            self._cut_the_rest_again()
         with paying(self._tokens_due) if self._tokens_due else nullcontext():
             self._embed()
-            if self._exists or changes.put:
-                self._collection.apply(changes, self._indexing.model_dump_json())
-        report.removed = len(changes.removed)
-        return report
+            if self._exists or self._changes.put:
+                self._collection.apply(self._changes, self._indexing.model_dump_json())
+        self._report.removed = len(self._changes.removed)
+        return self._report
+
+    def _cut_the_rest_again(self) -> None:
+        """From their stored text, since their files may be gone."""
+        changes = self._changes
+        done = {*changes.removed, *(document["location"] for document, _ in changes.put)}
+        for row, _ in self._collection.contents():
+            if row.location in done:
+                continue
+            facts = {name: getattr(row, name) for name in ("location", "source", "origin", "digest")}
+            if row.location in changes.confirmed:  # its file was read just now, and counted as unchanged
+                facts["indexed_at"] = time.time()
+                self._report.unchanged -= 1
+            else:
+                facts["indexed_at"] = row.indexed_at
+            self._cut(stored_document(row), facts)
 
     def _read(self, items: dict[str, Item], folders: Collection[str], *, refreshing: bool) -> None:
         listing = self._collection.listing() if folders or refreshing else []
         known = {row.location: row for row in listing}
+
+        # Remove what has left its folder.
         for location, row in known.items():
             if row.origin not in folders or location in items:
                 continue
@@ -165,6 +202,8 @@ class Ingestion:
                 self._report.problems.append(f"The folder of {row.source} cannot be read, so it was kept.")
             else:
                 self._remove(row)
+
+        # Read what is there.
         for number, item in enumerate(items.values()):
             self._progress(f"Reading {item.name}", _READING_SHARE * number / len(items))
             try:
@@ -177,7 +216,8 @@ class Ingestion:
 
     def _leave_out(self, one: LeftOut) -> None:
         self._report.problems.append(one.why)
-        self._report.passed_over += not one.is_fault
+        if not one.is_fault:
+            self._report.passed_over += 1
 
     def _remove(self, row: Any) -> None:
         if self._is_held:
@@ -217,19 +257,30 @@ class Ingestion:
         digests = [hashlib.sha256(chunk.embedded.encode()).digest() for chunk in chunks]
         contents = self._collection.contents(facts["location"])
         stored = {row.digest: row.vector for _, rows in contents for row in rows}
-        vectors = {} if self._has_other_vectors else stored
-        new = {digest: c.embedded for digest, c in zip(digests, chunks, strict=True) if digest not in vectors}
-        rows: list[Row] = [
-            {"section": c.section, "start": c.start, "end": c.end, "tokens": c.tokens, "digest": d}
-            | ({"vector": vectors[d]} if d in vectors else {})
-            for c, d in zip(chunks, digests, strict=True)
-        ]
-        self._unembedded.append((facts["source"], rows, new))
+        reusable = {} if self._has_other_vectors else stored
+
+        rows: list[Row] = []
+        new: dict[bytes, str] = {}
+        for chunk, digest in zip(chunks, digests, strict=True):
+            row: Row = {
+                "section": chunk.section,
+                "start": chunk.start,
+                "end": chunk.end,
+                "tokens": chunk.tokens,
+                "digest": digest,
+            }
+            if digest in reusable:
+                row["vector"] = reusable[digest]
+            else:
+                new[digest] = chunk.embedded
+            rows.append(row)
+        self._unembedded.append(_Unembedded(facts["source"], rows, new))
         about = {"title": document.title, "date": document.date, "outline": json.dumps(document.sections)}
         self._changes.put.append(({**facts, **about, "text": document.text}, rows))
         self._report.documents += 1
         self._report.passages += len(rows)
         self._report.embedded += len(new)
+
         reads = self._embedder.facts.max_text_tokens
         # A change of embedder is the operator's doing, so a text that was stored is not paid for again.
         unpaid = {digest: c for digest, c in zip(digests, chunks, strict=True) if digest not in stored}
@@ -241,9 +292,10 @@ class Ingestion:
             )
 
     def _embed(self) -> None:
-        total = sum(len(new) for _, _, new in self._unembedded)
+        total = sum(len(document.new) for document in self._unembedded)
         done = 0
         for source, rows, new in self._unembedded:
+            # A batch is padded to its longest text, so texts of like length go together.
             waiting = sorted(new, key=lambda digest: len(new[digest]))
             vectors: dict[bytes, bytes] = {}
             for start in range(0, len(waiting), _BETWEEN_REPORTS):

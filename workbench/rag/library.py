@@ -65,7 +65,8 @@ class Library:
             return ingestion.finish(self._paid_by(tenant))
 
     def reindex(self, tenant: str, name: str, indexing: Indexing | None, progress: Progress) -> Ingested:
-        self._head(collection := self._writable(tenant, name), name)
+        collection = self._writable(tenant, name)
+        self._head(collection, name)  # which refuses one that does not exist
         ingestion = self._begin(collection, indexing, progress)
         ingestion.refresh()
         return ingestion.finish(self._paid_by(tenant))
@@ -112,7 +113,8 @@ class Library:
             return [
                 (s, document.date, False) for s, document in zip(index.sources, index.documents, strict=True)
             ]
-        head = self._head(collection := StoredCollection(self._database, tenant, name), name)
+        collection = StoredCollection(self._database, tenant, name)
+        head = self._head(collection, name)
         before = stale_before(indexing_of(head), time.time())
         return [(r.source, r.date, r.indexed_at <= before) for r in collection.listing() if not r.forgotten]
 
@@ -122,7 +124,8 @@ class Library:
             return _handbook_digest()
         if arriving := self._arriving.get((tenant, name)):
             return arriving[0]
-        head = (collection := StoredCollection(self._database, tenant, name)).head()
+        collection = StoredCollection(self._database, tenant, name)
+        head = collection.head()
         return head and (head.edition, collection.fresh_since(stale_before(indexing_of(head), time.time())))
 
     def index(self, tenant: str, name: str, progress: Progress = quietly) -> PassageIndex:
@@ -132,15 +135,17 @@ class Library:
                 return self._handbook
         if arriving := self._arriving.get((tenant, name)):
             return arriving[1]()
-        head = self._head(collection := StoredCollection(self._database, tenant, name), name)
+        collection = StoredCollection(self._database, tenant, name)
+        head = self._head(collection, name)
         with self._lock:
             known = self._indexes.get((tenant, name))
         if known is None or known[0] != (head.id, head.revision):
             with self._embedding_again if head.embedder != self._embedder.identity else nullcontext():
                 head, contents = self._own_vectors(collection, name, progress)
             index = PassageIndex(contents, indexing_of(head), self._embedder.facts.dimensions)
+            known = (head.id, head.revision), index
             with self._lock:
-                known = self._indexes[tenant, name] = (head.id, head.revision), index
+                self._indexes[tenant, name] = known
         return known[1]
 
     @contextmanager
@@ -165,7 +170,8 @@ class Library:
         return Ingestion(collection, self._embedder, tokenizer_of(self._embedder), indexing, progress)
 
     def _head(self, collection: StoredCollection, name: str) -> Any:
-        if (head := collection.head()) is None:
+        head = collection.head()
+        if head is None:
             known = ", ".join([HANDBOOK, *collection.siblings()])
             raise InvalidInput(f"There is no collection {name!r}. Ingest a file into it, or use: {known}.")
         return head
@@ -178,7 +184,8 @@ class Library:
     def _own_vectors(self, collection: StoredCollection, name: str, progress: Progress) -> tuple[Any, Any]:
         """Its head and its contents, embedded again from the stored text if another embedder made them."""
         for _ in range(_TRIES):
-            if (head := self._head(collection, name)).embedder != self._embedder.identity:
+            head = self._head(collection, name)
+            if head.embedder != self._embedder.identity:
                 with suppress(Conflict):
                     self._begin(collection, None, progress).finish()
                 continue
@@ -193,7 +200,8 @@ class Library:
         facts = self._embedder.facts
         indexing = fitting(facts.max_tokens)
         ingestion = self._begin(collection, indexing, progress)
-        ingestion.add(files := handbook_files())
+        files = handbook_files()
+        ingestion.add(files)
         ingestion.finish()
         shipped = {item.location for file in files for item in items_in(file)}
         _, contents = self._own_vectors(collection, HANDBOOK, progress)

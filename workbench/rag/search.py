@@ -2,6 +2,16 @@
 
 Vectors find a paraphrase but blur a part number, and keywords do the reverse. A reranker reads the query
 and a passage together, which is far better and far slower, so it sees only the first few.
+
+So a search is a funnel, in which each step costs more for each passage and is given fewer of them:
+
+    every passage   an embedding of the query [dimensions] against theirs [passages, dimensions], and BM25
+    a few dozen     the shortlists, fused into one order, with duplicates marked
+    a few           reranked by a cross-encoder, one forward pass each
+    top_k           those that are relevant, and fit the prompt's token budget
+
+No later step can bring back a passage that the shortlists missed. They are for recall, and the rest is for
+precision.
 """
 
 import itertools
@@ -10,6 +20,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -80,47 +91,30 @@ def search(
     """
     found = Search()
     allowed = index.allowed(knobs, time.time())
-    if not (depth := min(max(_SHORTLIST, 2 * (k or knobs.top_k)), int(allowed.sum()))):
+    wanted = k or knobs.top_k
+    depth = min(max(_SHORTLIST, 2 * wanted), int(allowed.sum()))
+    if not depth:
         return found
-    for model in (models.embedder, *[models.reranker] * (knobs.rerank != "never")):
-        wait_for(model)
+    wait_for(models.embedder)
+    if knobs.rerank != "never":
+        wait_for(models.reranker)
+
+    # Shortlist.
     with found.timing("embed"):
         vector = None if knobs.search == "bm25" else models.embedder.embed([query])[0]
     with found.timing("search"):
-        keywords, covers = index.words.score(query)
-        lists = {}
-        if vector is not None:
-            lists["dense"] = index.nearest(vector, depth, knobs.index, allowed)
-        if knobs.search != "dense":
-            matching = np.flatnonzero(allowed & (keywords > 0))
-            lists["bm25"] = matching[np.argsort(-keywords[matching], kind="stable")[:depth]].tolist()
-        questions = {}
-        if index.expansion and knobs.expansion and knobs.search == "fused" and vector is not None:
-            questions = index.expansion.nearest(vector)
-            lists["questions"] = [row for row in questions if allowed[row]][:depth]
-        candidates = {
-            row: Candidate(
-                index.passages[row],
-                row,
-                None if vector is None else float(index.vectors[row] @ vector),
-                keywords[row],
-                covers[row],
-                questions.get(row),
-            )
-            for row in itertools.chain(*lists.values())
-        }
-        for name, rows in lists.items():
-            for rank, row in enumerate(rows, start=1):
-                candidates[row].ranks[name] = rank
-        found.candidates = _fused(list(candidates.values()), knobs.search)
+        shortlisted = _shortlisted(index, query, vector, knobs, allowed, depth)
+        found.candidates = _fused(shortlisted, knobs.search)
     if knobs.drop_duplicates:
-        _mark_duplicates(found.candidates, (k or knobs.top_k) + knobs.rerank_depth)
-    scores = [passage.score for passage in found.passages[: knobs.rerank_depth + 1]]
-    contenders = sum(scores[0] - score < _CLEAR_LEAD for score in scores)
-    if knobs.rerank == "always" or (knobs.rerank == "close calls" and contenders > 1):
-        depth = knobs.rerank_depth if knobs.rerank == "always" else min(knobs.rerank_depth, contenders)
+        _mark_duplicates(found.candidates, wanted + knobs.rerank_depth)
+
+    # Rerank.
+    how_many = _worth_reranking(found, knobs)
+    if how_many:
         with found.timing("rerank"):
-            _rerank(found, query, discussed, depth, knobs.rerank_budget_ms / 1000, models)
+            _rerank(found, query, discussed, how_many, knobs.rerank_budget_ms / 1000, models)
+
+    # Cut to fit.
     _choose(found.candidates, index, knobs, k)
     return found
 
@@ -144,36 +138,91 @@ def metered_search(
     return found
 
 
+def _shortlisted(
+    index: PassageIndex, query: str, vector: np.ndarray | None, knobs: Knobs, allowed: np.ndarray, depth: int
+) -> list[Candidate]:
+    """Every passage that is among the best `depth` of some search. `allowed` is a mask, [passages]."""
+    keywords, covers = index.words.score(query)  # each [passages]
+    lists: dict[str, list[int]] = {}  # for each search, its rows, best first
+    if vector is not None:
+        lists["dense"] = index.nearest(vector, depth, knobs.index, allowed)
+    if knobs.search != "dense":
+        matching = np.flatnonzero(allowed & (keywords > 0))
+        best_first = np.argsort(-keywords[matching], kind="stable")
+        lists["bm25"] = matching[best_first[:depth]].tolist()
+    questions: dict[int, StoredQuestion] = {}
+    if index.expansion and knobs.expansion and knobs.search == "fused" and vector is not None:
+        questions = index.expansion.nearest(vector)
+        lists["questions"] = [row for row in questions if allowed[row]][:depth]
+
+    # A passage gets every search's score, whichever of them found it.
+    candidates: dict[int, Candidate] = {}
+    for name, rows in lists.items():
+        for rank, row in enumerate(rows, start=1):
+            if row not in candidates:
+                cosine = None if vector is None else float(index.vectors[row] @ vector)
+                candidates[row] = Candidate(
+                    index.passages[row], row, cosine, keywords[row], covers[row], questions.get(row)
+                )
+            candidates[row].ranks[name] = rank
+    return list(candidates.values())
+
+
 def _fused(candidates: list[Candidate], how: str) -> list[Candidate]:
-    """BM25 has no scale, so it is taken as a share of the best. Fusing ranks would lose the gaps."""
-    best = max((candidate.keywords for candidate in candidates), default=0) or 1
+    """One order, by a weighted sum of the scores. BM25 has no scale, so it is taken as a share of the best.
+
+    The other usual way, reciprocal rank fusion, needs no scale, but loses the gaps between the scores.
+    """
+    best_keywords = max((candidate.keywords for candidate in candidates), default=0) or 1
     weight = {"dense": 0, "bm25": 1, "fused": _KEYWORD_WEIGHT}[how]
-    for c in candidates:
-        score = (1 - weight) * (c.cosine or 0) + weight * c.keywords / best
-        if c.question:
-            score = (1 - _QUESTION_WEIGHT) * score + _QUESTION_WEIGHT * c.question.cosine
-        c.passage = replace(c.passage, score=float(score))
+    for candidate in candidates:
+        score = (1 - weight) * (candidate.cosine or 0) + weight * candidate.keywords / best_keywords
+        if candidate.question:
+            score = (1 - _QUESTION_WEIGHT) * score + _QUESTION_WEIGHT * candidate.question.cosine
+        candidate.passage = replace(candidate.passage, score=float(score))
     candidates.sort(key=lambda candidate: -candidate.passage.score)
-    for rank, candidate in enumerate(candidates if how == "fused" else (), start=1):
-        candidate.ranks["fused"] = rank
+    if how == "fused":
+        for rank, candidate in enumerate(candidates, start=1):
+            candidate.ranks["fused"] = rank
     return candidates
 
 
+class _Fingerprint(NamedTuple):
+    pairs: set[tuple[str, str]]  # of neighbouring words
+    vocabulary: set[str]
+    negations: int
+
+    def repeats(self, other: "_Fingerprint") -> bool:
+        """Nearly the same text, with no word of its own: two versions of a rule are not duplicates."""
+        is_alike = len(self.pairs & other.pairs) > _SAME_TEXT * len(self.pairs)
+        return is_alike and self.vocabulary <= other.vocabulary and self.negations == other.negations
+
+
 def _mark_duplicates(candidates: list[Candidate], enough: int) -> None:
-    """Nearly the same text, with no word of its own: two versions of a rule are not duplicates."""
-    kept: list[tuple[set[tuple[str, str]], set[str], int]] = []
+    """It stops once `enough` distinct ones are found, since no later step looks further down."""
+    distinct: list[_Fingerprint] = []
     for candidate in candidates:
         text = candidate.passage.text
         words = terms(text)
         pairs = set(itertools.pairwise(["", *words]))
-        vocabulary = {*words, *numbers(text)}
-        nots = negations(text)
-        if any(
-            len(pairs & p) > _SAME_TEXT * len(pairs) and vocabulary <= v and nots == n for p, v, n in kept
-        ):
+        fingerprint = _Fingerprint(pairs, {*words, *numbers(text)}, negations(text))
+        if any(fingerprint.repeats(earlier) for earlier in distinct):
             candidate.left_out = "a duplicate"
-        elif len(kept := [*kept, (pairs, vocabulary, nots)]) == enough:
+            continue
+        distinct.append(fingerprint)
+        if len(distinct) == enough:
             return
+
+
+def _worth_reranking(found: Search, knobs: Knobs) -> int:
+    """How many of the best to rerank. For "close calls", only those that are nearly level with the first."""
+    if knobs.rerank == "never":
+        return 0
+    if knobs.rerank == "always":
+        return knobs.rerank_depth
+    scores = [passage.score for passage in found.passages[: knobs.rerank_depth + 1]]
+    contenders = sum(scores[0] - score < _CLEAR_LEAD for score in scores)
+    return min(knobs.rerank_depth, contenders) if contenders > 1 else 0
 
 
 def text_to_rerank(candidate: Candidate) -> str:
@@ -196,41 +245,50 @@ def rerank_score(candidate: Candidate, query: str, reranker: Reranker) -> float:
 def _rerank(found: Search, query: str, discussed: str, depth: int, budget_s: float, models: Models) -> None:
     """One at a time, best first, stopping when the next would not fit at the pace so far."""
     began = time.perf_counter()
-    read = 0
-    scored: list[Candidate] = []
-    for candidate in [c for c in found.candidates if not c.left_out][:depth]:
+    characters_read = 0
+    scored = 0
+    eligible = [candidate for candidate in found.candidates if not candidate.left_out]
+    for candidate in eligible[:depth]:
         text = text_to_rerank(candidate)
-        # With fewer than two there is nothing to compare.
-        if len(scored) >= 2 and (time.perf_counter() - began) * (read + len(text)) / read > budget_s:
-            break
+        if scored >= 2:  # with fewer there is nothing to compare
+            seconds_per_character = (time.perf_counter() - began) / characters_read
+            if seconds_per_character * (characters_read + len(text)) > budget_s:
+                break
         candidate.reranked = rerank_score(candidate, query, models.reranker)
         logit = candidate.reranked
         if candidate.passage.source == discussed:
             logit += _SAME_DOCUMENT  # for the order alone: it is no sign that the passage answers
         # Above 1, so that what the reranker has read stays ahead of what it has not.
         candidate.passage = replace(candidate.passage, score=1.5 + math.tanh(logit / 20) / 2)
-        read = read + len(text)
-        scored = [*scored, candidate]
+        characters_read += len(text)
+        scored += 1
     found.candidates.sort(key=lambda candidate: -candidate.passage.score)
-    for rank, candidate in enumerate(found.candidates[: len(scored)], start=1):
+    for rank, candidate in enumerate(found.candidates[:scored], start=1):
         candidate.ranks["reranked"] = rank
 
 
 def _choose(candidates: list[Candidate], index: PassageIndex, knobs: Knobs, k: int | None) -> None:
-    chosen = tokens = 0
-    for c in (candidate for candidate in candidates if not candidate.left_out):
+    """Mark those that are left out, each with why. The best is kept even if it is over the budget."""
+    is_for_a_prompt = not k
+    chosen = 0
+    tokens = 0
+    for candidate in candidates:
+        if candidate.left_out:
+            continue
+        size = index.tokens[candidate.row]
         if chosen == (k or knobs.top_k):
-            c.left_out = "ranked too low"
-        elif not k and not _is_relevant(c, knobs):
-            c.left_out = "not relevant"
-        elif not k and chosen and tokens + index.tokens[c.row] > knobs.passage_budget:
-            c.left_out = "over the token budget"
+            candidate.left_out = "ranked too low"
+        elif is_for_a_prompt and not _is_relevant(candidate, knobs):
+            candidate.left_out = "not relevant"
+        elif is_for_a_prompt and chosen and tokens + size > knobs.passage_budget:
+            candidate.left_out = "over the token budget"
         else:
-            chosen = chosen + 1
-            tokens = tokens + index.tokens[c.row]
+            chosen += 1
+            tokens += size
 
 
 def _is_relevant(candidate: Candidate, knobs: Knobs) -> bool:
+    """A search always has a best passage, even for a query on another subject. This is the floor."""
     if candidate.cosine is None:
         return bool(candidate.covers >= knobs.min_relevance)
     by_words = knobs.search == "fused" and candidate.covers >= max(_ENOUGH_OF_THE_QUERY, knobs.min_relevance)

@@ -72,7 +72,9 @@ def items_in(source: Source, left_out: Callable[[LeftOut], object] = lambda one:
     if isinstance(source, Upload):
         fetched = Fetched(PurePath(source.name).suffix.lower(), source.data, date.today())
         yield Item(f"upload:{_printable(source.name)}", _printable(source.name), "", lambda: fetched)
-    elif is_address(origin := location_of(source)):
+        return
+    origin = location_of(source)
+    if is_address(origin):
         yield Item(origin, origin, origin, functools.partial(_download, origin))
     else:
         root = _expanded(source)

@@ -1,4 +1,12 @@
-"""The retrieve stage: find passages, then the sentences that answer, and say so if none does."""
+"""The retrieve stage: find passages, then the sentences that answer, and say so if none does.
+
+A model knows only what was in its training data. Retrieval-augmented generation (RAG) looks the answer up
+for each request, and puts it in the prompt. So documents can be private, can change at any time, and can be
+cited. The price is a search before the first token, and a longer prompt to prefill.
+
+A passage is text from outside that the model will read, so it can carry a prompt injection, and is screened.
+And a search returns its best passage even when none answers, so the stage judges that, and tells the reader.
+"""
 
 import functools
 import time
@@ -7,7 +15,7 @@ from typing import Any
 
 from workbench.core.conversation import Passage
 from workbench.core.formatting import counted
-from workbench.core.trace import NOTE, Decision, Quote, Score
+from workbench.core.trace import NOTE, Decision, Facts, Quote, Score
 from workbench.pipeline.request import Grounding, Request
 from workbench.pipeline.stage import Stage
 from workbench.rag.coverage import Coverage, judge
@@ -45,6 +53,8 @@ class Retrieve(Stage):
 
     def run(self, request: Request) -> Decision:
         knobs = request.knobs
+
+        # Search.
         index = self._index(request)
         query = self._query(request, index)
         wait_for = functools.partial(self.wait_for, request=request)
@@ -52,10 +62,12 @@ class Retrieve(Stage):
         request.passages = found.passages
         evidence = _about_search(query, found, knobs.min_relevance)
 
+        # Screen what was found. The handbook is our own text.
         if knobs.guard_passages and knobs.collection != HANDBOOK and request.passages:
             guard = Guard.of(request, self._screener, self)
             request.passages = safe_passages(guard, request.passages)
-            if (screened := guard.decide(request, "A passage", "")).outcome:
+            screened = guard.decide(request, "A passage", "")
+            if screened.outcome:
                 return screened
             evidence |= guard.layers
 
@@ -63,9 +75,12 @@ class Retrieve(Stage):
         unsafe = len(found.passages) - len(request.passages)
         left_out = _left_out(unsafe, index)
         if not request.passages:
-            finding = f"No source: nothing in {what} is relevant{' and safe' * bool(unsafe)}"
+            finding = f"No source: nothing in {what} is relevant"
+            if unsafe:
+                finding += " and safe"
             return _without_source(request, finding, left_out, evidence)
 
+        # Judge whether the best passage answers. A task, such as "write a poem", has no answer to find.
         caveat = ""
         if is_question(request.question):
             coverage = self._find_answer(request, query, found)
@@ -80,7 +95,7 @@ class Retrieve(Stage):
 
         # A reason is kept where operators read it, so it names no file or heading.
         reason = _joined(f"The best of {len(index.passages):,} in {what}.", left_out)
-        return Decision(counted(len(request.passages), "passage"), reason, evidence)
+        return Decision(counted(len(request.passages), "passage"), reason, evidence, facts=Facts(note=note))
 
     def _index(self, request: Request) -> PassageIndex:
         collection = request.knobs.collection
@@ -142,7 +157,7 @@ def _without_source(request: Request, finding: str, left_out: str, evidence: dic
     note = _joined(f"{finding}, so the model answered unaided.", left_out)
     request.grounding = Grounding(note)
     reason = left_out or "Nothing is close in meaning or in wording."
-    return Decision("no source", reason, evidence | {NOTE: note})
+    return Decision("no source", reason, evidence | {NOTE: note}, facts=Facts(note=note))
 
 
 def _about_search(query: Query, found: Search, min_relevance: float) -> dict[str, Any]:

@@ -39,7 +39,8 @@ class _Excerpt(NamedTuple):
 
 
 class CheckSupport(Stage):
-    name = switch = "check_support"
+    name = "check_support"
+    switch = "check_support"
     reads_answer = True
     writes = ("grounding",)
 
@@ -48,7 +49,7 @@ class CheckSupport(Stage):
 
     def run(self, request: Request) -> Decision | Streaming:
         if not request.passages:
-            return Decision("skipped", "There is no passage to check the answer against.")
+            return Decision.skip("There is no passage to check the answer against.")
         return self._after(request.answer or iter(()), request)
 
     def _after(self, answer: Iterator[str], request: Request) -> Streaming:
@@ -58,7 +59,7 @@ class CheckSupport(Stage):
             pieces.append(piece)
             yield piece
         if request.ended or request.stop.is_set():
-            return Decision("skipped", "The answer did not finish.")
+            return Decision.skip("The answer did not finish.")
         text = "".join(pieces)
         if request.knobs.json_schema or (text.strip() and not "".join(_prose(text)).strip()):
             return Decision("not checked", _NOT_PROSE)
@@ -143,6 +144,7 @@ def _after_json(text: str) -> str:
 
 
 def _check(sentence: str, excerpts: Sequence[_Excerpt], verifier: Verifier) -> Claim:
+    """Cheap tests of the words and figures come first, so the model reads only an excerpt or two."""
     words = content_terms(sentence)
     usable = [
         excerpt
@@ -151,7 +153,9 @@ def _check(sentence: str, excerpts: Sequence[_Excerpt], verifier: Verifier) -> C
     ]
     is_fragment = len(sentence.split()) <= _FRAGMENT_WORDS
     best = 0.0
-    for excerpt in sorted(usable, key=lambda e: (-len(words & e.words), len(e.text)))[:_TRIED]:
+    # Those that share the most words come first, and of those the shortest.
+    usable.sort(key=lambda excerpt: (-len(words & excerpt.words), len(excerpt.text)))
+    for excerpt in usable[:_TRIED]:
         is_part = is_fragment and _plain(sentence) in _plain(excerpt.text) and not negations(excerpt.text)
         quoted = is_part or _plain(sentence) == _plain(excerpt.text)
         score = 1.0 if quoted else verifier.entailment([(excerpt.text, sentence)])[0]
@@ -181,6 +185,7 @@ def _plain(text: str) -> str:
 def _excerpts(number: int, passage: Passage) -> Iterator[_Excerpt]:
     """Each sentence, and each with the one before, which says what its "it" and "he" are."""
     spans = sentences(passage.text)
-    for start, end in [*spans, *((a[0], b[1]) for a, b in pairwise(spans))]:
+    pairs = [(start, end) for (start, _), (_, end) in pairwise(spans)]
+    for start, end in [*spans, *pairs]:
         text = passage.text[start:end].strip()
         yield _Excerpt(number, text, set(terms(text)))

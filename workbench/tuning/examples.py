@@ -66,7 +66,8 @@ def _turn(item: Any, number: int) -> tuple[Message, bool]:
         weight = item.get("weight", 1)
         if item.get("tool_calls") or item.get("function_call") or weight not in (0, 1):
             raise InvalidInput(f"Message {number} may have no tool calls, and a weight of only 0 or 1.")
-        if isinstance(parts := item.get("content"), list) and all(_is_text(part) for part in parts):
+        parts = item.get("content")
+        if isinstance(parts, list) and all(_is_text(part) for part in parts):
             item["content"] = "\n".join(part["text"] for part in parts)
     message = read_message(item, number)
     taught = message.role == "assistant" and bool(weight)

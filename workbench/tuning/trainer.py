@@ -1,4 +1,14 @@
-"""Carry a fine-tuning job out: run it in a worker of its own, and store each step as it comes."""
+"""Carry a fine-tuning job out: run it in a worker of its own, and store each step as it comes.
+
+A job runs for long enough that something will interrupt it, so it is built to be resumed. Every few steps
+the worker sends a checkpoint: the adapter's weights, and the optimizer's state too, without which training
+would not go on as it was. After a crash, the job goes back to its last checkpoint and repeats the steps
+since then. Checkpointing more often wastes less work, and spends more time on saving.
+
+A step may therefore run twice, but it is billed once: `billed_tokens` is a high-water mark that a restart
+does not wind back. Every write goes through the job's lease, so a process that has lost the job to another
+can no longer change it.
+"""
 
 import contextlib
 import functools
@@ -36,7 +46,7 @@ class Trainer:
 
     def _train(self, billing: Billing, lease: Lease, progress: dict[str, Any]) -> None:
         job = lease.job
-        asked = lease.job.asked
+        asked = job.asked
         knobs = TuningKnobs(**asked["knobs"])
         training = self._examples(job.tenant, asked["training_file"])
         validation = self._examples(job.tenant, asked["validation_file"])
@@ -44,7 +54,9 @@ class Trainer:
             training, in_training = redacted(training)
             validation, in_validation = redacted(validation)
             progress["redacted"] = in_training + in_validation
-        progress |= progress.get("saved", {"step": 0, "tokens": 0})  # what came after the checkpoint is lost
+
+        # Go back to the last checkpoint, since what came after it is lost.
+        progress |= progress.get("saved", {"step": 0, "tokens": 0})
         arguments = asked["base"], training, validation, knobs, lease.checkpoint()
         updates = self._worker.run("workbench.training.lora:fine_tune", arguments, lease.stop)
         with contextlib.closing(updates):
@@ -64,8 +76,12 @@ class Trainer:
     def _store(self, billing: Billing, lease: Lease, done: Stepped, progress: dict[str, Any]) -> None:
         job = lease.job
         step = done.step
-        progress |= {"step": step, "tokens": progress["tokens"] + done.tokens}
-        progress |= {"saved": {"step": step, "tokens": progress["tokens"]}} if done.checkpoint else {}
+        progress["step"] = step
+        progress["tokens"] += done.tokens
+        if done.checkpoint:
+            progress["saved"] = {"step": step, "tokens": progress["tokens"]}
+
+        # The step, its checkpoint and its charge are written together, or not at all.
         row = {"loss": done.loss, "valid_loss": done.valid_loss, "tokens": done.tokens, "at": time.time()}
         row["saved"] = bool(done.checkpoint)
         charge = None
@@ -73,6 +89,8 @@ class Trainer:
             progress["billed_tokens"] = progress["tokens"]
             charge = functools.partial(billing.charge, job=job, progress=progress, tokens=done.tokens)
         lease.add_row(step, row, done.checkpoint, charge, progress=progress)
+
+        # The last step brings the finished adapter, which becomes a model as the job succeeds.
         if done.adapter:
             model = version_of(job.asked["base"], done.adapter, job.asked["suffix"], job.id)
             with lease.writing(**ending("succeeded"), progress=progress | {"model": model.id}) as connection:

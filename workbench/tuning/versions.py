@@ -1,4 +1,12 @@
-"""Tuned models. An id ends in a hash of the base and the weights, so it can never mean anything else."""
+"""Tuned models. An id ends in a hash of the base and the weights, so it can never mean anything else.
+
+A name that can be pointed at new weights, such as "latest", makes every cached answer, evaluation and log
+line that mentions it ambiguous. A content-addressed id cannot change, like a git commit's or a container
+image's digest. So its weights can be cached for ever, and a rollback is only a return to an earlier id.
+
+What is stored is a LoRA adapter, a few megabytes, and not a whole model. It fits only the base model that it
+was trained on, so that is stored with it and checked before it is served.
+"""
 
 import functools
 import hashlib
@@ -45,12 +53,14 @@ class Versions:
             return [TunedModel(*row) for row in connection.execute(query)]
 
     def get(self, tenant: str, id: str) -> TunedModel:
-        if not (id.isprintable() and (found := self.newest_first(tenant, id=id))):
+        found = self.newest_first(tenant, id=id) if id.isprintable() else []
+        if not found:
             raise NotFound(f"This tenant has no tuned model {id[:100]!r}.", "model_not_found")
         return found[0]
 
     def serving(self, tenant: str, id: str) -> AdapterWeights:
-        if (base := self.get(tenant, id).base) != self.local_base():
+        base = self.get(tenant, id).base
+        if base != self.local_base():
             raise InvalidInput(f"{id} was tuned from {base}, which is no longer the small model.")
         return AdapterWeights(id, self._weights(tenant, id))
 
@@ -77,4 +87,5 @@ class Versions:
 
 def version_of(base: str, weights: bytes, suffix: str, job_id: str) -> TunedModel:
     digest = hashlib.sha256(base.encode() + weights).hexdigest()[:16]
-    return TunedModel(":".join(filter(None, ("ft:small", suffix, digest))), base, job_id, time.time())
+    id = f"ft:small:{suffix}:{digest}" if suffix else f"ft:small:{digest}"
+    return TunedModel(id, base, job_id, time.time())

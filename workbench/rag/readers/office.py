@@ -46,7 +46,8 @@ def parse_xml(data: bytes) -> Any:
 
 
 def title_and_date(archive: zipfile.ZipFile) -> tuple[str | None, date | None]:
-    title = modified = None
+    title = None
+    modified = None
     with contextlib.suppress(KeyError, ValueError, etree.XMLSyntaxError):
         about = parse_xml(archive.read("docProps/core.xml"))
         title = about.findtext("{*}title")

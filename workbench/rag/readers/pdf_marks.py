@@ -116,7 +116,8 @@ def _struck_by(line: _Line, characters: Any) -> list[int]:
         return []
     crossed = {}
     for at in range(max(0, first - 1), min(last + 2, characters.count_chars())):
-        left, bottom, right, top = box = characters.get_charbox(at, loose=True)
+        box = characters.get_charbox(at, loose=True)
+        left, bottom, right, top = box
         _, baseline = _floats(pdfium.FPDFText_GetCharOrigin, 2, characters, at, kind=ctypes.c_double)
         lowest, highest = (baseline + share * (top - bottom) for share in _STRIKE_HEIGHTS)
         if line.left < (left + right) / 2 < line.right and lowest < line.y < highest:
@@ -128,7 +129,8 @@ def _struck_by(line: _Line, characters: Any) -> list[int]:
 
 def field_values(page: Any, characters: Any, annotations: list[Any]) -> dict[int, list[str]]:
     """What was filled in or typed on the page, by the number of the character that it goes before."""
-    fields = [field for annotation in annotations if (field := _field(page, annotation)) and field.value]
+    found = [_field(page, annotation) for annotation in annotations]
+    fields = [field for field in found if field and field.value]
     values: dict[int, list[str]] = defaultdict(list)
     if not fields:
         return values

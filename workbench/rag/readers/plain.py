@@ -42,7 +42,8 @@ def read_markdown(data: bytes) -> Contents:
 
 def decoded(data: bytes) -> str:
     try:
-        if "\0" not in (text := data.decode("utf-8-sig")):
+        text = data.decode("utf-8-sig")
+        if "\0" not in text:
             return text
     except UnicodeDecodeError:
         pass

@@ -223,7 +223,8 @@ def _is_for_layout(table: Element) -> bool:
 
 
 def _cells(table: Element) -> Iterator[Cell]:
-    top = covered = 0
+    top = 0
+    covered = 0
     for rows in _row_groups(table):
         free_from: dict[int, int] = {}  # for each column, the first row that no cell above reaches
         for number, row in enumerate(rows):

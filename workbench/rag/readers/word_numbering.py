@@ -112,7 +112,8 @@ class Numbering:
         levels = {int(depth or 0): level for depth, level in defined.items()}
         restarts = {}
         for depth, override in _by("ilvl", self._lists[list_id], "lvlOverride").items():
-            if (level := override.find("{*}lvl")) is not None:
+            level = override.find("{*}lvl")
+            if level is not None:
                 levels[int(depth or 0)] = level
             if start := setting(override, "startOverride"):
                 restarts[int(depth or 0)] = int(start)
