@@ -104,7 +104,7 @@ def test_every_layer_reports_its_time_and_reason_and_has_a_switch(bench, tenant)
         ("guard_injection", "screen_input", "Injection"),
         ("moderate_output", "screen_output", "Moderation"),
         ("check_code", "screen_output", "Code"),
-        ("canary", "screen_output", "Canary"),
+        ("canary_token", "screen_output", "Canary"),
     ]:
         without = bench.ask("Hello", knobs.replace(**{switch: False}), tenant=tenant).trace.layers
         assert set(layers) - set(without) == {(stage, name)}
