@@ -1,12 +1,15 @@
 """The Agents lab, on its recordings and on a scripted model."""
 
 import copy
+import json
+import sys
 import threading
 import time
 from dataclasses import replace
 
+import mcp_shop
 import pytest
-from apptest import opened, pages_in_process, press, shown
+from apptest import finished, is_busy, opened, pages_in_process, press, shown
 from test_tools import calls
 
 from workbench import Workbench
@@ -76,12 +79,15 @@ def test_a_budget_that_only_the_loop_tab_shows_does_not_end_another_tabs_run(scr
     assert about_faults(result).answer > 1
 
 
-def test_the_recording_of_one_fault_does_not_mark_a_prediction_about_another(as_a_student):
-    after = press(opened("agents?lab=Faults&fault=down"), "None")
-    assert "not marked yet" in after and "a surprise" not in after
+def test_the_recording_of_one_fault_does_not_answer_a_prediction_about_another(tmp_path):
+    with pages_in_process(WORKBENCH_HOME=tmp_path, HF_HUB_CACHE=tmp_path, HF_HUB_OFFLINE=1):
+        assert "The result: " in press(opened("agents?lab=Faults"), "None")
+        after = press(opened("agents?lab=Faults&fault=down"), "None")
+    assert "You predicted" in after and "The result: " not in after
 
 
-def test_a_long_answer_is_shown_whole_and_a_later_block_is_explained(scripted, upstream):
+def test_a_long_answer_is_shown_whole_and_a_later_block_is_explained(scripted, upstream, monkeypatch):
+    monkeypatch.setattr(scripted, "search", lambda *arguments, **named: [])  # indexing is slow
     code = "\n".join(f"value_{n} = {n}" for n in range(40)) + "\nprint(value_39)"
     answer = "The code set each value in turn, and then printed one. " * 10 + "That was the last of them."
     upstream.script["large"] += [calls(("run_python", {"code": code})), calls(text=answer)] * 2
@@ -139,3 +145,40 @@ def test_the_hijack_tab_shows_the_chosen_defence_at_work(as_a_student):
     assert "Taken out before the model read it" in shown(app)
     app.selectbox(key="hijack case").select("the price of parking").run()
     assert "too low to act on" in shown(app) and "Parking costs" in shown(app)
+
+
+def test_a_users_tool_waits_for_a_click_and_a_stop_makes_no_approved_call(
+    bench, upstream, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Workbench, "search", lambda *arguments, **named: [])  # indexing is slow
+    log = tmp_path / "calls"
+    log.touch()
+    server = {"command": [sys.executable, mcp_shop.__file__], "env": {"SHOP_LOG": str(log)}}
+    environment = {f"WORKBENCH_{name.upper()}": value for name, value in upstream.settings.items()}
+    payments = calls(("pay", {"to": "ann"}), ("pay", {"to": "bob"}))
+    upstream.script["large"] += [payments, calls(text="Ann is paid.")] * 2 + [payments]
+    link = "agents?prompt=Pay+ann.&predict=false"
+
+    def once_asked(question):
+        """Each look is a reload."""
+        while True:
+            app = opened(link, "reader")
+            if question in shown(app):
+                return app
+            assert is_busy(app)
+            time.sleep(0.2)
+
+    with pages_in_process(WORKBENCH_MCP_SERVERS=json.dumps([server]), **environment):
+        app = opened(link, "reader")
+        assert "never starts by itself" in shown(app) and not upstream.bodies
+        press(app, "Run")
+        press(once_asked("Call 1 of 2"), "Approve")
+        app = once_asked("Call 2 of 2")
+        press(app, "Decline")
+        assert "With compaction" in finished(app)
+        assert log.read_text() == 'pay {"to": "ann"}\n'
+
+        press(app, "Run")
+        press(once_asked("Call 1 of 2"), "Approve")
+        assert "you approved pay" in press(once_asked("Call 2 of 2"), "Stop")
+    assert log.read_text() == 'pay {"to": "ann"}\n'
