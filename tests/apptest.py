@@ -39,8 +39,10 @@ def _forget_the_app():
 
 def stop_all_runs():
     for remembered in list(memory._memories.values()):
-        if "runs" in remembered:
-            remembered["runs"].stop_all()
+        simulations = remembered.get("simulations", {})
+        for runs in (remembered.get("runs"), *simulations.values()):
+            if runs:
+                runs.stop_all()
 
 
 def link_to(page, title):
@@ -80,6 +82,10 @@ def press(app, label):
 
 def widget(app, kind, label):
     return next(one for one in getattr(app, kind) if one.label.startswith(label))
+
+
+def upload(app, name, data, which=0):
+    app.file_uploader[which].set_value((name, data, "text/plain")).run()
 
 
 def is_busy(app):

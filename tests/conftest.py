@@ -260,7 +260,9 @@ def no_models_in_quick_tests(request, tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that a parallel run is not left waiting for one."""
     longest = (
+        "test_every_control",
         "test_pages",
+        "test_lab_pages",
         "test_playground_pages",
         "test_frame_pages",
         "test_interview_pages",

@@ -10,7 +10,7 @@ from workbench.gateway.breaker import CircuitBreaker
 from workbench.labs.gateway import drill
 from workbench.labs.gateway.dropped import about_dropped, drop_a_stream
 from workbench.labs.gateway.knobs import GatewayKnobs
-from workbench.labs.gateway.quality import Quiz
+from workbench.labs.gateway.quality import grade_answers
 from workbench.labs.gateway.takeaways import about_drill
 from workbench.pipeline.request import Caller
 
@@ -77,7 +77,7 @@ def test_a_resumed_answer_is_whole_and_costs_less_than_asking_again(scripted, up
     assert resumed.billed_tokens < again.billed_tokens and about_dropped(clients).answer
 
 
-@pytest.mark.parametrize("start", [drill.run_drill, Quiz])
+@pytest.mark.parametrize("start", [drill.run_drill, grade_answers])
 def test_a_stop_leaves_no_request_in_flight(scripted, upstream, start):
     upstream.token_s = 0.1
     run = start(scripted)

@@ -146,12 +146,14 @@ def test_a_lab_bills_a_readers_input_and_not_its_own(bench, tenant):
     corpus = Corpus(bench, tenant, RagKnobs())
     index = corpus.prepare()
     corpus.find(index, SAMPLES["A fact"])
-    scoring.Scoring(corpus, index, scoring.shipped_questions()[:1], RagKnobs()).result()
+    scoring.score_settings(corpus, index, scoring.shipped_questions()[:1], RagKnobs()).result()
     assert bench.bill(tenant).requests == 0
 
     corpus.find(index, "what is a token")
     assert tokens_billed(bench, tenant) == 4
-    scoring.Scoring(corpus, index, [scoring.Question("what is a batch", "requests")], RagKnobs()).result()
+    scoring.score_settings(
+        corpus, index, [scoring.Question("what is a batch", "requests")], RagKnobs()
+    ).result()
     assert tokens_billed(bench, tenant) == 4 + 5 * 4  # one of the six settings embeds nothing
 
 

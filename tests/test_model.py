@@ -44,8 +44,8 @@ FAMILIES = {
 
 def logits_of(model, prompt, split=37):
     """Read in two pieces, through scattered blocks."""
-    job = Job(0, len(prompt), 1, 0, blocks=list(range(2 * (len(prompt) // 16 + 1), 0, -2)))
-    cache = model.new_cache(max(job.blocks) + 1).fill_(math.nan)
+    job = Job(0, len(prompt), 1, 0, block_table=list(range(2 * (len(prompt) // 16 + 1), 0, -2)))
+    cache = model.new_cache(max(job.block_table) + 1).fill_(math.nan)
     pieces = [Slice(job, 0, split), Slice(job, split, len(prompt))]
     parts = [model.forward(prompt[p.start : p.end], [p], cache, list(range(p.tokens))) for p in pieces]
     return torch.cat(parts).float().cpu()

@@ -51,7 +51,7 @@ class Pretend:
         job = Job(
             0, len(tokens), answer, self.steps / 10, tenant, priority=len(prompt) % 3, lookahead=lookahead
         )
-        hash_full_blocks(job.block_names, tokens, tenant)
+        hash_full_blocks(job.block_hashes, tokens, tenant)
         self.scheduler.add(job)
         self.tokens[job] = tokens
         self.cancel_at[job] = cancel_after and self.steps + cancel_after
@@ -62,9 +62,9 @@ class Pretend:
         slices = scheduler.schedule(now=self.steps / 10)
         assert len(scheduler.running) <= scheduler.policy.max_batch
         assert sum(piece.tokens for piece in slices) <= (scheduler.policy.token_budget or 10**9)
-        holders = Counter(block for job in scheduler.running for block in job.blocks)
+        holders = Counter(block for job in scheduler.running for block in job.block_table)
         assert len(holders) == scheduler.blocks.block_count - scheduler.blocks.free_blocks
-        assert not any(job.blocks for job in scheduler.queue.jobs)
+        assert not any(job.block_table for job in scheduler.queue.jobs)
 
         for piece in slices:
             self.read(piece, holders)
@@ -78,7 +78,7 @@ class Pretend:
         tokens = self.tokens.get(piece.job, [])
 
         def slot(position):
-            return job.blocks[position // BLOCK_SIZE], position % BLOCK_SIZE
+            return job.block_table[position // BLOCK_SIZE], position % BLOCK_SIZE
 
         # Of any drafts, the first is right and the rest are wrong.
         written = piece.writes * min(2, piece.end - job.length + 1)
@@ -88,11 +88,14 @@ class Pretend:
             self.slots[slot(position)] = (
                 (job.tenant, tokens[: position + 1]) if position < len(tokens) else None
             )
-        hash_full_blocks(job.block_names, tokens, job.tenant)
+        hash_full_blocks(job.block_hashes, tokens, job.tenant)
         self.scheduler.advance(piece, written)
         if not job.padding:
             assert job.generated <= job.max_tokens
-            assert all(self.slots[slot(at)] == (job.tenant, tokens[: at + 1]) for at in range(job.computed))
+            assert all(
+                self.slots[slot(at)] == (job.tenant, tokens[: at + 1])
+                for at in range(job.num_computed_tokens)
+            )
 
 
 @pytest.mark.slow

@@ -1,13 +1,14 @@
 from unittest import mock
 
 import pytest
+from apptest import is_busy
 from streamlit.testing.v1 import AppTest
 from support import BARE, eventually, final_prompt, labels
 
 from workbench import Knobs, WorkbenchError, charts
 from workbench.charts.exchange import exchange
 from workbench.core.metrics import Sample, TrafficReport
-from workbench.labs.background import Experiment
+from workbench.labs.background import experiment
 from workbench.labs.playground.burst import Burst
 from workbench.labs.playground.chat import Chat
 from workbench.labs.playground.compare import run_side
@@ -82,10 +83,11 @@ def test_a_burst_reports_what_happened_and_responds_to_the_knobs(bench, tenant):
 
 def test_a_burst_that_nobody_watches_stops(bench):
     burst = Burst(bench, [Arrival(0, "Hello"), Arrival(600, "Hello")], SHORT)
+    eventually(lambda: burst.latest)
     burst.unwatched_s = 0.5
     eventually(lambda: burst.stopped_early)
     eventually(lambda: not burst.running)
-    assert burst.so_far().in_flight == 0
+    assert burst.latest.in_flight == 0
 
 
 def test_charts_agree_with_the_trace_and_keep_text_as_text(bench, tenant):
@@ -106,13 +108,13 @@ def test_a_reports_hit_rate_counts_answers_and_not_refusals(bench, tenant):
 
 
 def test_a_crashed_experiment_has_failed_and_has_no_result():
-    class Crashing(Experiment):
-        def _work(self):
-            self.latest = "half of it"
-            raise KeyError("oops")
+    @experiment
+    def crash():
+        yield "half of it"
+        raise KeyError("oops")
 
     with pytest.raises(WorkbenchError, match="crashed: KeyError"):
-        Crashing().result()
+        crash().result()
 
 
 def test_a_page_shows_a_crashed_experiment_as_failed_and_draws_no_conclusion():
@@ -121,20 +123,14 @@ def test_a_page_shows_a_crashed_experiment_as_failed_and_draws_no_conclusion():
 
         from workbench.core.knobset import KnobSet
         from workbench.core.takeaway import Takeaway
-        from workbench.labs.background import Experiment
+        from workbench.labs.background import experiment
         from workbench.ui.frame import lab_page
         from workbench.ui.live import experiment_view
 
-        class Crashing(Experiment):
-            knobs = KnobSet()
-
-            def _work(self):
-                self.latest = "half of it"
-                raise KeyError("oops")
-
+        @experiment
         def start(bench, knobs):
-            (crashing := Crashing()).wait(5)
-            return crashing
+            yield "half of it"
+            raise KeyError("oops")
 
         with lab_page("handbook"):
             said = Takeaway("Done!")
@@ -142,5 +138,6 @@ def test_a_page_shows_a_crashed_experiment_as_failed_and_draws_no_conclusion():
 
     with mock.patch("workbench.ui.live.shared_bench"):
         app = AppTest.from_function(page).run(timeout=30)
+        eventually(lambda: not is_busy(app.run(timeout=30)))
     shown = "".join(element.proto.body for element in app.get("html"))
     assert "crashed: KeyError" in shown and "Done!" not in shown and app.session_state.result is None

@@ -8,10 +8,11 @@ from support import BARE
 from workbench import Knobs, charts
 from workbench.charts.diagram import tone_of
 from workbench.charts.journey import ttft_by_stage
+from workbench.core import trace
 from workbench.core.formatting import quantity
 from workbench.core.resources import DATA
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE
-from workbench.core.trace import Decision
+from workbench.core.trace import Decision, Layer
 from workbench.course.interview.facts import Facts
 from workbench.evals.report import Answer, Pair, Report
 from workbench.evals.suites import Case
@@ -162,12 +163,17 @@ def test_only_a_request_that_was_screened_both_ways_is_clean(bench, tenant, chan
 
 
 def test_green_means_good():
-    labels = ("clean", "4 of 4 supported", "0 of 4 supported", "3 of 4 supported", "flagged", "miss")
-    assert [tone_of(Decision(label, "")) for label in labels] == [*["good"] * 2, *["caution"] * 3, ""]
+    def tone(action=None, **facts):
+        evidence = {"A layer": Layer(action, "", 0)} if action else {}
+        return tone_of(Decision("any label", "", evidence, facts=trace.Facts(**facts)))
+
+    assert tone("allow") == tone(is_supported=True) == "good"
+    assert tone("flag") == tone("redact") == tone(is_supported=False) == tone(note="No source") == "caution"
+    assert tone() == ""
 
 
 def test_a_wrong_hit_is_never_green(bench):
-    scope = lookup.Stocking(bench).result()
+    scope = lookup.stock_cache(bench).result()
 
     def picture(text):
         found = lookup.look_up(bench, scope, text, CacheKnobs(similarity=0.6))

@@ -21,6 +21,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
 from upstream import Upstream
+from workbench.course.predictions import Predictions
+from workbench.labs.recordings import recordings
 
 import workbench
 from workbench import Indexing, Knobs, TuningKnobs, Workbench
@@ -34,8 +36,6 @@ from workbench.course.interview.catalogue import read_catalogue
 from workbench.course.interview.interview import new_attempt
 from workbench.course.interview.progress import Progress
 from workbench.course.plan.goal import Goal, read_goal, save_goal
-from workbench.course.predictions import Predictions
-from workbench.labs.recordings import recordings
 from workbench.privacy.visitors import tenant_of
 from workbench.rag.sources import Upload
 from workbench.settings import Settings

@@ -9,7 +9,6 @@ import itertools
 import logging
 import math
 import time
-import uuid
 from collections import Counter, deque
 from threading import Thread
 from typing import NamedTuple
@@ -23,7 +22,7 @@ from workbench.core.errors import Refused, StoreUnavailable, WorkbenchError
 from workbench.core.trace import Event, Token
 from workbench.jobs.queue import Lease, LeaseLost, Status, ending
 from workbench.jobs.spare import as_line, has_room, is_owed_a_place
-from workbench.pipeline.request import Caller, Request
+from workbench.pipeline.request import Caller, Request, new_request_id
 from workbench.pipeline.runner import Runner
 from workbench.store.schema import jobs
 
@@ -129,7 +128,7 @@ class BatchRun:
             refusal = translated(error)
             if not isinstance(error, ApiError | WorkbenchError):
                 logging.getLogger("workbench").exception("Line %d of %s failed", line.number, self._job.id)
-            id = f"req_{uuid.uuid4().hex}"
+            id = new_request_id()
             self._services.calls.add_refusal(id, self._job.tenant, "/v1/batches", refusal.status)
             self._store(line, answered(line, refusal.status, id, refusal.body))
             return

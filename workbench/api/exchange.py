@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import IO, Annotated, Any
 
@@ -20,7 +19,7 @@ from workbench.api.errors import ApiError
 from workbench.bench import Workbench
 from workbench.core.knobs import Knobs
 from workbench.core.trace import Done, Event, Loading, Token
-from workbench.pipeline.request import Caller, Options, Request
+from workbench.pipeline.request import Caller, Options, Request, new_request_id
 
 _CLIENT_LEFT = 499  # what nginx logs when the client leaves before an answer
 _BODY_WITH_IMAGES = 50 * 2**20
@@ -40,7 +39,7 @@ class Exchange:
         self.settings = bench.settings
         self.http = starlette.requests.Request(scope, receive)
         self._send = send
-        self.id = f"req_{uuid.uuid4().hex}"
+        self.id = new_request_id()
         self._request: Request | None = None
         self._uploads = contextlib.ExitStack()
         self.share = Share(rooms)

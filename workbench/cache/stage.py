@@ -310,8 +310,7 @@ def _is_all_material(request: Request) -> bool:
 
 def _was_redacted(request: Request) -> bool:
     """An entry holds the model's own words, and what was kept from the reader must not be stored."""
-    screen = request.trace.stages.get("screen_output")
-    return screen is not None and screen.decision.label == "redacted"
+    return request.trace.did("screen_output", "redact")
 
 
 def _is_fresh(entry: Entry, life_s: float) -> bool:

@@ -14,7 +14,7 @@ def comparison(a: Reply, b: Reply, daily_requests: int = SPECS["daily_requests"]
     """Two replies, figure by figure and stage by stage. Rows where they decided differently are marked."""
     rows = []
     for left, right in zip(reply_figures(a, daily_requests), reply_figures(b, daily_requests), strict=True):
-        differs = left.value != right.value and not left.basis.endswith("measured")
+        differs = left.value != right.value and not left.is_timing
         rows.append(row(left.title, left.value, right.value, marked=differs))
     for name in dict.fromkeys([*a.trace.stages, *b.trace.stages]):
         label_a, cell_a = _stage_cell(a, name)

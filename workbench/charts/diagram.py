@@ -1,7 +1,6 @@
 """The pipeline as a column of stages, drawn from a finished or unfinished trace."""
 
 import math
-import re
 from statistics import fmean
 
 from workbench.charts.markup import Html, Tone, chip, tag
@@ -77,23 +76,26 @@ def _stage(trace: Trace, name: str) -> Html:
 
 
 def _is_the_story(decision: Decision) -> bool:
-    return decision.label in ("redacted", "flagged") or decision.outcome in (
-        "blocked",
-        "rejected",
-        "semantic_hit",
-        "degraded",
-    )
+    has_acted = bool(_actions(decision) - {"allow"})
+    return has_acted or decision.outcome in ("blocked", "rejected", "semantic_hit", "degraded")
 
 
 def tone_of(decision: Decision) -> Tone:
     """Green means good, and amber or red means look. Most decisions are neither."""
+    actions = _actions(decision)
+    facts = decision.facts
     if decision.outcome in ENDS_REQUEST:
         return "alarm"
-    if support := re.fullmatch(r"(\d+) of (\d+) supported", decision.label):
-        return "good" if support[1] == support[2] else "caution"
-    if decision.outcome == "degraded" or decision.label in ("flagged", "redacted", "no source"):
+    if decision.outcome == "degraded" or actions - {"allow"} or facts.note or facts.is_supported is False:
         return "caution"
-    return "good" if decision.outcome in CACHE_HITS or decision.label == "clean" else ""
+    if decision.outcome in CACHE_HITS or actions or facts.is_supported:
+        return "good"
+    return ""
+
+
+def _actions(decision: Decision) -> set[Action]:
+    """What its safety layers did."""
+    return {value.action for value in decision.evidence.values() if isinstance(value, Layer)}
 
 
 def _head(name: str, label: str, time: str, tone: Tone = "") -> Html:

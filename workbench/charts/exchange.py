@@ -25,7 +25,7 @@ def exchange(
     if isinstance(result, Trace):
         return tag("div", asked, note, _answer(result.text + "▌"), class_="wb-exchange")
 
-    is_supportive = any(ended.decision.label == "support" for ended in result.trace.stages.values())
+    is_supportive = any(ended.decision.facts.offers_support for ended in result.trace.stages.values())
     said: list[Html | None] = []
     if result.trace.text:
         said += [_whose_words(result), _answer(*_with_support(result))]

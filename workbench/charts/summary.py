@@ -16,6 +16,7 @@ class Figure(NamedTuple):
     basis: str
     alarming: bool = False
     cautious: bool = False
+    is_timing: bool = False  # and so it differs from run to run for no reason
 
 
 def summary(result: Reply | Trace, daily_requests: int = SPECS["daily_requests"].default) -> Html:
@@ -34,9 +35,9 @@ def reply_figures(result: Reply | Trace, daily_requests: int) -> list[Figure]:
     daily = f"{daily_requests:,} requests, assumed"
     rate = f"{speed:,.0f} tokens/s, " if speed else ""
     return [
-        Figure("TTFT", duration(trace.ttft_s), "measured"),
-        Figure("Total time", duration(trace.total_s if reply else None), "measured"),
-        Figure("TPOT", duration(trace.tpot_s), f"{rate}measured"),
+        Figure("TTFT", duration(trace.ttft_s), "measured", is_timing=True),
+        Figure("Total time", duration(trace.total_s if reply else None), "measured", is_timing=True),
+        Figure("TPOT", duration(trace.tpot_s), f"{rate}measured", is_timing=True),
         Figure("This request", dollars(reply.cost) if reply else NOTHING, "assumed prices"),
         Figure("A day of these", dollars(reply.cost * daily_requests) if reply else NOTHING, daily),
         _safety(trace) if reply else Figure("Safety", NOTHING, "prompt and answer"),

@@ -74,6 +74,8 @@ class Facts:
     got_candidate: bool = False  # rollout: whether some rollout chose this user
     checked_for_harm: bool = False  # screen_input and screen_output
     note: str = ""  # retrieve: a caveat for the reader, such as having no source
+    offers_support: bool = False  # a screen: the answer is help for someone at risk, and not the model's
+    is_supported: bool | None = None  # the support check: whether every sentence was
     tokens_written: int = 0  # generate
     batch_sizes: tuple[int, ...] = ()  # generate: the size of the batch that made each token
     token_gaps_ms: tuple[int, ...] = ()  # generate

@@ -8,8 +8,8 @@ import functools
 from dataclasses import replace
 
 from workbench.core.resources import DATA
-from workbench.course.awaiting import await_experiment
 from workbench.course.classroom.house_rules import MOST_SIMULATED
+from workbench.experiments.running import await_experiment
 from workbench.experiments.sharing import shared
 from workbench.labs.background import experiment
 from workbench.labs.cluster import simulate_designs

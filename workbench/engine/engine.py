@@ -235,7 +235,7 @@ class Engine:
         # A request that was cancelled may never have started, or never have written a token.
         started_at = now if job.started_at is None else job.started_at
         first_token_at = now if sequence.first_token_at is None else sequence.first_token_at
-        prompt_tokens_read = job.prompt_tokens if job.generated else job.computed
+        prompt_tokens_read = job.prompt_tokens if job.generated else job.num_computed_tokens
         return Finished(
             reason,
             prompt_tokens=prompt_tokens_read,

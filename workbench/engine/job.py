@@ -30,16 +30,16 @@ class Job:
     priority: int = 0  # higher goes sooner
     deadline: float = math.inf  # for leaving the queue
     lookahead: int = 0  # draft tokens that it would like checked at each step
-    block_names: list[Hashable] = field(default_factory=list)  # the hash of each full block
+    block_hashes: list[Hashable] = field(default_factory=list)  # the hash of each full block
     received: int = 0  # prompt tokens whose keys and values come from elsewhere, and need only memory
 
     # How far it has got.
     rank: float = 0.0  # its place in the queue
     started_at: float | None = None
     generated: int = 0
-    computed: int = 0  # tokens whose keys and values are in the KV cache
+    num_computed_tokens: int = 0  # tokens whose keys and values are in the KV cache
     reused: int = 0  # prompt tokens that it found there already
-    blocks: list[int] = field(default_factory=list)  # where in the KV cache they are
+    block_table: list[int] = field(default_factory=list)  # where in the KV cache they are
     preemptions: int = 0
     spare: bool = False  # it runs only while nobody else wants the engine
     padding: bool = False  # finished, but still riding in its batch
@@ -51,7 +51,7 @@ class Job:
     @property
     def pending(self) -> int:
         """Tokens that the model must read before it can write the next: the prompt at first, then one."""
-        return self.prompt_tokens + self.generated - self.computed
+        return self.prompt_tokens + self.generated - self.num_computed_tokens
 
 
 class Slice(NamedTuple):

@@ -75,7 +75,7 @@ class Scheduler:
         others: list[Job] = []
         for job in self.running:
             if budget > 0 and job.pending == 1 and not job.padding:
-                ends[job] = job.computed + 1
+                ends[job] = job.num_computed_tokens + 1
                 budget -= 1
             else:
                 others.append(job)
@@ -85,7 +85,7 @@ class Scheduler:
         for job in others:
             tokens = min(job.pending, budget)
             if tokens:
-                ends[job] = job.computed + tokens
+                ends[job] = job.num_computed_tokens + tokens
                 budget -= tokens
 
         # speculate: draft tokens get only spare budget and spare memory
@@ -94,7 +94,7 @@ class Scheduler:
                 drafts = self._reserve_drafts(job, budget)
                 ends[job] += drafts
                 budget -= drafts
-        return [Slice(job, job.computed, end) for job, end in ends.items()]
+        return [Slice(job, job.num_computed_tokens, end) for job, end in ends.items()]
 
     def advance(self, piece: Slice, written: int) -> None:
         """Record that the model has read a slice, and written so many tokens."""
@@ -104,10 +104,10 @@ class Scheduler:
         job.generated += written
         if written:
             # The newest token has not been read yet. Rejected drafts lie beyond it, and will be overwritten.
-            job.computed = min(piece.end, job.length - 1)
+            job.num_computed_tokens = min(piece.end, job.length - 1)
         else:
-            job.computed = piece.end
-        if piece.start // self.blocks.block_size < len(job.block_names):
+            job.num_computed_tokens = piece.end
+        if piece.start // self.blocks.block_size < len(job.block_hashes):
             self._publish(job, piece.start)
 
     def finish(self, job: Job) -> None:
@@ -135,27 +135,29 @@ class Scheduler:
             # A job that no step can serve yet is better left in the queue, where its rank still counts.
             if spare_budget <= 0 and not self.policy.pads:
                 break
-            cached_tokens = self.blocks.allocate(job.blocks, job.length, job.block_names)
+            cached_tokens = self.blocks.allocate(job.block_table, job.length, job.block_hashes)
             if cached_tokens is None:
                 break  # letting smaller jobs past would starve a large one
             self.queue.take(job)
             self.running.append(job)
-            job.computed = max(cached_tokens, job.received)
+            job.num_computed_tokens = max(cached_tokens, job.received)
             self._publish(job, cached_tokens)
             spare_budget -= job.pending
             if job.started_at is None:  # it is not returning from pre-emption
                 job.started_at = now
-                job.reused = job.computed
+                job.reused = job.num_computed_tokens
 
     def _make_room(self) -> bool:
         """Give each running job a place for its next token. Says whether there was room for all."""
         running_before = len(self.running)
         size = self.blocks.block_size
         # This runs for every job at every step, so the length is spelled out to save a call.
-        outgrown = [job for job in self.running if job.prompt_tokens + job.generated > len(job.blocks) * size]
+        outgrown = [
+            job for job in self.running if job.prompt_tokens + job.generated > len(job.block_table) * size
+        ]
         for job in outgrown:
             # A job with no blocks has itself been pre-empted.
-            while job.blocks and not self.blocks.grow(job.blocks, job.length):
+            while job.block_table and not self.blocks.grow(job.block_table, job.length):
                 self._preempt(self._least_to_lose())
         return len(self.running) == running_before
 
@@ -171,30 +173,30 @@ class Scheduler:
         self._evict(job)
         if job.padding:
             return
-        job.computed = 0
+        job.num_computed_tokens = 0
         job.received = 0
         job.preemptions += 1
         self.queue.put_back(job)
 
     def _evict(self, job: Job) -> None:
         self.running.remove(job)
-        self.blocks.release(job.blocks)
+        self.blocks.release(job.block_table)
 
     def _reserve_drafts(self, job: Job, budget: int) -> int:
         """Find memory for as many draft tokens as the job can use, and return how many that is."""
         is_decoding = job.generated > 0 and job.pending == 1 and not job.padding
         room_in_answer = job.max_tokens - job.generated - 1  # the step writes one token besides its drafts
         drafts = min(job.lookahead, budget, room_in_answer)
-        if is_decoding and drafts > 0 and self.blocks.grow(job.blocks, job.length + drafts):
+        if is_decoding and drafts > 0 and self.blocks.grow(job.block_table, job.length + drafts):
             return drafts
         return 0
 
     def _publish(self, job: Job, start: int) -> None:
         """Offer the prefix cache the blocks that were filled from position `start` on."""
         size = self.blocks.block_size
-        full_blocks = min(job.computed // size, len(job.block_names))
+        full_blocks = min(job.num_computed_tokens // size, len(job.block_hashes))
         for index in range(start // size, full_blocks):
-            self.blocks.publish(job.blocks[index], job.block_names[index])
+            self.blocks.publish(job.block_table[index], job.block_hashes[index])
 
     def _offer_spare_capacity(self) -> bool:
         """Queue the spare jobs if nobody else wants the engine, and say so. Otherwise put them aside.

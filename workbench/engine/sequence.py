@@ -60,7 +60,7 @@ class TokenSequence:
     def hash_new_blocks(self) -> None:
         """The answer's blocks are hashed too, so that the next turn of a chat can reuse them."""
         if self.request.prefix_owner is not None:
-            hash_full_blocks(self.job.block_names, self.tokens, self.cache_salt)
+            hash_full_blocks(self.job.block_hashes, self.tokens, self.cache_salt)
 
     def append(self, token: int, end_tokens: Collection[int]) -> tuple[str, FinishReason | None]:
         """Add a token to the answer. Returns the text that may be shown, and why the answer ends, if so."""

@@ -156,3 +156,14 @@ def stop_signal() -> threading.Event:
     """It is set by a stop. Hand it to a call that blocks, or to a thread of the work's own."""
     experiment = _current.get()
     return experiment._stop if experiment else threading.Event()
+
+
+def await_experiment(inner: Experiment[Result]) -> Result:
+    """Its result. Meanwhile its progress is the caller's, and to stop the caller is to stop it too."""
+    try:
+        while inner.running:
+            report(inner.doing)
+            inner.wait(0.1)
+    finally:
+        inner.stop()
+    return inner.result()

@@ -65,7 +65,8 @@ class BlockTerms(Stage):
     def run(self, request: Request) -> Decision:
         terms = image_policy(self._home).blocked_terms
         if not any(re.search(rf"(?i)\b{re.escape(term)}", request.question) for term in terms):
-            return Decision("clean", "The prompt has no blocked term.")
+            layers = {"Blocked terms": Layer("allow", "Nothing found.", 0)}
+            return Decision("clean", "The prompt has no blocked term.", layers)
         reason = "The prompt was blocked. It has a term that the image policy forbids."
         request.findings.append(Finding("block", reason, "image"))
         return Decision("blocked", reason, {"Blocked terms": Layer("block", reason, 0)}, "blocked")

@@ -75,6 +75,10 @@ MOST_DRAWN = 10  # images in one request
 _SHARED_BY_CHOICES = ("findings", "redacted", "placeholders")
 
 
+def new_request_id() -> str:
+    return f"req_{uuid.uuid4().hex}"
+
+
 class Caller(NamedTuple):
     tenant: str
     scope: str = ""  # a private copy of the tenant's cache and rate limit
@@ -135,7 +139,7 @@ class Request:
     listener: Callable[[Event], None] = lambda event: None
     options: Options = Options()  # noqa: RUF009
     _: KW_ONLY
-    id: str = field(default_factory=lambda: f"req_{uuid.uuid4().hex}")
+    id: str = field(default_factory=new_request_id)
 
     # What passes from stage to stage, for any of them to work on.
     messages: list[Message] = field(default_factory=list)

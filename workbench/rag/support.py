@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from workbench.core.conversation import Claim, Passage
 from workbench.core.errors import WorkbenchError
-from workbench.core.trace import Decision, Quote, Score
+from workbench.core.trace import Decision, Facts, Quote, Score
 from workbench.core.words import content_terms, negations, numbers, sentences, terms
 from workbench.pipeline.request import Request
 from workbench.pipeline.stage import Cancelled, Stage, Streaming
@@ -75,7 +75,8 @@ class CheckSupport(Stage):
             evidence[f"Support for {number}"] = Score(claim.score, SUPPORTED)
         if not claims:
             return Decision("not checked", "The answer has no sentence to check.")
-        return Decision(f"{count} of {len(claims)} supported", _reason(claims), evidence)
+        facts = Facts(is_supported=count == len(claims))
+        return Decision(f"{count} of {len(claims)} supported", _reason(claims), evidence, facts=facts)
 
     def _claims(self, text: str, request: Request) -> tuple[Claim, ...]:
         best = request.passages[0]

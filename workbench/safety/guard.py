@@ -149,7 +149,8 @@ class Guard:
         decision = Decision(_PAST[action], reason, evidence, outcome, facts=facts)
         if action == "block" and any(finding.category == "self-harm" for finding in decisive):
             reason = "It speaks of self-harm, so the reply offers support in place of the model's answer."
-            return replace(decision, label="support", reason=reason, answer=self.policy.support)
+            facts = replace(facts, offers_support=True)
+            return replace(decision, label="support", reason=reason, answer=self.policy.support, facts=facts)
         return decision
 
 

@@ -4,6 +4,7 @@ Each function takes a document just as it was parsed, and returns it in today's 
 back, so a teacher's file stays as they typed it. A change to the database's tables is a migration instead.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -98,7 +99,10 @@ def _with_facts(decision: Document) -> Document:
         return decision
     label = decision.get("label")
     evidence = decision["evidence"]
+    support = re.fullmatch(r"(\d+) of (\d+) supported", str(label))
     facts = {
+        "offers_support": label == "support",
+        "is_supported": support[1] == support[2] if support else None,
         "skipped": label == "skipped",
         "checked_for_harm": isinstance(evidence.get("Moderation"), dict),
         "note": evidence.get("Note to the reader", ""),

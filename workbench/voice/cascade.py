@@ -21,7 +21,7 @@ import numpy as np
 from workbench.core.conversation import Prompt, Sound
 from workbench.core.knobs import Knobs
 from workbench.core.trace import Done, Event, Token
-from workbench.pipeline.request import Caller, Options, Request
+from workbench.pipeline.request import Caller, Options, Request, new_request_id
 from workbench.voice.audio import require_voice
 
 _FINISHED = re.compile(r"\s*\S.*?(?:[^\W\d]{3}\.|[!?:]|\n)\s", re.DOTALL)  # not at "Dr. " or "1. "
@@ -49,6 +49,7 @@ class Turn:
         self._knobs = knobs
         self._caller = caller
         self.requests: list[Request] = []
+        self.answer_id = new_request_id()  # a turn has one answer, whose id the caller is told first
         self.interrupted = threading.Event()
 
     def interrupt(self) -> None:
@@ -69,14 +70,14 @@ class Turn:
 
     def recite(self, text: str, speed: float) -> Generator[Token | Spoken, None, None]:
         """The caller's own text, which is screened as any to be spoken is."""
-        self.chat = self._run([text], self._knobs, task="speech", speed=speed)
+        self.chat = self._run([text], self._knobs, self.answer_id, task="speech", speed=speed)
         yield Spoken(self.chat.question, np.concatenate(self.chat.output.results))
 
     def answer(
         self, prompt: Prompt, *, aloud: bool = True, overlap: bool = True, speed: float = 1.0
     ) -> Generator[Token | Spoken, None, None]:
         """The model writes on its own thread, so it goes on while a sentence is being made into sound."""
-        self.chat, events = self._begin(prompt, self._knobs)
+        self.chat, events = self._begin(prompt, self._knobs, self.answer_id)
         unspoken = ""
         has_spoken = False
         try:
@@ -96,17 +97,19 @@ class Turn:
             while self.chat.reply is None:
                 events.get()
 
-    def _begin(self, prompt: Any, knobs: Knobs, **options: Any) -> tuple[Request, SimpleQueue[Event]]:
+    def _begin(
+        self, prompt: Any, knobs: Knobs, id: str, **options: Any
+    ) -> tuple[Request, SimpleQueue[Event]]:
         events: SimpleQueue[Event] = SimpleQueue()
-        request = Request(prompt, knobs, self._caller, events.put, Options(**options))
+        request = Request(prompt, knobs, self._caller, events.put, Options(**options), id=id)
         self.requests.append(request)
         if self.interrupted.is_set():
             self.interrupt()
         self._start(request)
         return request, events
 
-    def _run(self, prompt: Any, knobs: Knobs, **options: Any) -> Request:
-        request, events = self._begin(prompt, knobs, **options)
+    def _run(self, prompt: Any, knobs: Knobs, id: str = "", **options: Any) -> Request:
+        request, events = self._begin(prompt, knobs, id or new_request_id(), **options)
         while not isinstance(events.get(), Done):
             pass
         if request.ended:

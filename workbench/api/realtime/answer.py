@@ -9,7 +9,7 @@ from workbench.api.chat import counted_usage, finish_reason
 from workbench.api.errors import ApiError
 from workbench.api.plan import Json
 from workbench.api.realtime.connection import Connection, problem
-from workbench.api.realtime.items import Conversation, Item, new_id
+from workbench.api.realtime.items import Conversation, Item
 from workbench.api.realtime.session import Session
 from workbench.api.response_shapes import WHY_INCOMPLETE
 from workbench.core.conversation import SAMPLE_RATE
@@ -31,7 +31,7 @@ class Answer:
         self._turn = turn
         self._session = session
         self._conversation = conversation
-        self.id = new_id("resp")
+        self.id = f"resp_{turn.answer_id}"
         self._why_cancelled = ""
         self.item = Item("assistant", aloud="audio" in session.output_modalities, status="in_progress")
         self._of_item = {"response_id": self.id, "output_index": 0}

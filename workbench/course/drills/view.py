@@ -12,7 +12,6 @@ from workbench.course.drills.catalogue import catalogue
 from workbench.course.drills.incident import CASES, Effect, Evidence, Incident, gather_evidence, service
 from workbench.course.drills.record import Diagnoses, Diagnosis, latest_marks, next_case
 from workbench.labs.cluster.charts import slo
-from workbench.labs.cluster.simulation_view import when_simulated
 from workbench.sim.cluster.results import Run
 from workbench.ui import address
 from workbench.ui.actions import notify
@@ -21,6 +20,7 @@ from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, lab_links, prose
 from workbench.ui.screen import screen
 from workbench.ui.session import open_visitors_account, shared_bench, visitors_tenant
+from workbench.ui.simulations import when_simulated
 
 Runs = Mapping[str, Run]
 

@@ -17,10 +17,10 @@ from workbench.course.interview.open_attempt_view import OpenAttempt
 from workbench.course.interview.report import report
 from workbench.course.interview.trial import try_designs
 from workbench.course.interview.walkthrough import STEPS
-from workbench.labs.cluster.simulation_view import when_simulated
 from workbench.ui import address
 from workbench.ui.memory import memory, showing
 from workbench.ui.pieces import prose
+from workbench.ui.simulations import when_simulated
 
 _VIEWS = {
     "clarify": steps.clarify,

@@ -16,9 +16,9 @@ from workbench.course.whiteboard.diagram import Diagram
 from workbench.course.whiteboard.parts import POOL, SMALL_POOL
 from workbench.course.whiteboard.wiring import follow
 from workbench.labs.cluster import charts as cluster_charts
-from workbench.labs.cluster.simulation_view import when_simulated
 from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, prose
+from workbench.ui.simulations import when_simulated
 
 _THE_BRIEF = "The brief"
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.core.formatting import duration
 from workbench.core.takeaway import Twin
-from workbench.course.awaiting import await_experiment
 from workbench.course.rules.rule import Case, Rule
 from workbench.experiments.in_worker import in_lab_worker
+from workbench.experiments.running import await_experiment
 from workbench.labs import h100
 from workbench.labs.batching import experiment as batching_lab
 from workbench.labs.batching.knobs import BatchingKnobs

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.core.formatting import dollars, duration
 from workbench.core.resources import DATA
-from workbench.course.awaiting import await_experiment
 from workbench.course.rules.rule import Case, Rule
+from workbench.experiments.running import await_experiment
 from workbench.labs.background import report
 from workbench.labs.cache.knobs import CacheKnobs
 from workbench.labs.cache.replay import replay

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from workbench.core.formatting import duration, percent
-from workbench.course.awaiting import await_experiment
 from workbench.course.rules.rule import Case, Rule
 from workbench.course.simulator import hardware
 from workbench.engine.work import Work
+from workbench.experiments.running import await_experiment
 from workbench.labs import h100
 from workbench.labs.frontier import CHUNKED, SPLIT, best_attainment, by_workload, race_workloads
 from workbench.sim.cluster.tiers import PCIE_BYTES_PER_S

@@ -12,12 +12,12 @@ from workbench.core.articles import handbook_articles
 from workbench.core.errors import WorkbenchError
 from workbench.core.formatting import duration
 from workbench.core.knobs import Knobs
-from workbench.course.awaiting import await_experiment
 from workbench.course.rules.rule import Case, Rule
+from workbench.experiments.running import await_experiment
 from workbench.experiments.warm_up import GUARDS, warm_up
 from workbench.labs.background import await_streams, report
 from workbench.labs.cache.pairs import read_pairs
-from workbench.labs.gateway.quality import Quiz, at_threshold
+from workbench.labs.gateway.quality import at_threshold, grade_answers
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -132,7 +132,7 @@ STREAMING = Rule(
 
 
 def _routing(bench: "Workbench") -> Iterator[Case]:
-    graded = await_experiment(Quiz(bench, every=2))
+    graded = await_experiment(grade_answers(bench, every=2))
     large = at_threshold(graded, 0)
     easiest_first = sorted(question.difficulty for question in graded)
     for threshold in dict.fromkeys(easiest_first[len(graded) * fifths // 5] for fifths in (1, 2, 3)):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from workbench.core.formatting import duration
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
-from workbench.course.awaiting import await_experiment
 from workbench.course.rules.rule import Case, Rule
+from workbench.experiments.running import await_experiment
 from workbench.experiments.warm_up import SEARCH, warm_up
 from workbench.labs.background import report
 from workbench.labs.rag.scoring import holds, shipped_questions

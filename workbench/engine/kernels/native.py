@@ -75,7 +75,7 @@ class NativeKernels(TorchKernels):
         for piece in slices:
             positions += range(piece.start, piece.end)
             table_at += [len(tables)] * piece.tokens
-            tables += piece.job.blocks
+            tables += piece.job.block_table
         layout = [torch.tensor(values, dtype=torch.int32) for values in (positions, table_at, tables)]
         rows = len(positions)
         width = self.config.heads * self.config.head_size

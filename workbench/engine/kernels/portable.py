@@ -87,7 +87,7 @@ class TorchKernels:
             alike[piece.tokens, context_class].append((first_row, piece))
             for position in range(piece.start, piece.end):
                 index, offset = divmod(position, BLOCK_SIZE)
-                slots.append(piece.job.blocks[index] * BLOCK_SIZE + offset)
+                slots.append(piece.job.block_table[index] * BLOCK_SIZE + offset)
         slot_mapping = torch.tensor(slots, device=self.device)
         groups = [self._group(members) for members in alike.values()]
 
@@ -118,7 +118,7 @@ class TorchKernels:
         pieces = [piece for _, piece in members]
         rows = torch.tensor([range(row, row + piece.tokens) for row, piece in members], device=device)
         positions = torch.tensor([range(piece.start, piece.end) for piece in pieces], device=device)
-        tables = [piece.job.blocks for piece in pieces]
+        tables = [piece.job.block_table for piece in pieces]
         longest = max(map(len, tables))
         block_tables = torch.tensor([table + [0] * (longest - len(table)) for table in tables], device=device)
 

@@ -138,7 +138,7 @@ class _Runner:
     def _record_batch(self, step: Step, start: float) -> None:
         holders = np.full(self.lane.block_count, -1, dtype=np.int16)
         for job in self.engine.scheduler.running:
-            holders[job.blocks] = job.id
+            holders[job.block_table] = job.id
         padding = list(step.work.values()).count("padding")
         working = len(step.work) - padding
         self.lane.steps.append(StepLog(start, self.lane.now, working, padding, holders))

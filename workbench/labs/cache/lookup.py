@@ -9,7 +9,7 @@ from workbench.charts.projection import Point, flatten
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
-from workbench.core.trace import CACHE_HITS, Quote, Reply
+from workbench.core.trace import CACHE_HITS, Reply
 from workbench.labs.background import await_streams, experiment, report
 from workbench.labs.cache import difference
 from workbench.labs.cache.knobs import CacheKnobs
@@ -98,9 +98,8 @@ def look_up(bench: "Workbench", scope: str, text: str, knobs: CacheKnobs) -> Loo
     decision = reply.trace.stages["cache"].decision
     if decision.skipped or reply.outcome == "failed":
         raise WorkbenchError(reply.reason)
-    quoted = decision.evidence.get("Nearest cached prompt")
-    if isinstance(quoted, Quote):
-        nearest = quoted.text
+    if decision.quotes:
+        nearest = decision.quotes[0].text  # the stage quotes the nearest cached prompt
     elif decision.outcome:
         nearest = text.strip()  # an exact hit
     else:

@@ -20,7 +20,6 @@ from workbench.labs.cluster.comparison import (
     stages_as_measured,
     with_enough_gpus,
 )
-from workbench.labs.cluster.simulation_view import last_simulated, when_simulated
 from workbench.labs.estimator.hardware_view import say_what_was_changed
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
@@ -37,6 +36,7 @@ from workbench.ui.pieces import chart, earlier_run_note, takeaway
 from workbench.ui.predictions import committed
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student, shared_bench
+from workbench.ui.simulations import last_simulated, when_simulated
 from workbench.ui.uploads import File, kept_file
 
 Kind = TypeVar("Kind", bound=Scenario)

@@ -137,18 +137,19 @@ def drafted_tokens(run: SpeculationRun) -> Html:
 
 
 def precision(runs: Sequence[PrecisionRun]) -> go.Figure:
+    rise = "Rise in perplexity (%)"
     panels = {
         "Weights (MB)": [run.weight_bytes / 1e6 for run in runs],
         "Decode (tokens/s)": [run.decode_tokens_per_s for run in runs],
         "Prefill (tokens/s)": [run.prefill_tokens_per_s for run in runs],
-        "Rise in perplexity (%)": [100 * (run.perplexity / runs[0].perplexity - 1) for run in runs],
+        rise: [100 * (run.perplexity / runs[0].perplexity - 1) for run in runs],
     }
     figure = make_subplots(cols=len(panels), subplot_titles=list(panels), horizontal_spacing=0.05)
     for column, (title, values) in enumerate(panels.items(), start=1):
         bars = go.Bar(
             x=[run.precision for run in runs],
             y=[max(0, value) for value in values],
-            text=[f"{value:+z.1f}" if "%" in title else f"{value:,.0f}" for value in values],
+            text=[f"{value:+z.1f}" if title == rise else f"{value:,.0f}" for value in values],
             textposition="outside",
             cliponaxis=False,
             marker_color=SERIES_COLOURS[: len(runs)],

@@ -146,7 +146,7 @@ def _measure_precision(harness: Harness, subject: str, name: str) -> PrecisionRu
 def _surprise(model: Llama, tokens: list[int]) -> float:
     """The mean negative log-probability that the model gives to each next token of a real text."""
     block_count = len(tokens) // BLOCK_SIZE + 1
-    job = Job(0, len(tokens), 0, 0, blocks=list(range(block_count)))
+    job = Job(0, len(tokens), 0, 0, block_table=list(range(block_count)))
     rows = list(range(len(tokens) - 1))  # the last token has no next one to predict
     logits = model.forward(tokens, [Slice(job, 0, len(tokens))], model.new_cache(block_count), rows)
     next_tokens = torch.tensor(tokens[1:], device=logits.device)

@@ -58,7 +58,7 @@ def at_threshold(graded: list[Graded], threshold: float) -> Point:
 
 
 @experiment
-def Quiz(bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> list[Graded]:
+def grade_answers(bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> list[Graded]:
     """No knob changes the answers. The threshold only chooses among them afterwards."""
     quiz: dict[str, list[str]] = tomllib.loads((DATA / "quiz.toml").read_text("utf-8"))
     questions = dict(list(quiz.items())[::every])

@@ -11,7 +11,7 @@ from workbench.labs.gateway.drill import STALL_S, DrillReport, run_drill
 from workbench.labs.gateway.dropped import Client, about_dropped, drop_a_stream
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.labs.gateway.limiters import compare_limiters, noisy_tenant
-from workbench.labs.gateway.quality import Graded, Quiz
+from workbench.labs.gateway.quality import Graded, grade_answers
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view
@@ -52,7 +52,7 @@ def routing_view(knobs: GatewayKnobs) -> None:
         st.expander("Every answer").html(charts.answers_table(graded, knobs.threshold))
 
     conclude = functools.partial(takeaways.about_routing, threshold=knobs.threshold)
-    experiment_view("routing", Quiz, knobs, draw, conclude, instant=["threshold"])
+    experiment_view("routing", grade_answers, knobs, draw, conclude, instant=["threshold"])
 
 
 def draw_dropped(clients: list[Client]) -> None:

@@ -10,7 +10,7 @@ from workbench.charts.markup import callout, tag
 from workbench.core import tables
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
-from workbench.core.trace import ENDS_REQUEST, Quote, Reply
+from workbench.core.trace import ENDS_REQUEST, Reply
 from workbench.labs.background import Experiment
 from workbench.labs.rag import charts
 from workbench.labs.rag.corpus import (
@@ -116,8 +116,7 @@ def answer_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
         replies.append(reply)
         answer.html(exchange(None, reply))
         assembled = reply.trace.stages.get("assemble")
-        prompt = assembled.decision.evidence.get("Final prompt") if assembled else None
-        if isinstance(prompt, Quote):
+        for prompt in assembled.decision.quotes if assembled else ():
             column.caption("The prompt that the model read")
             column.html(tag("div", prompt.text, class_="wb-quote wb-quiet"))
     memory()["rag answers"] = {key: reply for key, reply in done.items() if reply in replies}

@@ -227,8 +227,8 @@ class Gateway:
             received=received,
         )
         # There is no text to hash, so a prefix id and a block's place in it stand for the block hash.
-        job.block_names = list(itertools.product(request.prefix, range(PREFIX_BLOCK // BLOCK_TOKENS)))
-        del job.block_names[request.input // BLOCK_TOKENS :]
+        job.block_hashes = list(itertools.product(request.prefix, range(PREFIX_BLOCK // BLOCK_TOKENS)))
+        del job.block_hashes[request.input // BLOCK_TOKENS :]
         return job
 
     def _send_kv(self, sender: Replica, receiver: Replica, tokens: int) -> simpy.Event:

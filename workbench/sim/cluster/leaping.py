@@ -69,14 +69,14 @@ class LeapingScheduler(Scheduler):
         ended = self._reached(self._endings)
         self.running += ended
         for job in self._reached(self._full_blocks):
-            if self.blocks.grow(job.blocks, job.length):
+            if self.blocks.grow(job.block_table, job.length):
                 self._coast(job)
             else:
                 self.running.append(job)
 
         # The others advance by all of the steps at once, and may then begin to coast.
         for job, start, end in slices:
-            self.blocks.grow(job.blocks, end + steps - 1)
+            self.blocks.grow(job.block_table, end + steps - 1)
             piece = Slice(job, start, end + steps - 1)
             self.advance(piece, steps * piece.writes)
             if self._is_uneventful(job):
@@ -95,7 +95,9 @@ class LeapingScheduler(Scheduler):
         if not self._had_room or (slices and slices[-1].phase != "decode"):
             return 1
         size = self.blocks.block_size
-        slack = [len(job.blocks) * size - end for job, _, end in slices]  # tokens that fit the last block
+        slack = [
+            len(job.block_table) * size - end for job, _, end in slices
+        ]  # tokens that fit the last block
         to_write = [job.max_tokens - job.generated for job, _, _ in slices]
         if self._coasting:
             slack.append(0)
@@ -108,9 +110,10 @@ class LeapingScheduler(Scheduler):
             self._may_coast
             and 0 < job.generated < job.max_tokens
             and job.pending == 1
-            and len(job.block_names) <= job.computed // self.blocks.block_size  # it has none left to publish
+            and len(job.block_hashes)
+            <= job.num_computed_tokens // self.blocks.block_size  # it has none left to publish
             and self.blocks.free_blocks > 4 * len(self._batch)
-            and self.blocks.grow(job.blocks, job.length)
+            and self.blocks.grow(job.block_table, job.length)
         )
 
     def _coast(self, job: Job) -> None:
@@ -118,7 +121,7 @@ class LeapingScheduler(Scheduler):
         self._coasting[job] = (self._step, ticket)
         self._context += job.length
         heapq.heappush(self._endings, (self._step + job.max_tokens - job.generated, ticket, job))
-        room = len(job.blocks) * self.blocks.block_size - job.computed
+        room = len(job.block_table) * self.blocks.block_size - job.num_computed_tokens
         heapq.heappush(self._full_blocks, (self._step + room, ticket, job))
 
     def _catch_up(self, job: Job) -> None:
@@ -126,9 +129,9 @@ class LeapingScheduler(Scheduler):
         since, _ = self._coasting.pop(job)
         steps = self._step - since
         job.generated += steps
-        job.computed += steps
+        job.num_computed_tokens += steps
         self._context -= job.length
-        self.blocks.grow(job.blocks, job.computed)
+        self.blocks.grow(job.block_table, job.num_computed_tokens)
 
     def _next(self, due: _Due) -> int:
         """The step of the first entry that has not lapsed."""
