@@ -56,6 +56,6 @@ def test_a_cycle_is_found_however_its_import_is_written(back):
 
 def test_labs_and_the_course_reach_the_platform_only_through_its_public_calls():
     for package in ("course", "labs", "ui", "experiments", "evals"):
-        for path in (PACKAGE / package).rglob("*.py"):
+        for path in (ROOT / "workbench" / package).rglob("*.py"):
             nodes = ast.walk(ast.parse(path.read_text("utf-8")))
             assert "internals" not in {node.attr for node in nodes if isinstance(node, ast.Attribute)}, path

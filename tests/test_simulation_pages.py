@@ -19,12 +19,12 @@ from workbench.experiments import runs, sharing
 from workbench.experiments.predictions import Predictions
 from workbench.experiments.running import Experiment
 from workbench.labs.cluster import comparison as cluster
-from workbench.labs.cluster import designs_view, simulation_view, turn_on_the_simulator
+from workbench.labs.cluster import designs_view, turn_on_the_simulator
 from workbench.labs.estimator import hardware_view
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.workloads import Arrival
 from workbench.store.schema import predictions
-from workbench.ui import live, session
+from workbench.ui import live, session, simulations
 from workbench.ui.uploads import File
 
 SMALL_CLUSTER = "cluster?scenario=Dead node&rate=1&minutes=1"
@@ -67,7 +67,7 @@ def simulations(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_wait_for_quick_runs(monkeypatch):
-    monkeypatch.setattr(simulation_view, "_QUICK_S", 0.05)
+    monkeypatch.setattr(simulations, "_QUICK_S", 0.05)
 
 
 def opened(link, visitor):
