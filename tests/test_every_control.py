@@ -41,6 +41,7 @@ def used_app(tiny_folder, tiny_moe):
     environment = {f"WORKBENCH_{name}": folder for name, folder in models.items()}
     with pages_in_process(**environment), pytest.MonkeyPatch.context() as patch:
         patch.setattr("streamlit.switch_page", lambda *a, **k: streamlit.stop())
+        patch.setattr("workbench.ui.simulations._QUICK_S", 0.2)  # how long a page waits for a simulation
         make_history(session.shared_bench())
         yield
 

@@ -117,6 +117,10 @@ def test_a_shared_execution_goes_on_until_its_last_follower_stops():
     assert gated.cleaned_up == ["a"]
 
 
+def test_a_shared_run_can_be_started_by_another():
+    assert shared(lambda: shared(scripted, "inner")).result() == "inner"
+
+
 def test_every_follower_learns_of_a_failure():
     gated = Gated()
     followers = [shared(gated.start, "bad") for _ in range(2)]

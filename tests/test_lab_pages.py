@@ -85,6 +85,7 @@ def test_the_ledger_rewrites_the_past_and_reads_a_file():
     widget(app, "toggle", "The last row has arrived").set_value(False).run()
     assert "Balance at 75: 5" in words(app)
 
+    widget(app, "toggle", "The last row has arrived").set_value(True).run()
     upload(app, "mine.csv", b"ID;Kind;Amount;At\n<b>x</b>;grant;2,5;0")
     assert "&lt;b&gt;x&lt;/b&gt;" in shown(app)
     upload(app, "mine.csv", b"ID;Kind;Amount;At\na;gift;1;0")
@@ -121,7 +122,7 @@ def test_the_privacy_page_shows_roles_expiry_and_a_hold():
     assert "holds 0 of 7" in words(app)
     widget(app, "toggle", "Legal hold on acme").set_value(True).run()
     assert "A legal hold keeps 3" in words(app)
-    press(app, "Delete tenant")
+    press(app, "Delete tenant acme")
     assert "acme is under legal hold" in words(app)
     assert "was refused a deletion" in words(app)
 
@@ -132,7 +133,7 @@ def test_the_naive_cache_gives_a_wrong_answer_and_the_verifier_stops_it():
     widget(app, "toggle", "Verify candidates").set_value(True).run()
     assert "another kind of question" in words(app)
     press(app, "True rewording")
-    assert "Vienna" in words(app)
+    assert "served the answer to “What is the capital of Austria?”" in words(app)
     assert "Keeping 1.5% of the prompts" in words(result_at("cache?lab=Replay"))
 
 
@@ -172,6 +173,6 @@ def test_the_planner_names_the_target_that_binds():
 def test_kv_tiers_are_raced_on_the_readers_own_trace():
     app = opened("frontier?lab=KV tiers&predict=false")
     upload(app, "plain.csv", b"time,input,output\n0,10,10")
-    assert "has no hash_ids" in words(app)
+    assert "has no hash_ids" in finished(app)
     upload(app, "mine.csv", b"time,input,output,hash_ids\n0,1024,9,1 2\n60,1024,9,1 2")
     assert "Simulated, on your trace" in finished(app)

@@ -24,7 +24,7 @@ from workbench.labs.estimator import hardware_view
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.workloads import Arrival
 from workbench.store.schema import predictions
-from workbench.ui import live, session, simulations
+from workbench.ui import live, session
 from workbench.ui.uploads import File
 
 SMALL_CLUSTER = "cluster?scenario=Dead node&rate=1&minutes=1"
@@ -67,7 +67,7 @@ def simulations(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_wait_for_quick_runs(monkeypatch):
-    monkeypatch.setattr(simulations, "_QUICK_S", 0.05)
+    monkeypatch.setattr("workbench.ui.simulations._QUICK_S", 0.05)
 
 
 def opened(link, visitor):

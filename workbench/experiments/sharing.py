@@ -24,7 +24,7 @@ class _Execution:
 
 
 _executions: list[_Execution] = []  # a list, since arguments can be compared but not always hashed
-_lock = threading.Lock()
+_lock = threading.RLock()  # a `start` may itself begin a shared run
 
 
 def shared(start: Callable[..., Experiment[Result]], *arguments: object) -> Experiment[Result]:

@@ -52,9 +52,11 @@ def compare_view(knobs: EvalKnobs) -> None:
     start = functools.partial(
         comparing.compare_versions, own=file.content if file else [], tenant=workspace_tenant()
     )
+    # The shared workspace has prompts and models of its own, which may go by the same names.
+    given = (file, SHARED_TENANT) if workspace_tenant() == SHARED_TENANT else file
     if filled := _with_variables(knobs, knobs.baseline, knobs.candidate):
         experiment_view(
-            "evaluation", start, filled, draw, conclude, instant=["confidence", "cases"], given=file
+            "evaluation", start, filled, draw, conclude, instant=["confidence", "cases"], given=given
         )
 
 

@@ -1,5 +1,7 @@
 """Retrieval, from a file to a checked answer."""
 
+import contextlib
+
 import streamlit as st
 
 from workbench.charts.markup import callout
@@ -51,6 +53,8 @@ def show() -> None:
         **emptying("documents", uploads_view.receive),
     )
     with st.container():
-        uploads_view.take_in({"corpus": "my uploads"}, Indexing(**knobs.of(Indexing)))
+        # If the knobs cannot cut a document, the tab says why, and the files wait until they can.
+        with contextlib.suppress(InvalidInput):
+            uploads_view.take_in({"corpus": "my uploads"}, Indexing(**knobs.of(Indexing)))
         uploads_view.show_what_was_lost()
     show_tabs(dict.fromkeys(TABS, tab_view), knobs)
