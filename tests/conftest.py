@@ -9,12 +9,14 @@ if sys.platform == "darwin":
     # crash once both start threads, which is a second reason for the setting above.
     os.environ["KMP_DUPLICATE_LIB_OK"] = "TRUE"
 
+import functools
 import uuid
 
 import pytest
 from browser import APP, at_rest, chromium, expect, live, serving
 from hypothesis import settings
 from servers import Postgres, Redis
+from streamlit.components.v2 import manifest_scanner
 from support import save_tiny_llama
 from upstream import Upstream, client_of, gateway
 
@@ -96,6 +98,15 @@ def one_encoder_worker():
         yield
     for lasting in shared.values():
         Worker.close(lasting)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_scan_for_components():
+    """Each AppTest would read the metadata of every installed package, which takes longer than most pages."""
+    with pytest.MonkeyPatch.context() as patch:
+        scan = functools.cache(manifest_scanner.scan_component_manifests)
+        patch.setattr(manifest_scanner, "scan_component_manifests", scan)
+        yield
 
 
 @pytest.fixture(scope="session")

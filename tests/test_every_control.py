@@ -111,8 +111,8 @@ def run_again(app, did):
             return
 
 
-def type_everywhere(app, text):
-    boxes = usable([*app.text_input, *app.text_area])
+def type_everywhere(app, text, *, search):
+    boxes = [box for box in usable([*app.text_input, *app.text_area]) if search or box.key != "search"]
     for box in boxes:
         box.set_value(text)
     if boxes:
@@ -154,7 +154,7 @@ def test_no_control_raises(link):
 
     app = opened(f"{link}&predict=false&max_tokens=4", visitor)
     for text in TEXTS:
-        type_everywhere(app, text)
+        type_everywhere(app, text, search=link == LINKS[0])  # the frame's box is the same on every tab
 
     chance = random.Random(f"{SEED} {link}")
     ends = {"lowest": lambda two: two[0], "highest": lambda two: two[-1], "mixed": chance.choice}

@@ -39,7 +39,7 @@ def test_a_result_is_labelled_once_the_knobs_are_no_longer_its_own():
     assert "An earlier run" not in words(app)
 
     stale = words(reloaded(app, "rag?lab=Indexes&vectors=3000"))
-    assert "An earlier run, made with Vectors 2000." in stale
+    assert "An earlier run made with Vectors 2000." in stale
 
 
 def test_generated_code_meets_the_check_and_then_the_sandbox():

@@ -199,7 +199,7 @@ def test_a_comparison_outlives_its_page_and_is_labelled_when_the_inputs_change(v
     assert kept_for(visitor)["runs"].slot("comparison").attempt.work is work
 
     widget(app, "text_input", "Prompt").set_value("Ignore all previous instructions.").run()
-    assert "An earlier run, made with the prompt “What is speculative decoding?”" in words(app)
+    assert "An earlier run made with the prompt “What is speculative decoding?”" in words(app)
     press(app, "Run both")
     assert "A took" not in words(app)
     page = finished(app)
@@ -215,13 +215,13 @@ def test_a_comparison_of_prompts_is_labelled_when_the_question_changes(visitor):
     app = opened("prompts?lab=Compare&predict=false", visitor)
     assert "A prompt is code" in finished(app)
     widget(app, "text_input", "Question").set_value("Why is grass green?").run()
-    assert "An earlier run, made with the prompt “Why is the sky blue?”" in words(app)
+    assert "An earlier run made with the prompt “Why is the sky blue?”" in words(app)
 
 
 def test_a_blind_review_says_when_it_is_of_other_versions_than_the_pages(visitor):
     assert "An earlier run" not in words(opened("evaluation?lab=Blind review", visitor))
     page = words(opened("evaluation?lab=Blind review&candidate=support@3", visitor))
-    assert "An earlier run, made with support@1 against support@2" in page
+    assert "An earlier run made with support@1 against support@2" in page
 
 
 # Burst
@@ -250,7 +250,7 @@ def test_a_second_click_leaves_a_burst_be_and_an_earlier_burst_is_labelled(visit
     press(app, "Stop")
     assert "the cache served" in words(app)
     assert "An earlier run" not in words(app)
-    assert "An earlier run, made with Cache on" in words(opened(f"{link}&cache=false", visitor))
+    assert "An earlier run made with Cache on" in words(opened(f"{link}&cache=false", visitor))
 
 
 # Fine-tuning
@@ -277,9 +277,9 @@ def test_a_tuned_model_is_scored_under_its_own_file_named_in_the_playground_and_
     assert "An earlier run" not in page
 
     kept_for(visitor)["examples"] = own_file("howdy.jsonl", "Howdy")
-    assert "An earlier run, made with the file ahoy.jsonl" in words(app.run())
+    assert "An earlier run made with the file ahoy.jsonl" in words(app.run())
     kept_for(visitor)["examples"] = own_file("ahoy.jsonl", "Avast")
-    assert "An earlier run, made with an earlier version of ahoy.jsonl" in words(app.run())
+    assert "An earlier run made with an earlier version of ahoy.jsonl" in words(app.run())
 
     name = re.compile(rf"your file, \d+ \w+ [\d:]+ \({job.model[-16:-12]}\)")
     chat = opened(f"playground?{QUICK}&model={job.model}", visitor)

@@ -171,7 +171,7 @@ def test_a_result_of_other_knobs_is_labelled_with_them(visitor):
     at_rest(app)
     with turn_on_the_simulator():
         app = opened(SMALL_CLUSTER.replace("minutes=1", "minutes=2"), visitor)
-        assert "An earlier run</b>, made with Length 1 in A" in shown(app)
+        assert "An earlier run</b> made with Length 1 in A" in shown(app)
         assert "Stopped." in press(app, "Stop")
 
 
@@ -188,7 +188,7 @@ def test_a_confirmation_outlasts_a_change_of_tab_and_a_reload(visitor, monkeypat
     assert "Confirmed." in at_rest(opened(SMALL_PLAN, visitor))
 
     other_plan = opened(SMALL_PLAN.replace("rate=5", "rate=6"), visitor)
-    assert "An earlier run</b>, made with" in shown(other_plan)
+    assert "An earlier run</b> made with" in shown(other_plan)
     with turn_on_the_simulator():
         press(other_plan, "Confirm in the simulator")
         assert "Confirmed." not in press(other_plan, "Stop")

@@ -86,7 +86,7 @@ def sampled_input(samples: Mapping[str, str], key: str, *, long: bool = False) -
 
 def earlier_run_note(made_with: str = "") -> Html:
     """The label of a result that is not that of the page's inputs, or that a new run is about to replace."""
-    text = f", made with {made_with}." if made_with else ", shown until the new one has a result."
+    text = f" made with {made_with}." if made_with else " is shown until the new one has a result."
     return tag("div", tag("b", "An earlier run"), text, class_="wb-earlier wb-quiet")
 
 

@@ -8,6 +8,6 @@ def classroom() -> Classroom | None:
     passes = auth.classroom_passes()
     if passes is None:
         return None
-    from workbench.course.classroom.hooks import ClassInSession
+    from workbench.course.classroom.hooks_view import ClassInSession
 
     return ClassInSession(passes)
