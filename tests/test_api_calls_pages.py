@@ -1,16 +1,15 @@
 """Real calls through the API, and what the Gateway, Operations and Safety pages then make of them."""
 
 import uuid
+from urllib.parse import urlencode
 
 import pytest
+from apptest import opened, pages_in_process, press, shown
 from starlette.testclient import TestClient
-from streamlit.testing.v1 import AppTest
 from support import BARE
-from test_frame import press, shown
 from upstream import Upstream
 
 from workbench.api.routes import Api
-from workbench.core.resources import ROOT
 from workbench.labs.safety.layers import SAMPLES
 from workbench.privacy.visitors import tenant_of
 from workbench.ui import memory, session
@@ -30,22 +29,14 @@ def model_server():
 @pytest.fixture(scope="module")
 def api(model_server, tmp_path_factory):
     """The API, on the bench that the pages use."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in (model_server.settings | {"home": tmp_path_factory.mktemp("api calls")}).items():
-            patch.setenv(f"WORKBENCH_{name.upper()}", str(value))
-        patch.setattr("streamlit.page_link", lambda *a, **k: None)  # one page is run, with no menu
-        session._bench.cache_clear()
-        with TestClient(Api(session.shared_bench())) as client:
-            yield client
-        session.shared_bench().close()
-        session._bench.cache_clear()
+    settings = model_server.settings | {"home": tmp_path_factory.mktemp("api calls")}
+    environment = {f"WORKBENCH_{name.upper()}": value for name, value in settings.items()}
+    with pages_in_process(**environment), TestClient(Api(session.shared_bench())) as client:
+        yield client
 
 
 def page(name, visitor, **parameters):
-    app = AppTest.from_file(ROOT / "pages" / f"{name}.py", default_timeout=120)
-    app.session_state["visitor"] = visitor
-    app.query_params.update(parameters | {"predict": "false"})
-    return app.run()
+    return opened(f"{name}?predict=false&{urlencode(parameters)}", visitor)
 
 
 def key_of(tenant, tier="pro"):

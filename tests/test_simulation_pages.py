@@ -3,16 +3,12 @@
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import parse_qs
 
 import pytest
-from streamlit.testing.v1 import AppTest
+from apptest import opened, pages_in_process, press, shown
 from support import eventually
-from test_frame import press, shown
 
-from workbench.core.resources import ROOT
 from workbench.course import simulator
-from workbench.course.classroom import auth
 from workbench.course.drills.catalogue import catalogue
 from workbench.course.drills.incident import drill_of
 from workbench.experiments import runs, sharing
@@ -33,17 +29,9 @@ SMALL_PLAN = "planner?model=llama-3.1-8b&rate=5&output=50&gpu_types=h100-80gb"
 
 @pytest.fixture(scope="module", autouse=True)
 def offline(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        home = tmp_path_factory.mktemp("simulating")
-        for name, value in {"WORKBENCH_HOME": home, "HF_HUB_CACHE": home, "HF_HUB_OFFLINE": 1}.items():
-            patch.setenv(name, str(value))
-        patch.setattr("streamlit.page_link", lambda *a, **k: None)
-        auth.classroom_passes.cache_clear()
-        session._bench.cache_clear()
+    home = tmp_path_factory.mktemp("simulating")
+    with pages_in_process(WORKBENCH_HOME=home, HF_HUB_CACHE=home, HF_HUB_OFFLINE=1):
         yield
-        session.shared_bench().close()
-        auth.classroom_passes.cache_clear()
-        session._bench.cache_clear()
 
 
 @pytest.fixture
@@ -68,15 +56,6 @@ def simulations(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_wait_for_quick_runs(monkeypatch):
     monkeypatch.setattr("workbench.ui.simulations._QUICK_S", 0.05)
-
-
-def opened(link, visitor):
-    page, _, query = link.partition("?")
-    app = AppTest.from_file(ROOT / "pages" / f"{page}.py", default_timeout=120)
-    app.session_state["visitor"] = visitor
-    for name, values in parse_qs(query).items():
-        app.query_params[name] = values
-    return app.run()
 
 
 def at_rest(app):

@@ -20,6 +20,8 @@ from workbench.core.errors import WorkbenchError
 
 Result = TypeVar("Result")
 
+_POLL_S = 0.1
+
 # How `report`, however deep in the work it is called, finds the experiment that it belongs to.
 _current: "ContextVar[Experiment[Any] | None]" = ContextVar("experiment", default=None)
 
@@ -163,7 +165,7 @@ def await_experiment(inner: Experiment[Result]) -> Result:
     try:
         while inner.running:
             report(inner.doing)
-            inner.wait(0.1)
+            inner.wait(_POLL_S)
     finally:
         inner.stop()
     return inner.result()

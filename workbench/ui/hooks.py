@@ -3,6 +3,7 @@
 A manifest offers code under `[hooks]`. It is imported on first need, so it costs a first paint nothing.
 """
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -54,6 +55,7 @@ def overview(database: "Database", tenant: str) -> str:
     return str(_hook("overview")(database, tenant))
 
 
+@functools.cache  # every knob's widget asks whether there is a class
 def _hook(name: str) -> Any:
     owner = next(page for page in manifests().values() if name in page.hooks)
     return owner.resolve(owner.hooks[name])
