@@ -10,7 +10,7 @@ from workbench.charts.markup import callout, tag
 from workbench.core import tables
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
-from workbench.core.trace import ENDS_REQUEST, Reply
+from workbench.core.trace import ENDS_REQUEST
 from workbench.labs.background import Experiment
 from workbench.labs.rag import charts
 from workbench.labs.rag.corpus import (
@@ -25,13 +25,14 @@ from workbench.labs.rag.indexes import IndexReport, about_indexes, race_indexes
 from workbench.labs.rag.knobs import RagKnobs
 from workbench.labs.rag.scoring import Marks, about_marks, read_questions, score_settings, shipped_questions
 from workbench.labs.rag.uploads import UPLOADS
+from workbench.pipeline.stream import Stream
 from workbench.rag.index import PassageIndex
 from workbench.ui.actions import action_button
 from workbench.ui.live import experiment_view
-from workbench.ui.memory import keeping, kept, memory
+from workbench.ui.memory import keeping, kept
 from workbench.ui.pieces import chart, loading_note, sampled_input, takeaway
 from workbench.ui.recorded import recorded
-from workbench.ui.session import shared_bench, visitor, watch
+from workbench.ui.session import outliving_the_page, shared_bench, visitor, watch
 from workbench.ui.uploads import kept_file
 
 _SIDES = ("Without retrieval", "With retrieval")
@@ -100,31 +101,39 @@ def chunks_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
 def answer_view(corpus: Corpus, index: PassageIndex, knobs: RagKnobs) -> None:
     question = sampled_input(SAMPLES, "question")
     lesson = st.empty()
-    done: dict[object, Reply] = kept("rag answers", dict)
+    plain = corpus.knobs.replace(rag=False)
+    # What each answer depends on, and its knobs. A change to retrieval leaves the plain answer as it is.
+    sides = {(question, plain.model): plain, (question, corpus.knobs, index): corpus.knobs}
+    streams: dict[object, Stream] = kept("rag answers", dict)  # kept, so that a reload carries them on
+    for outdated in streams.keys() - sides.keys():
+        streams.pop(outdated).cancel()
+
     replies = []
-    sides = dict(zip(_SIDES, (corpus.knobs.replace(rag=False), corpus.knobs), strict=True))
-    for column, (title, side) in zip(st.columns(2, gap="medium"), sides.items(), strict=True):
+    for column, title, key in zip(st.columns(2, gap="medium"), _SIDES, sides, strict=True):
         column.markdown(f"**{title}**")
         answer = column.empty()
-        key = (question, side, index) if side.rag else (question, side.model)
-        if key not in done or done[key].outcome in ("failed", "rejected"):
-            with corpus.bench.stream(question, side, tenant=corpus.tenant, scope=visitor()) as stream:
-                for trace in watch(stream):
-                    answer.html(loading_note(trace) + exchange(None, trace))
-            done[key] = stream.result()
-        reply = done[key]
+        if key not in streams or _has_no_answer(streams[key]):
+            streams[key] = corpus.bench.stream(question, sides[key], tenant=corpus.tenant, scope=visitor())
+        stream = streams[key]
+        with outliving_the_page(stream):
+            for trace in watch(stream):
+                answer.html(loading_note(trace) + exchange(None, trace))
+        reply = stream.result()
         replies.append(reply)
         answer.html(exchange(None, reply))
         assembled = reply.trace.stages.get("assemble")
         for prompt in assembled.decision.quotes if assembled else ():
             column.caption("The prompt that the model read")
             column.html(tag("div", prompt.text, class_="wb-quote wb-quiet"))
-    memory()["rag answers"] = {key: reply for key, reply in done.items() if reply in replies}
     with lesson:
         takeaway(
             about_answers(*replies) if all(r.outcome not in ENDS_REQUEST for r in replies) else None,
             [r.to_dict() for r in replies],
         )
+
+
+def _has_no_answer(stream: Stream) -> bool:
+    return stream.wait(0) and stream.result().outcome in ("failed", "rejected", "cancelled")
 
 
 def _draw_marks(marks: list[Marks]) -> None:
