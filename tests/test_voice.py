@@ -11,6 +11,7 @@ import psutil
 import pydantic
 import pytest
 from openai.types.realtime import RealtimeServerEvent
+from support import eventually
 from upstream import NO_MODEL_STAGES, Upstream, client_of, gateway
 from websockets.exceptions import InvalidStatus
 
@@ -106,6 +107,7 @@ def test_a_playlist_cannot_make_it_open_another_file(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_text_turn_and_what_the_socket_refuses(client, served):
+    gauges = served[1].instruments.gauges
     with client.realtime.connect(model="small") as connection:
         connection.session.update(
             session={"type": "realtime", "output_modalities": ["text"], "max_output_tokens": 2}
@@ -115,6 +117,9 @@ def test_a_text_turn_and_what_the_socket_refuses(client, served):
         events = until(connection, "response.done")
         assert "".join(e.delta for e in events if e.type == "response.output_text.delta") == "Once more. " * 2
         assert (events[-1].response.status, events[-1].response.usage.output_tokens) == ("incomplete", 2)
+        response_id = events[-1].response.id
+        logged = eventually(lambda: [one for one in gauges.api_calls(20) if one.id in response_id])
+        assert gauges.monitor.find(response_id).id == logged[0].id
         connection.response.create()  # with nothing new from the user
         assert until(connection, "response.done")[-1].response.status == "incomplete"
         for event, cause in (
