@@ -78,6 +78,16 @@ def test_a_skip_shows_the_result_and_a_prediction_is_marked_once(offline_student
     assert "You predicted" not in shown(app)  # that verdict was about another run
 
 
+@pytest.mark.parametrize(
+    "link", ["gateway?lab=Failures&drill_fallback=false", "tuning?task=style&epochs=1", "batching?rate=20"]
+)
+def test_a_recording_does_not_mark_a_prediction_about_other_knobs(offline_student, link):
+    app = opened(link)
+    labels = [button.label for button in app.button]
+    after = press(app, labels[labels.index("Skip") - 1])
+    assert "not the run that it asked about" in after and "The result: " not in after
+
+
 def test_a_figure_falls_into_one_option():
     prediction = Prediction(question="?", options=("none", "some", "all"), edges=(1, 7))
     assert [prediction.borne_out(n) for n in (0, 1, 6.9, 7, "all", "other", None)] == [

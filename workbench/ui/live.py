@@ -131,9 +131,10 @@ def experiment_view(
         if status:
             st.html(callout("Press Run.", status, "caution"))
     if locked:
-        return present(recorded(name, "In a class, only the instructor runs it."), final=True)
+        why = "In a class, only the instructor runs it."
+        return present(recorded(name, why, follows=instant), final=True)
 
-    if slot.attempt and not _watch(slot, busy, draw):
+    if slot.attempt and not _watch(slot, busy, draw, _made_with(slot.attempt, inputs, instant)):
         return None
     if good := slot.good:
         made_with = _made_with(good, inputs, instant)
@@ -141,7 +142,7 @@ def experiment_view(
             st.html(earlier_run_note(made_with))
         return present(good.work.result(), final=not (status or busy or made_with))
     if name in recordings() and given is None:
-        return present(recorded(name), final=False)
+        return present(recorded(name, follows=instant), final=False)
     return None
 
 
@@ -173,7 +174,7 @@ def _run_and_stop(name: str, begin: Begin, inputs: Inputs, *, locked: bool, only
     return slot
 
 
-def _watch(slot: Slot, busy: bool, draw: Callable[[Any], None]) -> bool:
+def _watch(slot: Slot, busy: bool, draw: Callable[[Any], None], made_with: str) -> bool:
     """Draw the attempt as far as it has got. True if that leaves the screen free for a whole result."""
     assert slot.attempt
     work = slot.attempt.work
@@ -183,6 +184,8 @@ def _watch(slot: Slot, busy: bool, draw: Callable[[Any], None]) -> bool:
         if work.running:
             st.html(progress_note("Running.", work.doing))
         if partial:
+            if made_with:
+                st.html(earlier_run_note(made_with))
             draw(work.latest)
 
     keep_drawing(work, draw_so_far, lambda: not partial and work.latest is not None)

@@ -41,7 +41,9 @@ def verdict(answer: str | float | None, final: bool) -> Html | None:
     if predicting is None:
         return None
     topic, prediction = predicting
-    borne_out = prediction.borne_out(answer) if final else None
+    shown = prediction.borne_out(answer)
+    is_of_other_knobs = _is_recording_of_other_knobs()
+    borne_out = shown if final and not is_of_other_knobs else None
     classroom = _class_being_taught()
     if classroom and borne_out:
         classroom.settle_poll(topic, borne_out)
@@ -49,18 +51,17 @@ def verdict(answer: str | float | None, final: bool) -> Html | None:
     predicted = _latest(topic)
     if predicted is None or predicted.chosen is None:
         return None
-    has_same_knobs = _predicted_with().get(topic, _knobs_set()) == _knobs_set()
-    if borne_out and has_same_knobs and predicted.result is None:
-        _store().mark(predicted, borne_out)
-        return prediction_verdict(predicted.chosen, borne_out)
-    if borne_out and has_same_knobs and predicted.result == borne_out:
+    knobs_now = _knobs_set()
+    is_asked_about = _predicted_with().get(topic, knobs_now) == knobs_now and not is_of_other_knobs
+    if borne_out and is_asked_about and predicted.result in (None, borne_out):
+        if predicted.result is None:
+            _store().mark(predicted, borne_out)
         return prediction_verdict(predicted.chosen, borne_out)
     if predicted.result is not None:
         return None  # another run marked it, and that verdict is under Predictions
-    in_recording = prediction.borne_out(answer)
-    if in_recording and screen().is_recorded and not final and not _knobs_set():  # it had the default knobs
-        return prediction_beside_recording(predicted.chosen, in_recording)
-    return prediction_unmarked(predicted.chosen, is_other_run=final or not has_same_knobs)
+    if shown and is_asked_about and screen().is_recorded and not final:
+        return prediction_beside_recording(predicted.chosen, shown)
+    return prediction_unmarked(predicted.chosen, is_other_run=final or not is_asked_about)
 
 
 def predict_again_button() -> None:
@@ -98,6 +99,12 @@ def _ask(topic: str, prediction: Prediction) -> None:
 def _class_being_taught() -> hooks.Classroom | None:
     """The class, if this visitor is its instructor."""
     return None if is_student() else hooks.classroom()
+
+
+def _is_recording_of_other_knobs() -> bool:
+    """A recording was made with the default knobs, whatever the page's now are."""
+    page = screen()
+    return page.is_recorded and any(name not in page.recording_follows for name in _knobs_set())
 
 
 def _predicted_with() -> dict[str, address.Parameters]:

@@ -1,5 +1,6 @@
 """Show a recorded run, marked as such, wherever a live result is not to be had yet."""
 
+from collections.abc import Collection
 from typing import Any
 
 import streamlit as st
@@ -18,7 +19,9 @@ def recording(name: str, why: str = "") -> tuple[Any, Html]:
     return found.result, tag("div", tag("b", "Recorded"), text, class_="wb-recorded wb-quiet")
 
 
-def recorded(name: str, why: str = "") -> Any:
+def recorded(name: str, why: str = "", *, follows: Collection[str] = ()) -> Any:
+    """It `follows` the knobs that choose among recordings, or only redraw one."""
+    screen().recording_follows = follows
     result, banner = recording(name, why)
     st.html(banner)
     return result

@@ -1,5 +1,6 @@
 """What the frame knows of the page that is being drawn. A view adds to it, and the footer reads it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import streamlit as st
@@ -14,6 +15,7 @@ class Screen:
     predicting: tuple[str, Prediction] | None = None  # its topic, and the question
     data: object = None  # the result, to download
     is_recorded: bool = False  # whether a recorded run stands in for the reader's own
+    recording_follows: Collection[str] = ()  # the knobs that choose or redraw it. The rest were at default.
     shared: address.Parameters = field(default_factory=dict)  # the reader's text, for a link on request
     workspace: str = ""  # whose things the page shows, if it has workspaces
 

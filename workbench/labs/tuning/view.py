@@ -92,7 +92,7 @@ def _before_any_job(knobs: TaskKnobs) -> None:
     if not is_student() and knobs.training != TuningKnobs():
         st.html(callout("Press Train.", "The knobs have changed since this run.", "caution"))
     why = "In a class, only the instructor trains." if is_student() else "Press Train to make your own."
-    _draw_scores(recorded(f"tuning-{knobs.task}", why), final=is_student())
+    _draw_scores(recorded(f"tuning-{knobs.task}", why, follows=["task"]), final=is_student())
 
 
 def models_view(_: TaskKnobs) -> None:
