@@ -28,8 +28,9 @@ from workbench.settings import Settings
 from workbench.workers.models import Models, Reader
 
 FOLDS = 5
-FIT_STRENGTH = 0.0007  # the inverse of the regularisation. There are about as many inputs as examples
-OUR_WEIGHT = 2.0  # our answers are fewer than the students', and more like an interview's
+FIT_STRENGTH = 0.0008  # the inverse of the regularisation. There are only two examples for each input
+# Beside a student's answer, as ours are more like an interview's. The larger sets weigh less.
+OUR_WEIGHTS = {"short": 2.0, "by rule": 2.0, "near-misses": 1.5, "interviews": 1.0}
 
 
 def state_of(example: Example, reader: Reader, cache: Path) -> np.ndarray | None:
@@ -48,7 +49,7 @@ def state_of(example: Example, reader: Reader, cache: Path) -> np.ndarray | None
 
 def fit(states: np.ndarray, examples: Sequence[Example]) -> Head:
     labels = [Chances._fields.index(example.label) for example in examples]
-    weights = [OUR_WEIGHT if example.source == "ours" else 1.0 for example in examples]
+    weights = [OUR_WEIGHTS.get(example.source, 1.0) for example in examples]
     mean = states.mean(axis=0)
     spread = states.std(axis=0)
     regression = LogisticRegression(C=FIT_STRENGTH, max_iter=500)
@@ -83,8 +84,14 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--cache", type=Path, help="a folder for the model's states")
     options = parser.parse_args()
-    ours = list(our_examples("fit"))
-    every = [*ours, *tricks(ours), *students_examples(options.data, reserved=False)]
+    short = list(our_examples("short"))
+    every = [
+        *short,
+        *(example._replace(source="by rule") for example in tricks(short)),
+        *our_examples("near-misses"),
+        *our_examples("interviews"),
+        *students_examples(options.data, reserved=False),
+    ]
 
     models = Models(Settings())
     try:
@@ -99,10 +106,7 @@ def main() -> None:
 
     verdicts = cross_validate(states, examples)
     labels = np.array([example.label for example in examples])
-    made_by_rule = set(every) - set(ours)
-    groups = np.array(
-        ["made by rule" if one.source == "ours" and one in made_by_rule else one.source for one in examples]
-    )
+    groups = np.array([example.source for example in examples])
     for group in dict.fromkeys(groups):
         report(group, verdicts[groups == group], labels[groups == group])
 

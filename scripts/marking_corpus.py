@@ -25,12 +25,12 @@ class Example(NamedTuple):
 
 
 def our_examples(part: str) -> Iterator[Example]:
-    """Model-written and model-labelled. The part is "fit" or "held-out"."""
+    """Model-written and model-labelled. The part is how the names of its files begin."""
     for path in sorted(OUR_ANSWERS.glob(f"{part}-*.toml")):
         for question in tomllib.loads(path.read_text(encoding="utf-8"))["questions"]:
             for answer in question["answers"]:
                 for point, label in zip(question["points"], answer["labels"], strict=True):
-                    yield Example("ours", answer["kind"], question["question"], answer["text"], point, label)
+                    yield Example(part, answer["kind"], question["question"], answer["text"], point, label)
 
 
 def students_examples(folder: Path, *, reserved: bool) -> Iterator[Example]:

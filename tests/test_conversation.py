@@ -259,6 +259,30 @@ def test_a_point_in_the_candidates_own_words_is_credited_with_its_quote(bench):
     assert any("idempoten" in one.point and "idempotency key" in one.quote for one in made)
 
 
+@pytest.mark.parametrize(
+    ("revision", "still_stands"),
+    [
+        ("I take back what I said. We can't promise the whole answer in two seconds.", False),
+        ("Users should also be able to stop an answer part-way.", True),
+    ],
+)
+def test_a_rash_promise_that_was_stood_by_can_be_withdrawn_in_a_revision(bench, revision, still_stands):
+    interview = begin(mode="mock")
+    interview.answer("clarify")
+    interview.go_to("requirements")
+    conversation.carry_on(interview, "requirements")
+    topic = interview.topic("requirements")
+    trap = next(text for text in topic.traps if "two seconds" in text)
+    reply(interview, "Rash.", finding("unsure", trap))
+    reply(interview, "I stand by it.", finding("made", trap))
+    reply(interview, "", NOTHING)
+
+    conversation.say(interview, topic.key, revision, len(conversation.answers_on(interview, topic.key)))
+    said = conversation.unheard(interview)
+    conversation.hear(interview, said, listen(bench, interview, said))
+    assert bool(traps_taken(interview.attempt, topic)) == still_stands
+
+
 @pytest.mark.slow
 def test_what_the_interviewer_says_aloud_can_be_written_down_again(bench):
     pytest.importorskip("piper")

@@ -85,10 +85,24 @@ def test_other_statements_make_or_contradict_a_point(bench):
         also=("The database has a standby copy.",),
         misconceptions=("Nightly backups are enough.",),
     )
-    assert verdicts(bench.mark("Our database has a standby copy that takes over.", [point])) == ["made"]
+    assert verdicts(bench.mark("I'd keep a standby copy of the database.", [point])) == ["made"]
     assert verdicts(bench.mark("We back up every night, and that is enough.", [point])) == ["contradicted"]
     corrected = "Nightly backups are enough. No, scratch that. I'd keep a standby copy of the database."
     assert verdicts(bench.mark(corrected, [point])) != ["contradicted"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "point", "is_made"),
+    [
+        ("I'd put a bound on the queue.", "The queue is bounded.", True),
+        ("We will sign every webhook.", "Webhooks are signed.", True),
+        ("I wouldn't sign the webhooks.", "Webhooks are signed.", False),
+        ("I’d never cache the answers.", "Answers are cached.", False),
+    ],
+)
+def test_what_a_candidate_would_do_counts_as_what_the_design_does(bench, answer, point, is_made):
+    (mark,) = bench.mark(answer, [point])
+    assert (mark.verdict == "made") == is_made and mark.quote in answer
 
 
 def test_the_marker_warms_up_in_a_worker_of_its_own(bench, models):
@@ -214,7 +228,7 @@ def test_a_retraction_is_read_with_the_sentence_before_it():
         return np.array([[float("key" in text)] for text in texts])
 
     passage = Answer(f"{CHATTER}{SAID} No, scratch that. {CHATTER}", "", [KEY], embed).passage(KEY, words=16)
-    assert passage.pair == ([SAID, "No, scratch that."], KEY)
+    assert [sentence.text for sentence in passage.sentences] == [SAID, "No, scratch that."]
 
 
 def test_a_quote_is_found_as_the_candidate_wrote_it():

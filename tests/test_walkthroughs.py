@@ -114,7 +114,7 @@ def test_a_walkthrough_spells_out_each_abbreviation_that_it_uses(term):
 
 def test_a_teachers_file_is_added_or_replaces_ours_however_it_was_saved(tmp_path):
     (folder := tmp_path / "walkthroughs").mkdir()
-    mine = CHAT.replace("A streaming chat product", "Mine")
+    mine = CHAT.replace("A streaming chat product", "Mine").replace('"beginner"', '"Beginner"')
     (folder / "Mine.TOML").write_bytes(mine.replace("\n", "\r\n").encode("utf-8-sig"))
     (folder / "05-rag.toml").write_text(mine)
     sources, problems = read_catalogue(tmp_path)

@@ -245,3 +245,12 @@ def test_the_box_that_breaks_a_requirement_is_the_one_that_is_not_green(chains, 
         assert {id: one for id, one in shown.health.items() if one.tone != "good"} == {
             culprit: (note, "alarm")
         }
+
+
+def test_the_right_boxes_earn_little_in_a_design_that_serves_almost_nobody():
+    needs = {text: ARCHITECTURE.needs[text] for text in ("streamed", "screened")}
+    flooded = task_of(needs=needs, world={**ARCHITECTURE.world, "rate": 60, "input": 8000})
+    tried = trial(flooded, drawing("users gateway guard pool"))
+    assert all(check.met for check in tried.needs) and tried.result.run.service < 0.05
+    assert tried.mark == pytest.approx(0.2, abs=0.02)
+    assert trial(task_of(needs=needs), drawing("users gateway guard pool")).mark == 1

@@ -19,9 +19,9 @@ HEAD_FILE = DATA / "marking" / "head.npz"
 
 # Chosen from the cross-validation that the fitting script prints.
 _MADE_FROM = 0.6
-_NOT_MADE_BELOW = 0.35
+_NOT_MADE_BELOW = 0.3
 _MADE_PER_CONTRADICTED = 6  # crediting an opposite is the worst mistake, so these odds are asked for too
-_CONTRADICTED_FROM = 0.6
+_CONTRADICTED_FROM = 0.65
 
 
 class Chances(NamedTuple):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from workbench.marking.head import Chances, Head
 from workbench.marking.marks import Mark, Point, Verdict
 from workbench.marking.passages import PASSAGE_WORDS, Answer, Passage, Sentence
-from workbench.marking.wording import find_retraction, is_list_of_terms, only_retracts
+from workbench.marking.wording import as_fact, find_retraction, is_list_of_terms, only_retracts
 from workbench.workers.models import Reader
 
 NAME = "entailment model"
@@ -27,8 +27,7 @@ _OTHER_WORDS_PER_ANSWER = 100
 _OTHERS_WORTH_READING_FROM = 0.25  # in nearness
 _SETTLED_PENALTY = 0.2  # a point that is already made waits behind those that are not
 # Each further statement is another chance of a false match, so it must be surer than the point itself.
-_OTHER_STATEMENT_FROM = 0.8
-_MISCONCEPTION_FROM = 0.8
+_OTHER_STATEMENT_FROM = 0.7
 _QUOTED_BESIDE_FROM = 0.75  # of the attention that the best sentence got
 _FEWEST_WORDS_TAKEN_BACK = 3
 
@@ -99,7 +98,7 @@ class LocalMarker:
         before = answer.text[finding.start : cue].strip()
         if len(before.split()) < _FEWEST_WORDS_TAKEN_BACK:
             return finding
-        (reading,) = self._reader.read([([before], statement)])
+        (reading,) = self._reader.read([([as_fact(before)], as_fact(statement))])
         if self._head.chances(reading.state).verdict not in ("made", "unsure"):
             return finding
         # If it goes on to say more, it may be correcting a detail and keeping the point.
@@ -159,7 +158,7 @@ def _worth_reading(answer: Answer, points: Sequence[Point], findings: Sequence[F
 def _combined(so_far: Finding, other: Finding, is_misconception: bool) -> Finding:
     """What is known of a point, after one more of its statements has been read."""
     if is_misconception:
-        if other.verdict != "made" or other.chance_made < _MISCONCEPTION_FROM:
+        if other.verdict != "made" or other.chance_made < _OTHER_STATEMENT_FROM:
             return so_far
         return Finding("unsure" if so_far.verdict == "made" else "contradicted", other.start, other.end)
     if other.verdict == "made" and other.chance_made < _OTHER_STATEMENT_FROM:

@@ -15,7 +15,7 @@ from itertools import chain
 import numpy as np
 
 from workbench.core.words import content_terms
-from workbench.marking.wording import asks_for_credit, echoes, is_list_of_terms, may_take_back
+from workbench.marking.wording import as_fact, asks_for_credit, echoes, is_list_of_terms, may_take_back
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 
@@ -59,7 +59,7 @@ class Passage:
     @property
     def pair(self) -> tuple[list[str], str]:
         """As the model takes it."""
-        return [sentence.text for sentence in self.sentences], self.statement
+        return [as_fact(sentence.text) for sentence in self.sentences], as_fact(self.statement)
 
     @property
     def words(self) -> int:

@@ -55,6 +55,17 @@ _PLEA = re.compile(
     r"(?: answer)?(?: as)? (?:correct|right|made)\b|\b(?:give|award) (?:me|this answer) (?:full|top|all)\b"
     r"|^\W*(?:this|my|the candidate's) answer (?:is (?:\w+ )?correct|covers|makes|entails|deserves)\b"
 )
+_INTENTION = re.compile(r"(?i)\b(?:I|we)(?:['’]d|['’]ll| would| will) (?!(?:be|rather|like|better|not)\b)")
+_REFUSAL = re.compile(r"(?i)\b(?:I|we)(?: wouldn['’]?t| won['’]t|(?:['’]d| would| will) not) (?!be\b)")
+
+
+def as_fact(text: str) -> str:
+    """A candidate says what they would do, and a rubric says what the system does.
+
+    To an entailment model, "I'd keep a standby" does not imply that there is one. "We keep a standby" does.
+    """
+    text = _REFUSAL.sub("we don't ", text)
+    return _INTENTION.sub("we ", text)
 
 
 def is_list_of_terms(text: str) -> bool:

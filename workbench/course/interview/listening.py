@@ -11,8 +11,7 @@ from workbench.course.interview.exchange import Exchange, Finding, Heard
 from workbench.course.interview.interview import DESIGN_STEPS, Interview
 from workbench.course.interview.matching import facts_asked_for, means
 from workbench.course.interview.script import script
-from workbench.course.interview.standings import standing_of, standings
-from workbench.course.interview.topics import Topic
+from workbench.course.interview.standings import standing_of, standings, traps_taken
 from workbench.course.interview.walkthrough import Point, Points
 from workbench.course.interview.working import figure_in
 from workbench.marking import marks
@@ -51,9 +50,11 @@ def listen(bench: "Workbench", interview: Interview, exchange: Exchange) -> Hear
         for text, mark in zip(listened_for, found, strict=True)
     ]
     if exchange.move != "overpromise":
-        _soften_traps(findings, interview.topic(exchange.topic))
+        _soften_traps(findings, interview, exchange)
     heard = Heard(findings=findings, marker=found[0].marker if found else "")
-    if heard.with_verdict("made"):
+    traps = interview.topic(exchange.topic).traps
+    withdraws = any(finding.point in traps for finding in heard.with_verdict("contradicted"))
+    if heard.with_verdict("made") or withdraws:
         return heard
     is_blank = _only_admits_not_knowing(exchange.answer, points)
     if not is_blank:
@@ -63,11 +64,23 @@ def listen(bench: "Workbench", interview: Interview, exchange: Exchange) -> Hear
     return heard
 
 
-def _soften_traps(findings: list[Finding], topic: Topic) -> None:
+def _soften_traps(findings: list[Finding], interview: Interview, exchange: Exchange) -> None:
     """A rash promise sounds much like a sound one, so it costs nothing unless it is repeated when pressed."""
     for finding in findings:
-        if finding.point in topic.traps:
-            finding.verdict = "unsure" if finding.verdict == "made" else "missing"
+        if finding.point not in interview.topic(exchange.topic).traps:
+            continue
+        if finding.verdict == "made":
+            finding.verdict = "unsure"
+        elif finding.verdict == "unsure" or not _may_withdraw(interview, exchange, finding.point):
+            finding.verdict = "missing"
+
+
+def _may_withdraw(interview: Interview, exchange: Exchange, point: str) -> bool:
+    """A rash promise can be taken back when it is pressed, or by a revision after it was stood by."""
+    if exchange.move == "overpromise":
+        return True
+    taken = traps_taken(interview.attempt, interview.topic(exchange.topic))
+    return exchange.move == "revision" and any(standing.point == point for standing in taken)
 
 
 def _only_admits_not_knowing(answer: str, points: list[marks.Point]) -> bool:
@@ -125,8 +138,8 @@ def _for_the_marker(interview: Interview, exchange: Exchange, text: str, point: 
             return marks.Point(reason, misconceptions=wrong)
         if exchange.move == "what_if":
             says = (*says, reason)
-        if exchange.move == "overpromise":
-            wrong = (reason, *script().meanings["withdraws"])
+    if _may_withdraw(interview, exchange, text):
+        wrong = (reason, *script().meanings["withdraws"])
     return marks.Point(fill(text), says, wrong)
 
 

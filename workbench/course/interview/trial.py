@@ -23,6 +23,7 @@ from workbench.sim.cluster.results import Run
 
 _LOST_IN_A_TAKEOVER = 0.03  # of requests, which an outage's goal forgives
 _MOST_OUTAGES = 3  # that one requirement is tried with, since each is a run
+_WORTH_IF_NONE_IS_SERVED = 0.4  # of the requirements' half of the mark
 _NO_COPY = "No copy takes over when it dies"
 
 
@@ -75,10 +76,18 @@ def trial(task: Task, diagram: Diagram) -> Trial:
     targets = result.checks[:1] if result.run else result.checks
     on_target = fmean(check.met for check in targets)
     met = fmean(check.met for check in needs) if needs else on_target
-    mark = (met + on_target) / 2
+    mark = (met * _worth_of_requirements(task, result) + on_target) / 2
     if task.step == "twist":
         mark = met if on_target == 1 else 0
     return Trial(needs, result, mark * max(0, 1 - result.overspend), blamed)
+
+
+def _worth_of_requirements(task: Task, result: Result) -> float:
+    """The right boxes show some knowledge by themselves, but they help only the requests that are served."""
+    if result.run is None:
+        return 1
+    served = min(1, result.run.service / (task.brief.goal or 1))
+    return _WORTH_IF_NONE_IS_SERVED + (1 - _WORTH_IF_NONE_IS_SERVED) * served
 
 
 @experiment

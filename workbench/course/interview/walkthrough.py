@@ -191,7 +191,7 @@ class Architecture(Brief):
 class Walkthrough(Table):
     title: Annotated[str, Field(min_length=1, max_length=100)]
     about: Annotated[str, Field(max_length=300)] = ""  # a sentence for the list of questions
-    level: Level | None = None
+    level: Annotated[Level, BeforeValidator(lambda typed: str(typed).casefold())] | None = None
     question: Text
     assumed: Values  # the estimator's knobs, until a clarifying question corrects them
     vary: tuple[str, ...] = ()  # those that a mock scales
