@@ -108,6 +108,38 @@ def test_a_figure_that_is_off_gets_one_more_try(bench):
     assert interview.marks["estimate"] == pytest.approx(1.75 / len(interview.estimates))
 
 
+def at_the_estimate_of_a_mock():
+    interview = begin(mode="mock")
+    for step in ("clarify", "requirements"):
+        interview.answer(step)
+    interview.go_to("estimate")
+    conversation.carry_on(interview, "estimate")
+    return interview, interview.topics("estimate")[0]
+
+
+def test_a_figure_stays_right_when_a_fact_is_asked_for_afterwards(bench):
+    interview, topic = at_the_estimate_of_a_mock()
+    given = interview.known.line(topic.name).value
+    reply(interview, f"{given:.0f}", really(bench, interview))
+
+    conversation.say(interview, "clarify", "How many daily users are there?", 0)
+    asked = conversation.unheard(interview)
+    conversation.hear(interview, asked, listen(bench, interview, asked))
+    assert interview.known.line(topic.name).value > 2 * given
+    assert interview.estimate_of(topic.name).mark == 1
+
+
+def test_a_misread_figure_can_be_overruled_and_a_teacher_sees_the_mark_without_that(bench):
+    interview, topic = at_the_estimate_of_a_mock()
+    reply(interview, "That is 1 per second", really(bench, interview))
+    interview.finish()
+    assert interview.marks["estimate"] == 0
+    interview.rule(topic.key, topic.name, True)
+    assert interview.marks["estimate"] > 0 and interview.mark_without_rulings("estimate") == 0
+    interview.rule(topic.key, topic.name, False)
+    assert interview.marks["estimate"] == 0
+
+
 @pytest.mark.parametrize(
     ("answer", "unit", "value"),
     [
@@ -122,6 +154,10 @@ def test_a_figure_that_is_off_gets_one_more_try(bench):
         ("I'd say 1,800 H100s (2 per replica)", "", 1800),
         ("900 replicas of 2, so 1,800, give or take.", "", 1800),
         ("it is 4 x 10^23 in all", "FLOPs", 4e23),
+        ("3750 rps / (32/4.36 each) / 0.7 = 730 replicas, so 1,460 GPUs with 2 each", "", 1460),
+        ("1500 rps over, since capacity is 2250", "requests/s", 1500),
+        ("Since the peak share is 8%, the rate is 3500", "requests/s", 3500),
+        ("7000 rps / 2", "requests/s", None),
         ("160 million * 0.08 / 3600", "requests/s", None),
         ("that gives 12.8M per hour or so", "requests/s", None),
         ("about 18 ms", "requests/s", None),

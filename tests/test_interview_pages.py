@@ -123,7 +123,7 @@ def test_a_mock_has_no_choices_can_be_revised_and_asks_before_it_ends(visit):
     at_rest(page)
     page.get_by_role("link", name=re.compile("^Data model, in")).first.click()
     click(page, "Review: Data model")
-    expect(page.get_by_text("0 of 1 step answered")).to_be_visible()
+    expect(page.get_by_text("0 of 1 step done")).to_be_visible()
     page.go_back()
     expect(page.get_by_role("button", name="Review: Data model")).to_be_visible()
 

@@ -1,19 +1,20 @@
 """Marking on this machine, in three rounds of reading.
 
-1. Each point is read beside the passage of the answer that is nearest to it.
+1. Each point is read beside the passage of the answer that is nearest to it. If it seems contradicted, the
+   words that would be quoted back are read again, alone.
 2. The points' other statements are read, nearest first, for as long as a budget of words lasts.
 3. Where a point seems made and the candidate then says "scratch that", the words before that are read
    alone. If they make the point, it is the point that was taken back.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from workbench.marking.head import Chances, Head
 from workbench.marking.marks import Mark, Point, Verdict
 from workbench.marking.passages import PASSAGE_WORDS, Answer, Passage, Sentence
-from workbench.marking.wording import as_fact, find_retraction, is_list_of_terms, only_retracts
+from workbench.marking.wording import as_fact, find_retraction, is_list_of_terms, may_take_back, only_retracts
 from workbench.workers.models import Reader
 
 NAME = "entailment model"
@@ -58,7 +59,11 @@ class LocalMarker:
             return [Mark(point.text, "missing", "", NAME) for point in points]
 
         # The points themselves.
-        findings = self._read(answer, [_first_passage(answer, point) for point in points])
+        passages = [_first_passage(answer, point) for point in points]
+        findings = self._read(answer, passages)
+        for place, passage in enumerate(passages):
+            if findings[place].verdict == "contradicted":
+                findings[place] = self._if_the_quote_contradicts(passage, findings[place])
 
         # Their other statements.
         others = _worth_reading(answer, points, findings)
@@ -87,6 +92,17 @@ class LocalMarker:
             for passage, reading in zip(related, readings, strict=True)
         }
         return [findings.get(passage, Finding("missing")) for passage in passages]
+
+    def _if_the_quote_contradicts(self, passage: Passage, finding: Finding) -> Finding:
+        """Beside a sentence that makes the point, an exception or a fallback can sound like its opposite."""
+        quoted = tuple(one for one in passage.sentences if finding.start <= one.start < finding.end)
+        if quoted == passage.sentences or any(may_take_back(one.text) for one in passage.sentences):
+            return finding
+        (reading,) = self._reader.read([replace(passage, sentences=quoted).pair])
+        verdict = self._head.chances(reading.state).verdict
+        if verdict == "missing":
+            return Finding("missing")
+        return finding if verdict == "contradicted" else replace(finding, verdict="unsure")
 
     def _unless_taken_back(self, answer: Answer, statement: str, finding: Finding) -> Finding:
         """The model tends to overlook a retraction. But "That's wrong" may as well reject a rival idea."""

@@ -38,6 +38,7 @@ class Attempt(BaseModel):
     transcript: list[Exchange] = []
     asked: list[str] = []  # the facts that the candidate has been told
     guesses: dict[str, str] = {}  # the latest figure for each line of the estimate
+    asked_by_guess: dict[str, list[str]] = {}  # the facts that had been told when each figure was given
     designs: dict[str, Design] = {}
     notes: dict[str, str] = {}  # by topic, the words in the box that have not been sent
     # Versions that another tab's edit displaced, or that came after their step was closed

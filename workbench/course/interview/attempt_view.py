@@ -165,7 +165,7 @@ def _contents(opened: OpenAttempt) -> None:
             opened.do(Interview.go_to, by_title[title])
 
     st.radio(
-        f"{len(attempt.answered_at)} of {counted(len(attempt.steps), 'step')} answered",
+        f"{len(attempt.answered_at)} of {counted(len(attempt.steps), 'step')} done",
         list(by_title),
         list(titles).index(attempt.at_step),
         **showing(opened.key("step"), titles[attempt.at_step], go_to),

@@ -30,6 +30,8 @@ def numbers(interview: Interview, *, with_truth: bool = False, given: Sequence[s
     askable = [name for question in questions.values() for name in question.changes]
     is_hidden = interview.is_running and interview.attempt.at_step != "estimate"
     listed = told if is_hidden else {*askable, *walkthrough.vary}
+    if interview.attempt.at_step == "estimate":  # whose sums need these too
+        listed |= set(walkthrough.assumed)
     rows = []
     for name, spec in known.knobs.specs().items():
         if name in listed:
@@ -50,16 +52,15 @@ def numbers(interview: Interview, *, with_truth: bool = False, given: Sequence[s
 def estimates(checked: Sequence[Checked]) -> Html:
     rows = [
         row(
-            one.line.title,
+            tag("div", one.line.title, tag("div", one.line.formula, class_="wb-quiet")),
             NOTHING if one.guess is None else quantity(one.guess, one.line.unit),
             tag("b", quantity(one.line.value, one.line.unit), class_="wb-whole"),
             one.verdict,
-            one.line.formula,
             marked=one.mark < 1,
         )
         for one in checked
     ]
-    return table(["What", "Yours", "Estimator", "Verdict", "Working"], rows)
+    return table(["What, and its working", "Yours", "Estimator", "Verdict"], rows)
 
 
 def working(lines: Sequence[Line]) -> Html:

@@ -167,6 +167,7 @@ def _note_figure(interview: Interview, exchange: Exchange, figure: str) -> str:
     # Words with no figure in them do not take an earlier figure back.
     if is_read or interview.estimate_of(line).guess is None:
         interview.attempt.guesses[line] = figure
+        interview.attempt.asked_by_guess[line] = list(interview.asked)
     if exchange.move != "revision":
         return ""
     return checked.reading if is_read else script().say("figure_unread", problem=checked.problem)

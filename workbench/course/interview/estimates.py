@@ -36,6 +36,7 @@ class Checked(NamedTuple):
     guess: float | None
     problem: str = ""
     ends: tuple[float, ...] = ()  # as written: one figure, or the two of a range
+    is_overruled: bool = False  # the candidate says that it was misread, and that theirs was close
 
     @property
     def reading(self) -> str:
@@ -47,6 +48,8 @@ class Checked(NamedTuple):
 
     @property
     def mark(self) -> float:
+        if self.is_overruled:
+            return 1.0
         if not self.guess or not self.line.value:
             return float(self.guess == self.line.value)
         if abs(self.guess / self.line.value - 1) <= _CLOSE + 1e-9:
@@ -56,6 +59,8 @@ class Checked(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        if self.is_overruled:
+            return "close, by your ruling"
         if self.guess is None:
             return "not read" if self.problem else "no estimate"
         if self.mark == 1 or not (self.guess and self.line.value):

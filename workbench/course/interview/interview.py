@@ -131,10 +131,18 @@ class Interview:
         return [self.estimate_of(line) for line in self.walkthrough.estimate.ask]
 
     def estimate_of(self, line: str) -> Checked:
-        """Outside a mock, the answer to Clarify gave the true numbers away, so either basis counts."""
-        bases = [self.known] if self.attempt.mode == "mock" else [self.known, self.truth]
-        checks = [check_guess(self.attempt.guesses.get(line, ""), facts.line(line)) for facts in bases]
-        return max(checks, key=lambda checked: checked.mark)
+        """A figure is held against what its maker knew.
+
+        A mock may have gone back to Clarify since. Elsewhere, Clarify's answer gave the true numbers away.
+        """
+        attempt = self.attempt
+        other = self.truth
+        if attempt.mode == "mock":
+            other = facts_after(self.walkthrough, attempt.asked_by_guess.get(line, self.asked), attempt.seed)
+        guess = attempt.guesses.get(line, "")
+        checks = [check_guess(guess, facts.line(line)) for facts in (self.known, other)]
+        best = max(checks, key=lambda checked: checked.mark)
+        return best._replace(is_overruled=line in attempt.covered.get(Topic("estimate", line).key, ()))
 
     def task(self, step: str) -> Task:
         return Task(self.walkthrough, step, self.attempt.seed)
@@ -249,7 +257,7 @@ class Interview:
         if not any(topic.partition(" ")[0] == step for topic in self.attempt.covered):
             return self.attempt.marks.get(step, 0)
         as_heard = self.attempt.model_copy(update={"covered": {}, "disowned": {}})
-        return fmean(topic_mark(as_heard, topic) for topic in self.topics(step))
+        return Interview(as_heard, self._now)._mark(step)
 
     def _verdicts(self, step: str) -> set[str]:
         return {one.verdict for topic in self.topics(step) for one in standings(self.attempt, topic)}

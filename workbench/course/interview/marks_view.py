@@ -102,6 +102,8 @@ def unsent_words(opened: OpenAttempt, topic: Topic) -> None:
 def _estimate(opened: OpenAttempt) -> None:
     interview = opened.interview
     st.html(charts.estimates(interview.estimates))
+    for topic in interview.topics("estimate"):
+        _offer_to_overrule(opened, topic)
     for line, others in opened.attempt.other_guesses.items():
         for other in others:
             st.html(_quoted(f"{interview.known.line(line).title}: another guess, {OTHER_VERSION}", other))
@@ -110,6 +112,22 @@ def _estimate(opened: OpenAttempt) -> None:
             "Checked against what you were told. The answer below also has the numbers that you did "
             "not ask for."
         )
+
+
+def _offer_to_overrule(opened: OpenAttempt, topic: Topic) -> None:
+    """The figure was picked out of the candidate's working by rule, and may be the wrong one."""
+    checked = opened.interview.estimate_of(topic.name)
+    was_answered = any(exchange.answer for exchange in opened.attempt.exchanges_on(topic.key))
+    if not was_answered or (checked.mark == 1 and not checked.is_overruled):
+        return
+
+    def rule(was_misread: bool) -> None:
+        opened.do(Interview.rule, topic.key, topic.name, was_misread)
+
+    st.checkbox(
+        literal(f"{checked.line.title}: I was misread, and my figure was within a quarter"),
+        **showing(opened.key(topic.key, "ruling"), checked.is_overruled, rule),
+    )
 
 
 def _quoted(title: str, text: str) -> Html:

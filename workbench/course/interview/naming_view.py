@@ -16,8 +16,8 @@ _LONGEST_NAME = 80
 
 
 def name_a_box(opened: OpenAttempt, step: str, board_key: str) -> None:
+    remark_key = f"{board_key} remark {len(opened.attempt.transcript)}"  # it goes when the talk moves on
     # Each box has a form of its own, so that a second click on Add finds nothing to add.
-    remark_key = f"{board_key} remark"
     number = memory().get(f"{board_key} named", 0)
     key = f"{board_key} name {number}"
 

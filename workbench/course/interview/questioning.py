@@ -180,4 +180,5 @@ class _FollowUp:
 
 def shortened(words: str) -> str:
     """For quoting inside a sentence."""
-    return textwrap.shorten(words, _LONGEST_QUOTE, placeholder="…").rstrip(".,; ")
+    short = textwrap.shorten(words, _LONGEST_QUOTE, placeholder="…")
+    return short.replace(",…", "…").rstrip(".,; ")

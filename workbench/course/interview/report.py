@@ -29,7 +29,7 @@ def report(interview: Interview) -> str:
     blocks = [
         f"# {interview.walkthrough.title}",
         interview.truth.fill(interview.walkthrough.question),
-        f"{mode}, {day}. {len(done)} of {len(attempt.steps)} steps answered. Score on those marked: {score}.",
+        f"{mode}, {day}. {len(done)} of {len(attempt.steps)} steps done. Score on those marked: {score}.",
         _plain(markers_used(interview)),
         "\n".join(table),
     ]
@@ -46,7 +46,8 @@ def basis(interview: Interview, step: str) -> str:
     if step in DESIGN_STEPS:
         return f"your drawing, run by the {'simulator' if interview.walkthrough.simulated else 'estimator'}"
     if step == "estimate":
-        return "the estimator"
+        is_overruled = any(checked.is_overruled for checked in interview.estimates)
+        return "the estimator and your own rulings" if is_overruled else "the estimator"
     sources = []
     if step == "clarify":
         sources.append("the questions that you asked")

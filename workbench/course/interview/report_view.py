@@ -63,6 +63,6 @@ def _unsure_marks(opened: OpenAttempt, steps: list[str]) -> None:
     left = sum(standing.verdict == "unsure" for _, standing in rows)
     st.markdown(f"##### {counted(left, 'mark')} for you to settle")
     st.caption("An unsure mark earns nothing until you rule on it.")
-    with st.container(height=300 if len(rows) > 3 else "content", border=False):
+    with st.container(height=300 if len(rows) > 3 else "content", border=len(rows) > 3):
         for topic, standing in rows:
             marks_view.point_with_ruling(opened, topic, standing)

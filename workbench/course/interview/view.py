@@ -26,7 +26,7 @@ def show() -> None:
     if name in catalogue.sources:
         reading_view(name, read_walkthrough(catalogue.sources[name]))
     else:
-        start_view(progress, catalogue)
         if wanted:
             why = "It was deleted, or made in another browser. The sidebar can bring your work here."
             st.html(callout("That attempt is not here.", why, "alarm"))
+        start_view(progress, catalogue)

@@ -11,8 +11,8 @@ _LONGEST_WORKING = 2_000  # the end of an answer, which is where its result is
 # What qualifies a result and is not one: "3,500, because...", "320 GB before 3 copies", "(2 per replica)".
 _ASIDE = re.compile(
     r"(?i)\([^()]*\)"
-    r"|\b(?:because|assum\w+|since|given|(?:before|after|across|over|at|with|for|on)(?= \$?\d))\b"
-    r".*?(?=[=≈→]|\b(?:so|is|gives?)\b|\.\s|\n|$)"
+    r"|\b(?:because|assum\w+|since|given)\b.*?(?=[=≈→]|\b(?:so|gives?|that's|it's|it is)\b|[.,]\s|\n|$)"
+    r"|\b(?:before|after|across|over|at|with|for|on)(?= \$?\d).*?(?=[=≈→]|\b(?:so|is|gives?)\b|\.\s|\n|$)"
 )
 _CONCLUDES = re.compile(r"(?i)(?:[=≈→]|->|\b(?:so|gives?|is|that's|comes to|makes|equals|call it)\b)(?=.*\d)")
 _OPERATOR = re.compile(r"(?i)\d\S*(?: \w+)?\s*(?:[*×÷/x]|(?<!e)\+|times|divided by)\s*\$?\d(?!0\s*\^)")
@@ -32,7 +32,8 @@ def with_its_unit(line: Line) -> str:
 
 def figure_in(answer: str, line: Line) -> str:
     """The result, with its unit. With none, the words that come nearest, whose check says what is wrong."""
-    if len(answer) <= _LONGEST_FIGURE and check_guess(answer, line).guess is not None:
+    shows_working = len(answer) > _LONGEST_FIGURE or _CONCLUDES.search(answer) or _OPERATOR.search(answer)
+    if not shows_working and check_guess(answer, line).guess is not None:
         return answer
     working = answer[-_LONGEST_WORKING:]
     main = _ASIDE.sub("; ", working)

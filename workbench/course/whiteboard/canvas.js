@@ -246,6 +246,7 @@ class Board {
     const high = (this.data.editable ? Math.max(lowest + height, 2 * height) : lowest) + BOX.height + 2 * MARGIN;
     const scale = Math.min(1.6, Math.max(0.72, this.paper.clientWidth / wide));
     this.graph.scale(scale).resize(Math.floor(wide * scale), Math.ceil(high * scale));
+    this.paper.nextElementSibling.hidden = Math.floor(wide * scale) <= this.paper.clientWidth;
   }
 
   get exporting() {
