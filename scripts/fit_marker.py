@@ -2,7 +2,7 @@
 
 The folder holds short_answers.jsonl: students' answers marked by people, from myrosia/semeval-2013-task7
 and SebOchs/SAF. They are joined by our model-labelled answers, and by those that `marking_tricks.py` makes
-from them. The entailment model is frozen. It reads each pair once, which takes about 25 minutes on two
+from them. The entailment model is frozen. It reads each pair once, which takes about half an hour on two
 cores, and --cache keeps its states for the next run. Folds hold out whole questions.
 
 Afterwards, run benchmarks/mocks.py rubrics --store, so that the pages report the new head's errors.

@@ -1,4 +1,4 @@
-"""What the wording alone shows, with no model: a bare list, an echo of the question, a change of mind."""
+"""What the wording alone shows: an intention, a bare list, an echo of the question, a change of mind."""
 
 import re
 
