@@ -62,7 +62,7 @@ def evidence(interview: Interview) -> list[str]:
     lines.append(f"You earned {counted(asked, 'harder question')}, and answered {answered} well.")
     transcript = interview.attempt.transcript
     if challenged := sum(bool(exchange.heard and exchange.heard.flaw) for exchange in transcript):
-        lines.append(f"{counted(challenged, 'answer')} strayed from the question, or decided nothing.")
+        lines.append(f"{counted(challenged, 'answer')} strayed from the question, or made no point.")
     deep = [one for topic, one in _spoken_standings(interview) if topic.step == "deep_dives"]
     if best := next((one for one in (*deep, *unaided) if one.credit == 1 and one.quote), None):
         lines.append(f"At your best: “{shortened(best.quote)}”.")

@@ -30,7 +30,7 @@ REASONS: dict[Move, str] = {
     "contradiction": "Contradiction",
     "overpromise": "Rash promise",
     "nonsense": "Off the subject",
-    "bluff": "No decision",
+    "bluff": "No point made",
     "figure_off": "Figure off",
     "drawing": "From the run",
     "harder": "Harder",
