@@ -77,6 +77,7 @@ def test_a_drill_hides_its_fault_until_it_is_cured_and_then_counts_in_the_plan(v
     page = visit(f"drills?case={case}", "What is the cause?")
     pick(page, "What is the cause", "capped the batch")
     click(page, "Name the cause")
+    expect(page.get_by_text("Your diagnosis").first).to_be_visible()
     reload(page, "Your diagnosis")
     assert "The evidence." not in page.content()
     pick(page, "Choose one fix", "maximum batch size")
