@@ -40,14 +40,8 @@ def mark_all(bench: Workbench, examples: Iterable[Example]) -> list[Marked]:
     return marked
 
 
-def measure(marked: Sequence[Marked]) -> Measurement:
-    sure = [(example, verdict) for example, verdict in marked if verdict != "unsure"]
-    wrong = sum((verdict == "made") != (example.label == "made") for example, verdict in sure)
-    return Measurement(len(marked), len(marked) - len(sure), wrong)
-
-
 def report(name: str, marked: Sequence[Marked]) -> None:
-    measured = measure(marked)
+    measured = Measurement.of([(example.label, verdict) for example, verdict in marked])
     agreed = statistics.mean((verdict == "made") == (one.label == "made") for one, verdict in marked)
     print(
         f"{name:16} {measured.pairs:4} pairs, {measured.share_unsure:5.1%} unsure, "

@@ -157,9 +157,7 @@ def rubrics(bench: Workbench) -> Measurement:
                         counts[LABELS[letter], verdicts.get(point, "missing")] += 1
     for (label, verdict), count in sorted(counts.items()):
         print(f"labelled {label}, marked {verdict}: {count}")
-    sure = {pair: count for pair, count in counts.items() if pair[1] != "unsure"}
-    wrong = sum(count for (label, verdict), count in sure.items() if (label == "made") != (verdict == "made"))
-    return Measurement(counts.total(), counts.total() - sum(sure.values()), wrong)
+    return Measurement.of(list(counts.elements()))
 
 
 if __name__ == "__main__":

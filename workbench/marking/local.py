@@ -14,7 +14,7 @@ from typing import NamedTuple
 from workbench.marking.head import Chances, Head
 from workbench.marking.marks import Mark, Point, Verdict
 from workbench.marking.passages import PASSAGE_WORDS, Answer, Passage, Sentence
-from workbench.marking.wording import as_fact, find_retraction, is_list_of_terms, may_take_back, only_retracts
+from workbench.marking.wording import find_retraction, is_list_of_terms, may_take_back, only_retracts
 from workbench.workers.models import Reader
 
 NAME = "entailment model"
@@ -93,13 +93,16 @@ class LocalMarker:
         }
         return [findings.get(passage, Finding("missing")) for passage in passages]
 
+    def _verdict_on(self, passage: Passage) -> Verdict:
+        (reading,) = self._reader.read([passage.pair])
+        return self._head.chances(reading.state).verdict
+
     def _if_the_quote_contradicts(self, passage: Passage, finding: Finding) -> Finding:
         """Beside a sentence that makes the point, an exception or a fallback can sound like its opposite."""
         quoted = tuple(one for one in passage.sentences if finding.start <= one.start < finding.end)
         if quoted == passage.sentences or any(may_take_back(one.text) for one in passage.sentences):
             return finding
-        (reading,) = self._reader.read([replace(passage, sentences=quoted).pair])
-        verdict = self._head.chances(reading.state).verdict
+        verdict = self._verdict_on(replace(passage, sentences=quoted))
         if verdict == "missing":
             return Finding("missing")
         return finding if verdict == "contradicted" else replace(finding, verdict="unsure")
@@ -114,8 +117,8 @@ class LocalMarker:
         before = answer.text[finding.start : cue].strip()
         if len(before.split()) < _FEWEST_WORDS_TAKEN_BACK:
             return finding
-        (reading,) = self._reader.read([([as_fact(before)], as_fact(statement))])
-        if self._head.chances(reading.state).verdict not in ("made", "unsure"):
+        alone = Passage(statement, (Sentence(before, finding.start, cue),), nearness=1)
+        if self._verdict_on(alone) not in ("made", "unsure"):
             return finding
         # If it goes on to say more, it may be correcting a detail and keeping the point.
         end = next(one.end for one in answer.sentences if one.end > cue)

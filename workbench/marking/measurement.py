@@ -1,6 +1,7 @@
 """How often our marker is wrong, as `benchmarks/mocks.py` last measured it on whole interviews."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -16,6 +17,13 @@ class Measurement:
     pairs: int
     unsure: int
     wrong: int  # it was sure, and gave or withheld credit wrongly
+
+    @classmethod
+    def of(cls, marked: Sequence[tuple[str, str]]) -> Self:
+        """Each is a pair's label and the marker's verdict."""
+        sure = [(label, verdict) for label, verdict in marked if verdict != "unsure"]
+        wrong = sum((label == "made") != (verdict == "made") for label, verdict in sure)
+        return cls(len(marked), len(marked) - len(sure), wrong)
 
     @classmethod
     def stored(cls) -> Self:

@@ -142,7 +142,8 @@ class Interview:
         guess = attempt.guesses.get(line, "")
         checks = [check_guess(guess, facts.line(line)) for facts in (self.known, other)]
         best = max(checks, key=lambda checked: checked.mark)
-        return best._replace(is_overruled=line in attempt.covered.get(Topic("estimate", line).key, ()))
+        rulings = attempt.covered.get(Topic("estimate", line).key, ())
+        return best._replace(is_overruled=line in rulings)
 
     def task(self, step: str) -> Task:
         return Task(self.walkthrough, step, self.attempt.seed)

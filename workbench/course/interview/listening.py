@@ -77,10 +77,10 @@ def _soften_traps(findings: list[Finding], interview: Interview, exchange: Excha
 
 def _may_withdraw(interview: Interview, exchange: Exchange, point: str) -> bool:
     """A rash promise can be taken back when it is pressed, or by a revision after it was stood by."""
-    if exchange.move == "overpromise":
-        return True
+    if exchange.move != "revision":
+        return exchange.move == "overpromise"
     taken = traps_taken(interview.attempt, interview.topic(exchange.topic))
-    return exchange.move == "revision" and any(standing.point == point for standing in taken)
+    return any(standing.point == point for standing in taken)
 
 
 def _only_admits_not_knowing(answer: str, points: list[marks.Point]) -> bool:
