@@ -263,6 +263,12 @@ def test_a_drawing_is_asked_about_its_own_failure_and_a_sound_one_gets_the_harde
     assert run(interview, task.reference).move == "harder"
 
 
+def test_a_scrap_of_a_longer_question_is_not_given_an_unrelated_fact(models):
+    said = "On the billing side, who is allowed to read someone's chats, and how many come back?"
+    asked = facts_asked_for(said, read_walkthrough(CHAT).clarify, models.embedder)
+    assert list(asked) == ["Who may see a conversation?"]
+
+
 def test_questions_and_boxes_are_matched_from_the_candidates_own_words(models):
     walkthrough = read_walkthrough(CHAT)
     said = "how big is our user base, and who is allowed to read someone's chats? Is it raining in Lima?"

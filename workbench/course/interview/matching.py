@@ -19,6 +19,7 @@ from workbench.workers.models import Embedder
 
 # Cosines, which docs/interviews.md measures.
 _SAME_FACT = 0.38
+_SAME_FACT_AMONG_OTHERS = 0.45  # a piece such as "and how many come back?" has lost its context
 _SAME_PART = 0.35
 _WORDS_OF_A_REMARK = 16
 _MOST_QUESTIONS_AT_ONCE = 8
@@ -27,6 +28,8 @@ _BETWEEN_QUESTIONS = re.compile(
     r"(?i)(?<=[?!;])\s+|(?<=\w\w\.)\s+|\n+|(?:,\s*(?:and |also )*|\s(?:and|also)\s)"
     r"(?=(?:how|what|which|who|when|where|do|does|is|are|can|should|must|will)\b)"
 )
+# In "On the billing side, who pays?", the first piece asks nothing.
+_LEAD_IN = re.compile(r"(?i)(?:on|for|in|about|regarding|as for) (?!how|what|which)[^.?!]*")
 
 Wordings = Mapping[str, Sequence[str]]
 
@@ -58,9 +61,11 @@ def facts_asked_for(text: str, clarify: Clarify, embedder: Embedder) -> dict[str
     wordings = {name: (name, *fact.also) for name, fact in clarify.questions.items()}
     questions = [piece.strip() for piece in _BETWEEN_QUESTIONS.split(text) if content_terms(piece)]
     found: dict[str, str] = {}
+    questions = [piece for piece in questions if not _LEAD_IN.fullmatch(piece)] or questions
+    near_enough = _SAME_FACT if len(questions) == 1 else _SAME_FACT_AMONG_OTHERS
     for question in questions[:_MOST_QUESTIONS_AT_ONCE]:
         fact, cosine = nearest(question, wordings, embedder)
-        if cosine >= _SAME_FACT:
+        if cosine >= near_enough:
             found.setdefault(fact, question)
     return found
 
