@@ -60,7 +60,7 @@ def point_with_ruling(opened: OpenAttempt, topic: Topic, standing: Standing) -> 
         if ruling:
             opened.do(Interview.rule, topic.key, standing.point, _RULINGS[ruling])
 
-    shown = {"made": "Said", "unsure": None}.get(standing.verdict, "Not said")
+    shown = {"made": "Said", "missing": "Not said"}.get(standing.verdict)
     with st.container(horizontal=True, wrap=False, border=True, key=f"ruling {topic.key} {standing.point}"):
         st.html(tag("div", sign, " ", text, " ", opened.fill(point.why), words, class_="wb-finding"))
         st.segmented_control(

@@ -28,7 +28,7 @@ def report_view(opened: OpenAttempt) -> None:
     if fixes := first_fixes(interview):
         right.markdown("##### What to fix first")
         right.html(charts.fixes(fixes))
-    _unsure_marks(opened, done)
+    _marks_in_doubt(opened, done)
     st.html(charts.scorecard(interview))
     marks_view.about_the_marker(opened)
     st.download_button(
@@ -48,21 +48,23 @@ def report_view(opened: OpenAttempt) -> None:
         st.html(chat(interview, done))
 
 
-def _unsure_marks(opened: OpenAttempt, steps: list[str]) -> None:
+def _marks_in_doubt(opened: OpenAttempt, steps: list[str]) -> None:
     # Those that have been settled stay in the list, so that it does not move under the next click.
     listed = st.session_state.setdefault(opened.key("to settle"), set())
     rows: list[tuple[Topic, Standing]] = []
     for topic in (topic for step in steps for topic in opened.interview.topics(step)):
         for standing in standings(opened.attempt, topic):
-            if standing.verdict == "unsure":
+            if standing.is_in_doubt:
                 listed.add((topic.key, standing.point))
             if (topic.key, standing.point) in listed:
                 rows.append((topic, standing))
     if not rows:
         return
-    left = sum(standing.verdict == "unsure" for _, standing in rows)
+    left = sum(standing.is_in_doubt for _, standing in rows)
     st.markdown(f"##### {counted(left, 'mark')} for you to settle")
-    st.caption("An unsure mark earns nothing until you rule on it.")
+    st.caption(
+        "These earn nothing until you rule on them. The marker can mistake a right answer for a wrong one."
+    )
     with st.container(height=300 if len(rows) > 3 else "content", border=len(rows) > 3):
         for topic, standing in rows:
             marks_view.point_with_ruling(opened, topic, standing)

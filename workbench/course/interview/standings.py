@@ -26,6 +26,11 @@ class Standing:
     is_ruled: bool = False  # by the candidate
 
     @property
+    def is_in_doubt(self) -> bool:
+        """The marker is often wrong about a contradiction, so the candidate is asked about those too."""
+        return self.verdict in ("unsure", "contradicted")
+
+    @property
     def credit(self) -> float:
         if self.verdict != "made":
             return 0
