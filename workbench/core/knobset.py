@@ -1,17 +1,26 @@
-"""How a set of knobs is declared, checked and described. The sets themselves are declared elsewhere."""
+"""How a set of knobs is declared, checked and described. The sets themselves are declared elsewhere.
 
+No knob is ignored in silence. A set says which of its knobs its own settings make `moot`, and a caller adds
+those that its work cannot use. Whichever of them the user has moved is then `ignored`, and they are told.
+"""
+
+import contextlib
 import difflib
 import functools
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, Literal, Self, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from workbench.core.errors import InvalidInput
+from workbench.core.notices import notice
+
+_is_told: ContextVar[bool] = ContextVar("told of ignored knobs", default=False)
 
 
 class Api(Enum):
@@ -93,6 +102,23 @@ class KnobSpec:
         return f"{kind} from {self.low:,} to {self.high:,} {self.unit}".rstrip()
 
 
+class Moot(NamedTuple):
+    """Knobs that can have no effect. `why` completes "It has no effect, because"."""
+
+    names: Collection[str]
+    why: str
+
+
+@contextlib.contextmanager
+def already_told() -> Iterator[None]:
+    """For work whose knobs were checked as a whole, or are explained on a page. Its steps then keep quiet."""
+    token = _is_told.set(True)
+    try:
+        yield
+    finally:
+        _is_told.reset(token)
+
+
 class KnobSet(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -111,6 +137,34 @@ class KnobSet(BaseModel):
     @classmethod
     def in_group(cls, group: str) -> list[str]:
         return [name for name, spec in cls.specs().items() if spec.group == group]
+
+    @classmethod
+    def all_but(cls, names: Collection[str]) -> list[str]:
+        return [name for name in cls.specs() if name not in names]
+
+    def moot(self) -> Iterable[Moot]:
+        """The knobs that this set's other settings leave with nothing to do. A set overrides it."""
+        return ()
+
+    def why_moot(self, *also: Moot) -> dict[str, str]:
+        """For each knob that can have no effect, the first reason. `also` are the caller's own rules."""
+        reasons: dict[str, str] = {}
+        for names, why in (*also, *self.moot()):
+            for name in names:
+                reasons.setdefault(name, why)
+        return reasons
+
+    def ignored(self, *also: Moot, base: Self | None = None) -> dict[str, str]:
+        """Those of `why_moot` that were moved from the defaults, or from `base`."""
+        defaults = {name: spec.default for name, spec in self.specs().items()} if base is None else vars(base)
+        reasons = self.why_moot(*also)
+        moved = [name for name, value in vars(self).items() if value != defaults[name]]
+        # Whoever switches off what would not happen anyway has got what they asked for.
+        return {name: reasons[name] for name in moved if name in reasons and getattr(self, name) is not False}
+
+    def notice_ignored(self, *also: Moot, base: Self | None = None) -> None:
+        """For a public call to make as it begins."""
+        notice_knobs(self.ignored(*also, base=base))
 
     def replace(self, /, **changes: Any) -> Self:
         """A validated copy with some knobs changed."""
@@ -133,6 +187,24 @@ class KnobSet(BaseModel):
                 return f"There is no knob named {name}. Did you mean {' or '.join(near)}?"
             return f"There is no knob named {name}. The knobs are: {', '.join(cls.specs())}."
         return f"{name} must be {cls.specs()[name].allowed}, not {reprlib.repr(value)}."
+
+
+def no_effect(reasons: dict[str, str]) -> list[str]:
+    """A sentence for each reason, with the knobs that it applies to."""
+    by_reason: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        by_reason.setdefault(why, []).append(name)
+    sentences = []
+    for why, (*others, last) in by_reason.items():
+        subject = f"knobs {', '.join(others)} and {last} have" if others else f"knob {last} has"
+        sentences.append(f"The {subject} no effect, because {why}.")
+    return sentences
+
+
+def notice_knobs(reasons: dict[str, str]) -> None:
+    if not _is_told.get():
+        for sentence in no_effect(reasons):
+            notice(sentence)
 
 
 def _in_words(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""What a reader passed over in a file that it could otherwise use. Nothing is left out in silence."""
+"""What was passed over, such as a file's column or a knob with no effect. Nothing is left out in silence."""
 
 import contextlib
 import warnings

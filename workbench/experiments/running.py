@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.knobset import already_told
 
 Result = TypeVar("Result")
 
@@ -103,7 +104,8 @@ class Experiment(Generic[Result]):
     def _run(self) -> None:
         _current.set(self)
         try:
-            self._work()
+            with already_told():  # the knobs of its requests are the work's own doing
+                self._work()
         except _Stopped:
             pass
         except WorkbenchError as error:

@@ -11,6 +11,7 @@ from streamlit.navigation.page import StreamlitPage
 
 from workbench.charts.markup import callout
 from workbench.core.errors import WorkbenchError
+from workbench.core.knobset import already_told
 from workbench.core.resources import NOTEBOOKS
 from workbench.experiments.export import as_json
 from workbench.experiments.manifest import manifests
@@ -59,7 +60,7 @@ def lab_page(name: str, *, heading: bool = True) -> Iterator[None]:
     classroom = hooks.classroom()
     if classroom:
         classroom.above_page()
-    with st.container():
+    with st.container(), already_told():  # a page explains its knobs beside them
         yield
     if classroom:
         classroom.below_page()

@@ -10,7 +10,7 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted, stage_title
-from workbench.core.knobset import KnobSet, KnobSpec
+from workbench.core.knobset import KnobSet, KnobSpec, Moot, no_effect
 from workbench.ui import address, hooks
 from workbench.ui.memory import keeping, memory, showing
 from workbench.ui.screen import screen
@@ -26,19 +26,32 @@ _SLIDER_PX = 190
 
 
 def knob_panel(
-    defaults: Set, presets: Presets | None = None, featured: Sequence[str] = (), titles: Titles = str
+    defaults: Set,
+    presets: Presets | None = None,
+    featured: Sequence[str] = (),
+    titles: Titles = str,
+    moot: Callable[[Set], Iterable[Moot]] = lambda _: (),
 ) -> Set:
-    """In the sidebar, the knobs that act on the open tab: a few in view, and the rest in their groups."""
+    """In the sidebar, the knobs that act on the open tab: a few in view, and the rest in their groups.
+
+    `moot` adds what only the page knows, such as that an uploaded file takes the place of some knobs.
+    """
     specs = with_presets(type(defaults), presets)
     tab = screen().tab
-    with st.container():
-        knobs = _applied(defaults, specs, address.parameters())
     acting = tab.acting(type(defaults))
     in_view = featured or tab.knobs
+    with st.container():
+        knobs = _applied(defaults, specs, address.parameters())
+        rules = list(moot(knobs))
+        ignored = knobs.ignored(*rules, base=defaults)
+        tell_of_ignored(knobs, {name: why for name, why in ignored.items() if name in (*in_view, *acting)})
+    reasons = knobs.why_moot(*rules)
 
     def draw(names: Iterable[str]) -> None:
         for name in names:
             _linked_widget(specs[name], getattr(knobs, name), getattr(defaults, name), titles=titles)
+            if name in reasons and name in in_view:
+                st.caption(f"No effect now, because {reasons[name]}.")
 
     with st.sidebar:
         draw(in_view)
@@ -57,6 +70,12 @@ def knob_panel(
                 "Default knobs", on_click=address.update, args=clear, icon=":material/undo:", type="tertiary"
             )
     return knobs
+
+
+def tell_of_ignored(knobs: KnobSet, reasons: Mapping[str, str]) -> None:
+    titled = {f"“{knobs.specs()[name].title}”": why for name, why in reasons.items()}
+    if titled:
+        st.html(callout("Not used.", " ".join(no_effect(titled)), "caution"))
 
 
 def _all_knobs_switch(turned: dict[str, Any]) -> bool:
