@@ -267,6 +267,18 @@ def no_models_in_quick_tests(request, tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def gpu_for_the_pretend_backend(request):
+    if not hasattr(request.node, "callspec") or request.node.callspec.params.get("backend") != "pretend cuda":
+        yield
+        return
+    from pretend_gpu import pretend_gpu
+
+    with pretend_gpu() as card:
+        yield
+    assert card.calls, "nothing ran on the card"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that a parallel run is not left waiting for one."""

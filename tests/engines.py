@@ -15,11 +15,12 @@ from workbench.engine.policies import ChunkedPrefill
 from workbench.settings import Settings
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-BACKENDS = ["torch", "native", pytest.param("cuda", marks=needs_gpu)]
+PRETEND_GPU = "pretend cuda"  # conftest.py runs such a test inside `pretend_gpu`
+BACKENDS = ["torch", "native", PRETEND_GPU, pytest.param("cuda", marks=needs_gpu)]
 
 
 def load(folder, backend=None, precision="float32"):
-    device = "cuda" if backend == "cuda" else "cpu"
+    device = "cuda" if backend in ("cuda", PRETEND_GPU) else "cpu"
     kernels = "torch" if backend == "torch" else "auto"
     model = load_model(folder, Settings(device=device, kernels=kernels, precision=precision))
     require(backend != "native" or model.kernels.name.startswith("LLVM"), "this CPU has no kernels of ours")

@@ -15,7 +15,7 @@ from workbench.core.articles import handbook_articles
 from workbench.core.errors import ModelUnavailable
 from workbench.engine.job import Job, Slice
 from workbench.engine.kernels.linear import Picks, one_by_one
-from workbench.engine.loading import choose_device, kv_cache_bytes
+from workbench.engine.loading import kv_cache_bytes
 from workbench.engine.messages import Sampling, Submit
 from workbench.settings import Settings
 
@@ -132,18 +132,6 @@ def test_on_an_old_cpu_plain_torch_gives_the_same_tokens(tiny_folder, monkeypatc
 
     assert (engine.facts.kernels, engine.facts.precision) == ("torch", "float32")
     assert tokens(run(engine, [request])[0]) == expected
-
-
-def test_a_card_that_torch_has_no_code_for_is_passed_over_unless_it_was_asked_for(monkeypatch, caplog):
-    def too_old(device):
-        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr("workbench.engine.loading._run_a_kernel", too_old)
-    assert choose_device(Settings(device="auto")).type == "cpu" and "too old" in caplog.text
-    with pytest.raises(ModelUnavailable, match="no kernel image"):
-        choose_device(Settings(device="cuda"))
 
 
 def test_a_gpus_kv_cache_follows_its_free_memory_unless_a_size_is_set(monkeypatch):

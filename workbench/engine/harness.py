@@ -12,7 +12,7 @@ from workbench.core.articles import handbook_prose
 from workbench.core.errors import InvalidInput
 from workbench.engine.blocks import BLOCK_SIZE
 from workbench.engine.engine import Engine, Step
-from workbench.engine.loading import load_model
+from workbench.engine.loading import load_and_try
 from workbench.engine.messages import Sampling, Submit
 from workbench.engine.model import Llama
 from workbench.engine.policies import BatchingPolicy, ChunkedPrefill
@@ -45,9 +45,9 @@ class Harness:
     def model(self, name: str, precision: str = "auto") -> Llama:
         """Only a model at the usual precision is kept for the next experiment."""
         if precision != "auto":
-            return load_model(self.folder(name), self.settings.model_copy(update={"precision": precision}))
+            return load_and_try(self.folder(name), self.settings.model_copy(update={"precision": precision}))
         if name not in self._loaded:
-            self._loaded[name] = load_model(self.folder(name), self.settings)
+            self._loaded[name] = load_and_try(self.folder(name), self.settings)
         return self._loaded[name]
 
     def prompts(self, model: Llama, lengths: Sequence[int]) -> list[list[int]]:

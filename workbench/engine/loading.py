@@ -1,21 +1,32 @@
 """Load a model the way that suits this hardware: device, kernels, number format and threads."""
 
-import logging
+import functools
+import math
 from pathlib import Path
 
 import torch
 
 from workbench.core.errors import ModelUnavailable
 from workbench.engine.config import read_config
+from workbench.engine.devices import choose_device, on_best_device
+from workbench.engine.engine import Engine
 from workbench.engine.kernels.jit.compiler import Compiler
 from workbench.engine.kernels.linear import cpu_multiplies_bfloat16
 from workbench.engine.kernels.native import compiler_for_this_cpu, native_kernels
 from workbench.engine.kernels.portable import TorchKernels
 from workbench.engine.kernels.quantise import GROUP
+from workbench.engine.messages import Piece, Sampling, Submit
 from workbench.engine.model import Llama
+from workbench.engine.policies import ChunkedPrefill
 from workbench.settings import Settings
 
 _MOST_GPU_KV_BYTES = 16 * 2**30
+
+
+def load_and_try(folder: Path, settings: Settings) -> Llama:
+    """With device "auto", on the CPU if the model fails its trial on the GPU."""
+    model, _ = on_best_device(settings, functools.partial(load_model, folder), try_a_few_tokens)
+    return model
 
 
 def load_model(folder: Path, settings: Settings) -> Llama:
@@ -36,6 +47,18 @@ def load_model(folder: Path, settings: Settings) -> Llama:
     return Llama(folder, kernels, floats if precision == "auto" else precision)
 
 
+def try_a_few_tokens(model: Llama) -> None:
+    """Prefill, decode and sample, in an engine that is then thrown away."""
+    engine = Engine(model, ChunkedPrefill(), 2 * model.block_bytes)
+    sampling = Sampling(4, temperature=1, top_p=0.9, ignore_end=True, top_logprobs=0)
+    engine.add(0, Submit([1, 2, 3], sampling))
+    while engine.busy:
+        pieces = [output for _, output in engine.step().outputs if isinstance(output, Piece)]
+        # Some models overflow in float16, which raises no error and would be served as nonsense.
+        if not all(math.isfinite(token.logprob) for piece in pieces for token in piece.logprobs):
+            raise RuntimeError(f"the model's logits in {model.precision} were not finite")
+
+
 def _fastest_float(device: torch.device) -> str:
     """Half the bytes are nearly twice as fast, but only on hardware that can multiply them."""
     if device.type == "cuda":
@@ -48,34 +71,6 @@ def int8_compiler(settings: Settings, device: torch.device) -> Compiler | None:
     if device.type != "cpu" or settings.kernels != "auto" or settings.precision == "float32":
         return None
     return compiler_for_this_cpu(settings.home / "kernels")
-
-
-def choose_device(settings: Settings) -> torch.device:
-    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    device = torch.device("cuda" if settings.device == "auto" else settings.device)
-    if (device.index or 0) >= torch.cuda.device_count():
-        raise ModelUnavailable(
-            f"WORKBENCH_DEVICE is {settings.device}, but torch finds no such GPU. Set it to cpu, "
-            "or install torch's CUDA build with `python run.py --torch cuda`."
-        )
-    try:
-        _run_a_kernel(device)
-    except RuntimeError as error:
-        problem = (
-            f"This build of torch cannot run on the GPU, which may be too old: {str(error).splitlines()[0]}"
-        )
-        if settings.device != "auto":
-            raise ModelUnavailable(f"{problem}. Set WORKBENCH_DEVICE to cpu.") from None
-        logging.getLogger("workbench").warning("%s. Using the CPU.", problem)
-        return torch.device("cpu")
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each length, and every step has a new one
-    return device
-
-
-def _run_a_kernel(device: torch.device) -> None:
-    """A card counts as available even if torch has no code for it."""
-    (torch.ones(1, device=device) + 1).item()
 
 
 def kv_cache_bytes(model: Llama, settings: Settings) -> int:

@@ -26,8 +26,8 @@ from workbench.core.conversation import Message
 from workbench.core.errors import InvalidInput
 from workbench.engine.adapters import pair_names
 from workbench.engine.config import read_config
+from workbench.engine.devices import on_best_device
 from workbench.engine.harness import Harness
-from workbench.engine.loading import choose_device
 from workbench.training.knobs import TuningKnobs
 from workbench.training.results import Prepared, Stepped
 
@@ -82,7 +82,13 @@ def fine_tune(
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     torch.manual_seed(knobs.seed)
     pairs = _attach_pairs(model, knobs)
-    model.to(choose_device(harness.settings))
+    longest = sorted(rows, key=lambda row: len(row.tokens))[-knobs.batch_size :]
+    # The trial is the step that needs most memory. Its gradient is cleared before the first real step.
+    on_best_device(
+        harness.settings,
+        lambda settings: model.to(settings.device),
+        lambda model: next(_losses(model, longest)).backward(),
+    )
     optimiser = torch.optim.Adam(pairs.values())
     first_step = _restore(checkpoint, pairs, optimiser) if checkpoint else 0
 

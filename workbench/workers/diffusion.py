@@ -1,5 +1,6 @@
 """A diffusers pipeline, as a service. It draws one request at a time, and can be stopped between steps."""
 
+import contextlib
 import inspect
 from collections import deque
 from pathlib import Path
@@ -12,8 +13,8 @@ from workbench.core.cancellation import Cancelled
 from workbench.core.errors import InvalidInput
 from workbench.core.resources import DATA
 from workbench.engine.cores import limit_threads
+from workbench.engine.devices import choose_device
 from workbench.engine.diffusion import ShapesPipeline
-from workbench.engine.loading import choose_device
 from workbench.engine.messages import Cancel
 from workbench.settings import Settings
 from workbench.workers.protocol import Drawing, Drawn, Failure, Inbox, Progress, Send
@@ -48,6 +49,10 @@ class DiffusionService:
         self._waiting: deque[tuple[int, Drawing]] = deque()
         self.facts = settings.image_model or "our own model, which draws only shapes"
         self.facts += "" if "prompt" in self._takes else ", which takes no prompt"
+
+    def try_out(self) -> None:
+        with contextlib.suppress(ValueError):  # a pipeline that refuses so few steps says nothing of the GPU
+            self._draw(Drawing("a star", seeds=[0], steps=2, guidance=2.0, size=None), after_step=None)
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:

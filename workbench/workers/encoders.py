@@ -13,9 +13,10 @@ from workbench.core.errors import ModelUnavailable
 from workbench.engine.bert import QuantisedBert, is_plain_bert
 from workbench.engine.config import read_json
 from workbench.engine.cores import SpareCore
+from workbench.engine.devices import choose_device
 from workbench.engine.kernels.linear import Linear, float_linear
 from workbench.engine.kernels.native import integer_linear
-from workbench.engine.loading import choose_device, int8_compiler
+from workbench.engine.loading import int8_compiler
 from workbench.settings import Settings
 from workbench.workers.protocol import EmbedderFacts, Failure, Inbox, Send
 
@@ -72,6 +73,9 @@ class Encoder:
     def _load(self, folder: Path) -> Any:
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         return self.auto_class.from_pretrained(folder).to(self._device)
+
+    def try_out(self) -> None:
+        self._answer(["A short trial."])
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:

@@ -16,7 +16,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.engine.config import read_config
 from workbench.engine.cores import SpareCore
 from workbench.engine.engine import Engine
-from workbench.engine.loading import kv_cache_bytes, load_model
+from workbench.engine.loading import kv_cache_bytes, load_and_try, load_model, try_a_few_tokens
 from workbench.engine.messages import Cancel, EngineStats, PreemptSpare, Submit, WeightsWanted
 from workbench.engine.policies import BatchingPolicy
 from workbench.settings import Settings
@@ -38,6 +38,9 @@ class GenerationService:
         self.facts = self._engine.facts
         self._busy_s = 0.0
         self._heartbeat_at = 0.0
+
+    def try_out(self) -> None:
+        try_a_few_tokens(self._model)
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         def after_layer() -> None:
@@ -109,7 +112,7 @@ class GenerationService:
         """Loading holds up every job, but it is not a stall."""
         folder = fetch_model(self._settings.small_model, lambda progress: None, read_config)
         with ThreadPoolExecutor(1) as loader:
-            loading = loader.submit(load_model, folder, self._settings)
+            loading = loader.submit(load_and_try, folder, self._settings)
             while wait([loading], _HEARTBEAT_S).not_done:
                 self._send_heartbeat(send)
         self._engine.draft_with(loading.result())

@@ -17,7 +17,8 @@ from queue import SimpleQueue
 
 from workbench.core.errors import WorkbenchError
 from workbench.workers.hub import fetch_model
-from workbench.workers.protocol import Channel, Failure, Inbox, Load, Progress, Ready, Service
+from workbench.workers.protocol import Channel, Failure, Inbox, Load, Progress, Ready
+from workbench.workers.starting import start_service
 
 # transformers imports lazily and sets process-wide defaults while it builds a model.
 _building = threading.Lock()
@@ -70,7 +71,7 @@ def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
         folder = fetch_model(load.source, report, check) if load.source else load.settings.home
         report(Progress(f"Loading {load.source or name}"))
         with _building, _no_collections():
-            service: Service = pkgutil.resolve_name(load.service)(folder, load.settings, **load.options)
+            service, why_not_gpu = start_service(load, folder)
     except WorkbenchError as error:
         report(Failure(str(error)))
         return
@@ -79,7 +80,7 @@ def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
         return
 
     try:
-        report(Ready(folder, service.facts))
+        report(Ready(folder, service.facts, why_not_gpu=why_not_gpu))
         service.serve(inbox, lambda call_id, message: channel.send((name, call_id, message)))
     except BrokenPipeError:
         pass  # the parent is gone

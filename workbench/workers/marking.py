@@ -11,7 +11,8 @@ from workbench.core.errors import ModelUnavailable
 from workbench.engine.config import read_json
 from workbench.engine.cores import SpareCore
 from workbench.engine.deberta import Deberta
-from workbench.engine.loading import choose_device, int8_compiler
+from workbench.engine.devices import choose_device
+from workbench.engine.loading import int8_compiler
 from workbench.settings import Settings
 from workbench.workers.protocol import Failure, Inbox, Reading, Send
 
@@ -40,6 +41,9 @@ class ReadingService:
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._tokenizer.encode_special_tokens = True  # so that a "[SEP]" in an answer is only text
         self._tokenizer.model._resize_cache(0)  # it would remember the words that it has split
+
+    def try_out(self) -> None:
+        self._read([(["A short trial."], "It is short.")])
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:

@@ -44,6 +44,7 @@ class Progress:
 class Ready:
     folder: Path
     facts: Any
+    why_not_gpu: str = ""  # if there is one, and the model runs on the CPU all the same
 
 
 @dataclass(frozen=True)

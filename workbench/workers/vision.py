@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from PIL.Image import Image, Resampling
+from PIL.Image import Image, Resampling, new
 
 from workbench.core.errors import ModelUnavailable
 from workbench.core.pictures import Picture
 from workbench.engine.config import VISION_FAMILY, read_json
 from workbench.engine.cores import SpareCore
+from workbench.engine.devices import choose_device
 from workbench.engine.kernels.linear import Linear
 from workbench.engine.kernels.native import compiler_for_this_cpu, integer_linear
-from workbench.engine.loading import choose_device
 from workbench.settings import Settings
 from workbench.workers.protocol import Inbox, Send
 
@@ -49,6 +49,9 @@ class VisionEncoderService:
                 rounded = integer_linear(compiler, layer.weight.data, 8, layer.bias.data)
                 layer.forward = functools.partial(self._multiply, rounded)  # type: ignore[method-assign]
                 del layer.weight
+
+    def try_out(self) -> None:
+        self._encode(new("RGB", (self._side, self._side)))
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:

@@ -45,7 +45,7 @@ class ListeningService(_Service):
         import transformers  # not at the top, since speaking needs no torch
 
         from workbench.engine.cores import limit_threads
-        from workbench.engine.loading import choose_device
+        from workbench.engine.devices import choose_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -53,6 +53,9 @@ class ListeningService(_Service):
         self._processor: Any = transformers.WhisperProcessor.from_pretrained(folder)
         self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
         self._model.requires_grad_(False).to(choose_device(settings))
+
+    def try_out(self) -> None:
+        self._answer(np.zeros(SAMPLE_RATE // 4, np.int16), ("", False))
 
     def _answer(self, content: np.ndarray, how: tuple[str, bool]) -> tuple[str, str, list[Word]]:
         """`how` is the language's code or name, if that is known, and whether to time the words."""

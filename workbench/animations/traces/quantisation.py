@@ -13,11 +13,11 @@ from workbench.animations.traces.results import Quantisation, Rounding
 from workbench.animations.traces.tokens import encode, model_name
 from workbench.core.errors import ModelUnavailable
 from workbench.engine.config import ModelConfig, read_config
+from workbench.engine.devices import choose_device
 from workbench.engine.harness import Harness, time_steps
 from workbench.engine.kernels.linear import Linear
 from workbench.engine.kernels.portable import TorchKernels
 from workbench.engine.kernels.quantise import GROUP
-from workbench.engine.loading import choose_device
 from workbench.engine.messages import Piece, Sampling, Submit
 from workbench.engine.model import Llama
 

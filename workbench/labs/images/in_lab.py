@@ -115,6 +115,6 @@ def _draw(pipeline: ShapesPipeline, prompts: list[str], steps: int, guidance: fl
 def _timed(work: Callable[..., object], *arguments: object) -> float:
     began = time.perf_counter()
     work(*arguments)
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized():  # a card that is there but not in use may be one that cannot run
         torch.cuda.synchronize()
     return time.perf_counter() - began
