@@ -92,7 +92,7 @@ def test_the_quantised_encoders_agree_with_their_libraries(models):
 def test_the_spare_core_is_given_back_when_another_process_takes_it(
     monkeypatch, two_threads, cores_got, threads
 ):
-    monkeypatch.setattr("psutil.cpu_count", lambda logical: 2)
+    monkeypatch.setattr("workbench.engine.cores.usable_cores", lambda: 2)
     now = 0
     seen = []
     core = SpareCore(Settings(threads=None), lambda: now, lambda: now * cores_got)

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from workbench.core.machine import fit_thread_pools_to_quota
+
 if TYPE_CHECKING:
     from workbench.bench import Workbench
     from workbench.core.errors import InvalidInput, WorkbenchError
@@ -38,6 +40,8 @@ _MODULES = (
     "pipeline.stage",
     "bench",
 )
+
+fit_thread_pools_to_quota()
 
 
 def __getattr__(name: str) -> Any:

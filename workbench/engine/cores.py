@@ -11,9 +11,9 @@ import os
 import time
 from collections.abc import Callable
 
-import psutil
 import torch
 
+from workbench.core.machine import usable_cores
 from workbench.engine.kernels.native import torchs_openmp
 from workbench.settings import Settings
 
@@ -26,7 +26,7 @@ _MOST_LOST = 0.35  # of a core
 
 def limit_threads(settings: Settings) -> int:
     """Leave a core free."""
-    threads = settings.threads or max(1, min(_MOST_THREADS, _cores() - 1))
+    threads = settings.threads or max(1, min(_MOST_THREADS, usable_cores() - 1))
     torch.set_num_threads(threads)
     return threads
 
@@ -44,7 +44,7 @@ class SpareCore:
         # Not torch's own call, which also starts a pool of threads that spin, and clears oneDNN's caches.
         self._set_threads = getattr(torchs_openmp(), "omp_set_num_threads", torch.set_num_threads)
         torch.get_num_threads()  # or torch would set a new thread's count over ours, on its first use
-        self._most = settings.threads or min(_MOST_THREADS, _cores())
+        self._most = settings.threads or min(_MOST_THREADS, usable_cores())
         self._since: tuple[float, float] | None = None  # both clocks, while the core is borrowed
         self._rest_until = -math.inf
         self._has_moved = True
@@ -87,7 +87,3 @@ def _move_to_another_core() -> None:
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, allowed - {ctypes.CDLL(None).sched_getcpu()} or allowed)
     os.sched_setaffinity(0, allowed)
-
-
-def _cores() -> int:
-    return psutil.cpu_count(logical=False) or 1

@@ -8,10 +8,10 @@ from typing import Any
 
 import av
 import numpy as np
-import psutil
 
 from workbench.core.conversation import SAMPLE_RATE, Word
 from workbench.core.errors import InvalidInput, ModelUnavailable, WorkbenchError
+from workbench.core.machine import usable_cores
 from workbench.engine.config import read_json
 from workbench.settings import Settings
 from workbench.workers.hub import fetch_file
@@ -106,9 +106,7 @@ class SpeakingService(_Service):
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = settings.threads or min(
-            4, max(1, (psutil.cpu_count(logical=False) or 1) - 1)
-        )
+        options.intra_op_num_threads = settings.threads or min(4, max(1, usable_cores() - 1))
         model, config = (_voice_file(settings.piper_voice, ending) for ending in ("", ".json"))
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._voice = piper.PiperVoice(session, piper.PiperConfig.from_dict(json.loads(config.read_bytes())))
