@@ -13,6 +13,7 @@ from workbench.bench import Workbench
 from workbench.core.errors import WorkbenchError
 from workbench.core.formatting import duration, quantity
 from workbench.core.knobs import Knobs
+from workbench.core.machine import usable_cores
 from workbench.course.interview.catalogue import read_catalogue
 from workbench.course.learn.catalogue import read_course
 from workbench.experiments.links import check_manifest
@@ -44,7 +45,7 @@ def examine(bench: Workbench, *, names: bool = False) -> Iterator[Finding]:
     home = bench.settings.home
     memory = psutil.virtual_memory().available
     disk = shutil.disk_usage(home).free
-    cores = psutil.cpu_count(logical=False) or 1
+    cores = usable_cores()
     yield Finding("ok" if cores > 1 else "warning", "Cores", f"{cores}; two or more are needed for a class")
     for subject, free, wanted in (("Memory", memory, _MEMORY_BYTES), ("Disk", disk, _DISK_BYTES)):
         detail = f"{quantity(free, 'B')} free; {quantity(wanted, 'B')} is wanted"
