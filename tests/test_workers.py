@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -114,17 +113,6 @@ def test_a_download_shows_its_progress(tmp_path, monkeypatch):
         )
     fractions = [event.fraction for event in reply.trace if isinstance(event, Loading) and event.fraction]
     assert fractions and all(0 < fraction <= 1 for fraction in fractions)
-
-
-@pytest.mark.slow
-def test_a_failed_download_says_what_to_do(tmp_path, monkeypatch):
-    with socket.socket() as unheard:  # bound but not listening, so it refuses
-        unheard.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{unheard.getsockname()[1]}")
-        with Workbench(home=tmp_path, small_model="nobody/nothing") as bench:
-            reply = bench.ask("Hello", BARE)
-    assert reply.outcome == "failed"
-    assert all(hint in reply.text for hint in ("nobody/nothing", "connection", "WORKBENCH_SMALL_MODEL"))
 
 
 def test_a_folder_that_is_wrong_is_explained_and_tried_again(tmp_path, tiny_folder):

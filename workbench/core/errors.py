@@ -57,6 +57,10 @@ class ModelUnavailable(WorkbenchError):
     """A model could not be downloaded, loaded or reached."""
 
 
+class NotDownloaded(ModelUnavailable):
+    """A model is not on this machine, and the hub is out of reach. Asking again at once would not help."""
+
+
 class Disobeyed(ModelUnavailable):
     """Another server ignored the form that its answer was to have. It would do so again."""
 

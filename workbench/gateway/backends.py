@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 
-from workbench.core.errors import Disobeyed, ModelUnavailable, Overloaded, Stalled, WorkerDied
+from workbench.core.errors import Disobeyed, ModelUnavailable, NotDownloaded, Overloaded, Stalled, WorkerDied
 from workbench.core.knobs import Knobs
 from workbench.engine.messages import Finished, Output, Piece, Refusing, Submit
 from workbench.gateway.breaker import CircuitBreaker
@@ -59,7 +59,7 @@ class Backends:
         except ModelUnavailable as error:
             # A dead worker is already being replaced, and one impatient caller must not stop everyone.
             impatient = isinstance(error, Stalled) and knobs.stall_timeout_s < self._usual_timeout_s
-            if not (impatient or isinstance(error, WorkerDied | Disobeyed)):
+            if not (impatient or isinstance(error, WorkerDied | Disobeyed | NotDownloaded)):
                 self._record(breaker, succeeded=False)
             raise
         if not stop.is_set():

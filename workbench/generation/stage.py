@@ -7,7 +7,15 @@ import random
 from dataclasses import replace
 
 from workbench.core.conversation import digest_of
-from workbench.core.errors import Disobeyed, InvalidInput, ModelUnavailable, Overloaded, Stalled, WorkerDied
+from workbench.core.errors import (
+    Disobeyed,
+    InvalidInput,
+    ModelUnavailable,
+    NotDownloaded,
+    Overloaded,
+    Stalled,
+    WorkerDied,
+)
 from workbench.core.trace import AttemptFailed
 from workbench.engine.messages import Finished, Piece, Refusing, Submit, TokenLogprob
 from workbench.gateway.backends import Backends
@@ -65,7 +73,7 @@ class Generate(Stage):
         can_fall_back = model == "large" and may_fall_back(request.knobs)
 
         # Asking a slow or crowded model again only adds to its load, and a disobedient one would not change.
-        is_hopeless = isinstance(error, Stalled | Overloaded | Disobeyed)
+        is_hopeless = isinstance(error, Stalled | Overloaded | Disobeyed | NotDownloaded)
         # A dead worker has to load its model again, and the small model can answer sooner.
         would_be_slower = isinstance(error, WorkerDied) and can_fall_back
 
@@ -77,6 +85,8 @@ class Generate(Stage):
             why = "The large model failed, so the small one answered."
             request.routing = request.routing.lowered(why, model="small")
             self._assemble.refit(request)
+        elif isinstance(error, NotDownloaded):  # no call was made
+            raise error
         else:
             request.emit(AttemptFailed(request.elapsed(), model, str(error), "give up"))
             raise error

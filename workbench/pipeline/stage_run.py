@@ -19,7 +19,15 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from workbench.core.errors import InvalidInput, OutOfCredit, Overloaded, RateLimited, Refused, WorkbenchError
+from workbench.core.errors import (
+    InvalidInput,
+    NotDownloaded,
+    OutOfCredit,
+    Overloaded,
+    RateLimited,
+    Refused,
+    WorkbenchError,
+)
 from workbench.core.trace import ENDS_REQUEST, Decision, StageBegan, StageEnded, Token
 from workbench.pipeline.request import Request, Status
 from workbench.pipeline.stage import Cancelled, Stage, Streaming, cancelled
@@ -151,7 +159,9 @@ class StageRun:
         request = self._request
         self._has_ended = True
         if not request.ended and (decision.outcome or decision.answer is not None):
-            request.status = Status(decision.outcome or request.outcome, decision.reason, error)
+            # A page shows the stage's reason beside the request's, and the advice is to be read once.
+            reason = str(error) if isinstance(error, NotDownloaded) else decision.reason
+            request.status = Status(decision.outcome or request.outcome, reason, error)
             if decision.answer is not None and request.ended:
                 request.emit(Token(request.elapsed(), decision.answer))
             elif decision.answer is not None:
@@ -169,6 +179,8 @@ class StageRun:
             return cancelled(self._request), None
         if isinstance(result, InvalidInput | Refused):
             return Decision(_REFUSALS.get(type(result), "rejected"), str(result), outcome="rejected"), result
+        if isinstance(result, NotDownloaded):
+            return Decision("failed", "Its model is not downloaded yet.", outcome="failed"), result
         if isinstance(result, WorkbenchError):
             return Decision("failed", str(result), outcome="failed"), result
         if not isinstance(result, BaseException):

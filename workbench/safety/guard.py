@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.core.cancellation import Cancelled, check_wanted
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import NotDownloaded, WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.trace import Action, Decision, Evidence, Facts, Layer, Outcome, Score
 from workbench.pipeline.request import Finding, Request
@@ -138,6 +138,8 @@ class Guard:
             if finding.action != "allow":
                 request.findings.append(replace(finding, error=error))
 
+        if isinstance(error, NotDownloaded):  # a first run, of which the guard's part would only confuse
+            raise error
         if is_outage:  # nothing may pass unchecked, but nothing has been found wrong either
             evidence |= {layer: self.findings[layer].reason for layer in self.failures}
             reason = f"{subject} could not be checked. {decisive[0].reason}"

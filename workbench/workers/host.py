@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from queue import SimpleQueue
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import NotDownloaded, WorkbenchError
 from workbench.workers.hub import fetch_model
 from workbench.workers.protocol import Channel, Failure, Inbox, Load, Progress, Ready
 from workbench.workers.starting import start_service
@@ -72,6 +72,9 @@ def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
         report(Progress(f"Loading {load.source or name}"))
         with _building, _no_collections():
             service, why_not_gpu = start_service(load, folder)
+    except NotDownloaded as error:
+        report(Failure(str(error), NotDownloaded))
+        return
     except WorkbenchError as error:
         report(Failure(str(error)))
         return

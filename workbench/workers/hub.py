@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
 from tqdm import tqdm
 
 from workbench.core.errors import ModelUnavailable
+from workbench.engine.config import read_json
+from workbench.workers.downloads import HOW_TO_CHOOSE, downloading, remove_partial_files
 from workbench.workers.protocol import Progress
 
 # Weights come as safetensors only: a pickled checkpoint can run code. An embedder's pooling and projection
@@ -28,43 +31,42 @@ _FILES: dict[str, Any] = {
     ],
     "ignore_patterns": ["[!0-9]*/*"],
 }
-_HOW_TO_CHOOSE = (
-    "A setting such as WORKBENCH_SMALL_MODEL or WORKBENCH_EMBEDDING_MODEL takes a name from huggingface.co, "
-    "such as HuggingFaceTB/SmolLM2-135M-Instruct, or a folder."
-)
+_SHARD = re.compile(r"model.*-\d+-of-(\d+)\.safetensors")
 Check = Callable[[Path], object]  # given a folder with config.json, it raises if the model cannot be run
 
 
 def fetch_model(source: str, report: Callable[[Progress], None], check: Check = lambda folder: None) -> Path:
     folder = Path(source).expanduser()
     if not folder.is_dir():
+        remove_partial_files(source)
         with contextlib.suppress(FileNotFoundError, HFValidationError):
             # A model on disk must start without a network, and without waiting for one.
             folder = Path(str(snapshot_download(source, local_files_only=True, **_FILES)))
-        if not _holds_model(folder):
-            report(Progress(f"Downloading {source}", 0.0))
-            folder = _download(source, allow_patterns=["config.json"], tqdm_class=_SilentBar)
-            if (folder / "config.json").exists():
-                check(folder)  # a kilobyte, before the gigabytes
-                folder = _download(source, tqdm_class=_reporting_bar(source, report), **_FILES)
+        if not _holds_model(folder) or _lacks_shards(folder):
+            folder = _download(source, report, check)
     if (folder / "config.json").exists():
         check(folder)
+    if _lacks_shards(folder):
+        raise ModelUnavailable(
+            f"The weights of {source} are in several files, and some are missing. Copy or download it again."
+        )
     if not _holds_model(folder):
         raise ModelUnavailable(
             f"{source} lacks config.json, tokenizer.json, safetensors weights or an embedder's pooling "
-            f"folder. {_HOW_TO_CHOOSE}"
+            f"folder. {HOW_TO_CHOOSE}"
         )
     return folder
 
 
 def fetch_file(source: str, name: str) -> Path:
+    remove_partial_files(source)
     with contextlib.suppress(FileNotFoundError):  # one that is on disk needs no network
         return Path(hf_hub_download(source, name, local_files_only=True))
-    try:
-        return Path(hf_hub_download(source, name))
-    except Exception as error:
-        cause = str(error).partition("\n")[0]
-        raise ModelUnavailable(f"Could not download {name} of {source} ({cause}).") from None
+    with downloading(source):
+        try:
+            return Path(hf_hub_download(source, name))
+        except RemoteEntryNotFoundError:
+            raise ModelUnavailable(f"{source} has no file named {name}. Check the spelling.") from None
 
 
 def _holds_model(folder: Path) -> bool:
@@ -73,25 +75,31 @@ def _holds_model(folder: Path) -> bool:
         needed.append(("1_*/config.json",))
 
     def has(pattern: str) -> bool:
-        return any(folder.glob(pattern))
+        return any(path.is_file() for path in folder.glob(pattern))  # a link can outlive its file
 
     return all(any(map(has, either)) for either in needed)
 
 
-def _download(name: str, **options: Any) -> Path:
-    try:
-        return Path(str(snapshot_download(name, **options)))
-    except (HFValidationError, RepositoryNotFoundError):
-        raise ModelUnavailable(
-            f"There is no folder or public model named {name}. Check the spelling, or run `hf auth login` "
-            f"if the model is private or gated. {_HOW_TO_CHOOSE}"
-        ) from None
-    except Exception as error:
-        cause = str(error).partition("\n")[0]
-        raise ModelUnavailable(
-            f"Could not download {name} ({cause}). Check the name, your connection to huggingface.co "
-            f"and your free disk space, then ask again. {_HOW_TO_CHOOSE}"
-        ) from None
+def _lacks_shards(folder: Path) -> bool:
+    """A large model's weights are in several files, which an index lists and whose names count them."""
+    present = {path.name for path in folder.glob("*.safetensors") if path.is_file()}
+    if "model.safetensors" in present:
+        return False
+    index = folder / "model.safetensors.index.json"
+    if index.is_file():
+        return not present.issuperset(read_json(index).get("weight_map", {}).values())
+    totals = [int(named[1]) for name in present if (named := _SHARD.fullmatch(name))]
+    return len(totals) < max(totals, default=0)
+
+
+def _download(source: str, report: Callable[[Progress], None], check: Check) -> Path:
+    with downloading(source):
+        report(Progress(f"Downloading {source}", 0.0))
+        folder = Path(str(snapshot_download(source, allow_patterns=["config.json"], tqdm_class=_SilentBar)))
+        if (folder / "config.json").exists():
+            check(folder)  # a kilobyte, before the gigabytes
+            folder = Path(str(snapshot_download(source, tqdm_class=_reporting_bar(source, report), **_FILES)))
+    return folder
 
 
 class _SilentBar(tqdm):  # type: ignore[misc]
