@@ -107,6 +107,7 @@ class Moot(NamedTuple):
 
     names: Collection[str]
     why: str
+    even_if_off: bool = False  # what they switch goes on regardless, so switching it off is ignored too
 
 
 @contextlib.contextmanager
@@ -149,18 +150,22 @@ class KnobSet(BaseModel):
     def why_moot(self, *also: Moot) -> dict[str, str]:
         """For each knob that can have no effect, the first reason. `also` are the caller's own rules."""
         reasons: dict[str, str] = {}
-        for names, why in (*also, *self.moot()):
-            for name in names:
-                reasons.setdefault(name, why)
+        for rule in (*also, *self.moot()):
+            for name in rule.names:
+                reasons.setdefault(name, rule.why)
         return reasons
 
     def ignored(self, *also: Moot, base: Self | None = None) -> dict[str, str]:
         """Those of `why_moot` that were moved from the defaults, or from `base`."""
         defaults = {name: spec.default for name, spec in self.specs().items()} if base is None else vars(base)
-        reasons = self.why_moot(*also)
-        moved = [name for name, value in vars(self).items() if value != defaults[name]]
-        # Whoever switches off what would not happen anyway has got what they asked for.
-        return {name: reasons[name] for name in moved if name in reasons and getattr(self, name) is not False}
+        moved = {name: value for name, value in vars(self).items() if value != defaults[name]}
+        reasons: dict[str, str] = {}
+        for rule in (*also, *self.moot()):
+            for name in rule.names:
+                # Whoever switches off what would not happen anyway has got what they asked for.
+                if name in moved and (rule.even_if_off or not _is_off(moved[name])):
+                    reasons.setdefault(name, rule.why)
+        return reasons
 
     def notice_ignored(self, *also: Moot, base: Self | None = None) -> None:
         """For a public call to make as it begins."""
@@ -205,6 +210,10 @@ def notice_knobs(reasons: dict[str, str]) -> None:
     if not _is_told.get():
         for sentence in no_effect(reasons):
             notice(sentence)
+
+
+def _is_off(value: Any) -> bool:
+    return value is False or value in ("never", "none", "off")
 
 
 def _in_words(value: Any) -> str:

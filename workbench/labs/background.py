@@ -12,10 +12,20 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, overload
 
+from workbench.experiments.knob_use import for_tab
 from workbench.experiments.running import Experiment, Result, is_wanted, pause, report, stop_signal
 from workbench.experiments.traffic import await_streams
 
-__all__ = ["Experiment", "await_streams", "experiment", "is_wanted", "pause", "report", "stop_signal"]
+__all__ = [
+    "Experiment",
+    "await_streams",
+    "experiment",
+    "for_tab",
+    "is_wanted",
+    "pause",
+    "report",
+    "stop_signal",
+]
 
 Arguments = ParamSpec("Arguments")
 

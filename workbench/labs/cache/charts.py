@@ -17,14 +17,14 @@ from workbench.core.formatting import NOTHING, dollars, duration
 from workbench.core.trace import Score
 from workbench.labs.cache.knobs import CacheKnobs, Verifier
 from workbench.labs.cache.lookup import STORED, Lookup
-from workbench.labs.cache.pairs import Day, Judged, rates
+from workbench.labs.cache.pairs import THRESHOLDS, Day, Judged, curve
 from workbench.labs.cache.replay import SIZES, TTL_MINUTES, replay
 
 _HIT = stage_colour("cache")
 _WRONG = OUTCOME_COLOURS["failed"]
 _SERVED = SERIES_COLOURS[2]  # not green, since an answer that was served may be wrong
 _NEAREST_SHOWN = 5
-_THRESHOLDS = np.linspace(0.5, 1, 51)
+_MOST_MISTAKES = 8
 _TOPIC_COLOURS = (*SERIES_COLOURS[:4], GREY)
 
 
@@ -99,10 +99,12 @@ def day_tiles(day: Day) -> Html:
 
 def right_and_wrong_hits(judged: Sequence[Judged], knobs: CacheKnobs) -> go.Figure:
     """A safe threshold would be one at which the first line is high and the second is at zero."""
-    right, wrong = zip(*(rates(judged, at, knobs.verifier) for at in _THRESHOLDS), strict=True)
+    right, wrong = zip(*curve(judged, knobs.verifier), strict=True)
     figure = go.Figure()
-    figure.add_scatter(x=_THRESHOLDS, y=right, name="rewordings (a hit is right)", line_color=_HIT)
-    figure.add_scatter(x=_THRESHOLDS, y=wrong, name="near-misses (a hit is wrong)", line_color=_WRONG)
+    lines = (right, "rewordings (a hit is right)", _HIT), (wrong, "near-misses (a hit is wrong)", _WRONG)
+    for shares, name, colour in lines:
+        if None not in shares:
+            figure.add_scatter(x=THRESHOLDS, y=shares, name=name, line_color=colour, showlegend=True)
     figure.add_vline(knobs.threshold, line={"color": GREY, "dash": "dot"})
     figure.update_xaxes(title="Similarity threshold")
     figure.update_yaxes(title="Share that hit (measured)", tickformat=".0%", range=[-0.02, 1.04])
@@ -112,10 +114,11 @@ def right_and_wrong_hits(judged: Sequence[Judged], knobs: CacheKnobs) -> go.Figu
 def tradeoff(judged: Sequence[Judged], knobs: CacheKnobs) -> go.Figure:
     figure = make_subplots(1, 2, horizontal_spacing=0.1)
     for verifier, colour in zip(get_args(Verifier), SERIES_COLOURS, strict=False):
-        right, wrong = zip(*(rates(judged, at, verifier) for at in _THRESHOLDS), strict=True)
+        right, wrong = zip(*curve(judged, verifier), strict=True)
         line = {"color": colour, "width": 4 if verifier == knobs.verifier else 1.5}
-        figure.add_scatter(x=_THRESHOLDS, y=right, name=verifier, line=line, row=1, col=1)
-        figure.add_scatter(x=_THRESHOLDS, y=wrong, name=verifier, line=line, showlegend=False, row=1, col=2)
+        for column, shares in enumerate((right, wrong), start=1):
+            style = {"name": verifier, "line": line, "showlegend": column == 1}
+            figure.add_scatter(x=THRESHOLDS, y=shares, row=1, col=column, **style)
     figure.add_vline(knobs.threshold, line={"color": GREY, "width": 2})
     figure.update_xaxes(title="Similarity threshold").update_yaxes(tickformat=".0%", range=[-0.02, 1.04])
     figure.update_yaxes(title="Rewordings that hit", col=1).update_yaxes(title="Near-misses that hit", col=2)
@@ -131,6 +134,22 @@ def wrong_by_kind(judged: Sequence[Judged], knobs: CacheKnobs) -> Html:
             count = tag("span", f"{len(served)} of {len(misses)}", class_="wb-whole")
             rows.append(row(kind, count, worst.pair.asked, worst.pair.stored, f"{worst.cosine:.2f}"))
     return table(["Near-miss", "Served", "For example, this", "got the answer to this", "Similarity"], rows)
+
+
+def mistakes(judged: Sequence[Judged], knobs: CacheKnobs, *, same: bool) -> Html:
+    """The nearest near-misses that were served, or the nearest rewordings that were not."""
+    some = [one for one in judged if one.pair.same == same]
+    wrong = [one for one in some if one.hits(knobs.threshold, knobs.verifier) != same]
+    if not wrong:
+        return tag("div")
+    rows = [
+        row(one.pair.asked, one.pair.stored, f"{one.cosine:.3f}")
+        for one in sorted(wrong, key=lambda one: -one.cosine)[:_MOST_MISTAKES]
+    ]
+    what = "Rewordings that missed" if same else "Near-misses that were served"
+    shown = f", of which these are the nearest {len(rows)}" if len(rows) < len(wrong) else ""
+    heading = tag("p", tag("b", what), f": {len(wrong):,} of {len(some):,}{shown}.", class_="wb-text")
+    return tag("div", heading, table(["Asked", "Stored", "Similarity"], rows))
 
 
 def replays(knobs: CacheKnobs) -> go.Figure:

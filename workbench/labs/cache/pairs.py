@@ -1,30 +1,37 @@
 """Pairs of prompts that do or do not deserve one answer, and what each kind of cache makes of them."""
 
+import bisect
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from workbench.cache.rules import objection
 from workbench.cache.verify import ENTAILMENT_THRESHOLD, mutual_entailment
+from workbench.core.conversation import Message, estimate_tokens
+from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted, dollars
 from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Usage
-from workbench.labs.background import Experiment, experiment, report
+from workbench.experiments.running import note_progress
+from workbench.gateway.meter import Work
+from workbench.labs.background import Experiment, experiment, for_tab, report
 from workbench.labs.cache.knobs import CacheKnobs, Verifier
+from workbench.labs.cache.own_pairs import OwnPairs, Pair, PairsSource, load_pairs
 from workbench.workers.models import Models
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from workbench.bench import Workbench
 
 TYPICAL = Usage(500, 200)  # the assumed size of a request
-
-
-class Pair(NamedTuple):
-    stored: str
-    asked: str
-    same: bool
-    kind: str
+THRESHOLDS = [percent / 100 for percent in range(50, 101)]
+_LESSON = (
+    "Two questions on one topic look alike to an embedding even when their answers differ. So let a low "
+    "threshold find candidates, and have a second check, a verifier, decide."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Judged:
     cosine: float
     objection: str | None
     entailment: float
+    source: str = ""  # where a user's own pair came from
 
     def hits(self, threshold: float, verifier: Verifier) -> bool:
         rules_object = "rules" in verifier and self.objection
@@ -41,8 +49,10 @@ class Judged:
 
 
 class Rates(NamedTuple):
-    rewordings: float  # the share that hit
-    near_misses: float
+    """The share of each kind that hit, or None if the pairs have none of that kind."""
+
+    rewordings: float | None
+    near_misses: float | None
 
 
 class Day(NamedTuple):
@@ -64,45 +74,109 @@ def read_pairs(name: str = "pairs") -> list[Pair]:
     return pairs
 
 
-def judge(pair: Pair, models: Models) -> Judged:
+def judge(pair: Pair, models: Models, source: str = "") -> Judged:
     stored, asked = models.embedder.embed(pair[:2])
     entailment = mutual_entailment(pair.stored, pair.asked, models.verifier)
-    return Judged(pair, float(stored @ asked), objection(pair.asked, pair.stored), entailment)
+    return Judged(pair, float(stored @ asked), objection(pair.asked, pair.stored), entailment, source)
 
 
 def rates(judged: Sequence[Judged], threshold: float, verifier: Verifier) -> Rates:
-    def share_that_hit(some: list[Judged]) -> float:
-        return sum(one.hits(threshold, verifier) for one in some) / max(1, len(some))
+    return curve(judged, verifier, [threshold])[0]
 
-    rewordings = [one for one in judged if one.pair.same]
-    near_misses = [one for one in judged if not one.pair.same]
-    return Rates(share_that_hit(rewordings), share_that_hit(near_misses))
+
+def curve(
+    judged: Sequence[Judged], verifier: Verifier, thresholds: Sequence[float] = THRESHOLDS
+) -> list[Rates]:
+    """The rates at each threshold. One sort serves them all, so thousands of pairs still redraw quickly."""
+
+    def shares_that_hit(*, same: bool) -> list[float | None]:
+        some = [one for one in judged if one.pair.same == same]
+        if not some:
+            return [None] * len(thresholds)
+        verified = sorted(one.cosine for one in some if one.hits(one.cosine, verifier))
+        return [(len(verified) - bisect.bisect_left(verified, at)) / len(some) for at in thresholds]
+
+    return list(map(Rates, shares_that_hit(same=True), shares_that_hit(same=False)))
+
+
+def hit_rates(judged: Sequence[Judged]) -> "DataFrame":
+    """A row for each verifier and threshold, with the share of each kind of pair that would hit."""
+    from pandas import DataFrame  # slow to import
+
+    rows = [
+        {"pairs": whose(judged), "verifier": verifier, "threshold": threshold, **here._asdict()}
+        for verifier in get_args(Verifier)
+        for threshold, here in zip(THRESHOLDS, curve(judged, verifier), strict=True)
+    ]
+    return DataFrame(rows).astype({"rewordings": float, "near_misses": float})
+
+
+def whose(judged: Sequence[Judged]) -> str:
+    if judged and judged[0].source:
+        return f"your {counted(len(judged), 'pair')} from {judged[0].source}"
+    return f"the lab's {len(judged):,} model-written pairs"
+
+
+@for_tab("Trade-off")
+def Judging(  # notebooks call it by this name
+    bench: "Workbench",
+    knobs: CacheKnobs | None = None,
+    pairs: "PairsSource | OwnPairs | None" = None,
+    *,
+    every: int = 1,
+    tenant: str = "demo",
+    scope: str = "",
+) -> Experiment[list[Judged]]:
+    """Every check runs on every pair once. Any threshold and verifier then only choose among the results.
+
+    `pairs` are a path, a DataFrame or a list, and by default the lab's own. In those, rewordings and
+    near-misses alternate, so an odd `every` takes a smaller sample of both.
+    """
+    if knobs is not None and not isinstance(knobs, CacheKnobs):
+        raise InvalidInput("The second argument is a CacheKnobs. Give your own pairs as pairs=.")
+    if not isinstance(every, int) or every < 1:
+        raise InvalidInput(f"every must be a whole number, 1 or more, not {every!r}.")
+    source, chosen = ("", read_pairs()) if pairs is None else load_pairs(pairs)
+    shuffled = sorted(chosen[::every], key=lambda pair: pair.stored[::-1])  # so that every kind shows early
+    return _judge_each(bench, shuffled, source, tenant, scope)
 
 
 @experiment
-def Judging(  # notebooks call it by this name
-    bench: "Workbench", knobs: CacheKnobs, *, every: int = 1
+def _judge_each(
+    bench: "Workbench", pairs: Sequence[Pair], source: str, tenant: str, scope: str
 ) -> Iterator[list[Judged]]:
-    """Every check runs on every pair once. Any threshold and verifier then only choose among the results.
-
-    Rewordings and near-misses alternate, so an odd `every` takes a smaller sample of both.
-    """
     report("Loading the encoders")
-    pairs = read_pairs()[::every]
-    pairs.sort(key=lambda pair: pair.stored[::-1])  # a fixed shuffle, so that every kind shows early
+    # The shipped pairs are the lab's own work. A user's are their tenant's.
+    metered: AbstractContextManager[Work] = nullcontext(Work(0))
+    if source:
+        caller = bench.instruments.caller(tenant, scope)
+        metered = bench.instruments.meter.bulk(caller, "embedding", _tokens_of(pairs))
+
     judged: list[Judged] = []
-    for pair in pairs:
-        judged.append(judge(pair, bench.instruments.models))
-        yield list(judged)
-        report(f"Checked {len(judged)} of {len(pairs)} pairs")
+    with metered as work:
+        for pair in pairs:
+            judged.append(judge(pair, bench.instruments.models, source))
+            note_progress(f"Checked {len(judged):,} of {len(pairs):,} pairs")
+            try:
+                yield list(judged)
+            except GeneratorExit:  # a stop, which must not look like a failure: the work so far is billed
+                break
+        work.tokens = _tokens_of(pairs[: len(judged)])
+
+
+def _tokens_of(pairs: Sequence[Pair]) -> int:
+    return estimate_tokens([Message("user", text) for pair in pairs for text in (pair.stored, pair.asked)])
 
 
 def record(bench: "Workbench") -> Experiment[list[Judged]]:
     return Judging(bench, CacheKnobs())
 
 
-def a_day(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Day:
+def a_day(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Day | None:
+    """None unless there are pairs of both kinds, since either alone would tell only half of the day."""
     here = rates(judged, knobs.threshold, knobs.verifier)
+    if here.rewordings is None or here.near_misses is None:
+        return None
     right = knobs.reworded / 100 * here.rewordings
     wrong = knobs.near_misses / 100 * here.near_misses
     hits = (right + wrong) * knobs.traffic
@@ -111,16 +185,26 @@ def a_day(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Day:
 
 def about_pairs(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Takeaway:
     here = rates(judged, knobs.threshold, knobs.verifier)
-    day = a_day(judged, knobs, price)
+    opening = f"Of {whose(judged)}, " if judged[0].source else ""
     nearest_miss = max((one.cosine for one in judged if not one.pair.same), default=0)
-    safely = rates(judged, nearest_miss + 1e-9, "none").rewordings
+    if here.near_misses is None:
+        finding = "None is labelled as different, so they cannot show how many wrong answers would be served."
+        return Takeaway(f"{opening}{here.rewordings:.0%} hit. {finding}", _LESSON)
+    day = a_day(judged, knobs, price)
+    if day is None:
+        return Takeaway(
+            f"{opening}{here.near_misses:.0%} hit, and every such hit is wrong. The nearest pair has a "
+            f"similarity of {nearest_miss:.3f}. None is labelled as the same, so they cannot show what the "
+            "cache would save.",
+            _LESSON,
+        )
+    safely = rates(judged, nearest_miss + 1e-9, "none").rewordings or 0
     return Takeaway(
-        f"{here.rewordings:.0%} of rewordings hit and so do {here.near_misses:.0%} of near-misses, which in "
-        f"the assumed traffic saves {dollars(day.dollars_saved)} per day and serves "
+        f"{opening}{here.rewordings:.0%} of rewordings hit and so do {here.near_misses:.0%} of near-misses, "
+        f"which in the assumed traffic saves {dollars(day.dollars_saved)} per day and serves "
         f"{counted(round(day.wrong_answers), 'wrong answer')}. A threshold alone that stopped every "
         f"near-miss would let {safely:.0%} of rewordings hit.",
-        "Two questions on one topic look alike to an embedding even when their answers differ. So let a "
-        "low threshold find candidates, and have a second check, a verifier, decide.",
+        _LESSON,
         "yes" if safely > 0.5 else "no",
     )
 

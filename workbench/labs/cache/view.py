@@ -1,17 +1,16 @@
 """A semantic cache: how it goes wrong, what verifying costs, and what size and age are worth."""
 
-import functools
-
 import streamlit as st
 
 from workbench.charts.maps import MAP_CAPTION
 from workbench.charts.markup import callout
 from workbench.core.errors import WorkbenchError
-from workbench.labs.cache import charts, lookup, pairs, replay
+from workbench.labs.cache import charts, lookup, replay
 from workbench.labs.cache.knobs import CacheKnobs
+from workbench.labs.cache.trade_off_view import trade_off_view
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
-from workbench.ui.live import experiment_view, prepared
+from workbench.ui.live import prepared
 from workbench.ui.pieces import chart, sampled_input, takeaway
 from workbench.ui.recorded import recorded
 from workbench.ui.screen import screen
@@ -46,25 +45,6 @@ def fool_it_view(knobs: CacheKnobs) -> None:
         st.html(callout("It cannot be looked up.", str(error), "alarm"))
     else:
         draw_lookup(found, knobs.similarity)
-
-
-def trade_off_view(knobs: CacheKnobs) -> None:
-    def draw(judged: list[pairs.Judged]) -> None:
-        chart(charts.right_and_wrong_hits(judged, knobs), "right_and_wrong_hits")
-        if screen().is_embedded:
-            return
-        st.html(charts.day_tiles(pairs.a_day(judged, knobs, price)))
-        st.caption("The same two lines for every verifier, which is a second check on each would-be hit.")
-        chart(charts.tradeoff(judged, knobs), "tradeoff")
-        st.html(charts.wrong_by_kind(judged, knobs))
-        st.caption(
-            f"Measured on {len(judged)} model-written pairs of prompts. Each hit is assumed to save 500 "
-            "input tokens and 200 output tokens."
-        )
-
-    price = pairs.typical_price(shared_bench())
-    conclude = functools.partial(pairs.about_pairs, knobs=knobs, price=price)
-    experiment_view("pairs", pairs.Judging, knobs, draw, conclude, instant=knobs.specs())
 
 
 def replay_view(knobs: CacheKnobs) -> None:
