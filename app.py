@@ -1,5 +1,8 @@
 """The app's entry point: `workbench app`, or `streamlit run app.py`."""
 
+import contextlib
+from collections.abc import AsyncIterator
+
 import streamlit as st
 from starlette.middleware import Middleware
 from starlette.routing import Mount, Route
@@ -9,24 +12,34 @@ from workbench.api.mount import LateApi
 from workbench.api.operations import operations
 from workbench.core.errors import WorkbenchError
 from workbench.course.classroom.auth import AuthMiddleware
-from workbench.course.classroom.in_session import shared_room
 from workbench.settings import Settings
-from workbench.ui.frame import menu
-from workbench.ui.session import closing_bench, is_student, shared_bench, visitors_tenant
+from workbench.ui import launching
+from workbench.ui.session import closing_bench, shared_bench
 from workbench.ui.visitor import VisitorCookie, open_work
 
 # The browser would fetch a Material icon from Google, and Streamlit is slow to load its list of emoji.
 _ICON = '<svg viewBox="0 0 20 20"><text y="16" font-size="16">&#x1F52C;</text></svg>'
+_FIRST_PAGE = ("workbench.ui.frame", "workbench.labs.playground.view")
 
 api = LateApi(shared_bench)
 
 
+@contextlib.asynccontextmanager
+async def lifespan(app: object) -> AsyncIterator[None]:
+    launching.begin(_FIRST_PAGE)
+    async with closing_bench(app):
+        yield
+
+
 def main() -> None:
+    launching.wait_for_imports()
+    from workbench.ui import frame, hooks  # not at the top, where the browser would wait for them
+
     st.set_page_config("LLM serving workbench", _ICON, layout="wide", initial_sidebar_state=270)
     try:
-        page = menu()
-        if is_student():
-            shared_room().seat(visitors_tenant())
+        page = frame.menu()
+        if classroom := hooks.classroom():
+            classroom.seat_student()
         page.run()
         api.open()  # which also takes up the jobs that a restart left unfinished
     except WorkbenchError as error:
@@ -34,12 +47,17 @@ def main() -> None:
         st.text(error)
 
 
-routes = [Mount("/v1", api), *operations(shared_bench), Route("/visitor", open_work, methods=["POST"])]
+routes = [
+    Mount("/v1", api),
+    *operations(shared_bench),
+    Route("/visitor", open_work, methods=["POST"]),
+    Route("/painted", launching.note_paint, methods=["POST"]),
+]
 hosts = Hosts(st.get_option("server.address") or "0.0.0.0", Settings())
 # A callable, not a script: with a script, a first visit by deep link would skip this file.
 app = st.App(
     main,
     routes=routes,
-    lifespan=closing_bench,
+    lifespan=lifespan,
     middleware=[Middleware(HostCheck, hosts), Middleware(AuthMiddleware), Middleware(VisitorCookie)],
 )

@@ -1,12 +1,15 @@
 """OpenAI's error body, and the status that each of our errors gets."""
 
 import math
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 from starlette.responses import JSONResponse
 
 from workbench.core import errors
-from workbench.pipeline.request import Request
+
+if TYPE_CHECKING:
+    from workbench.pipeline.request import Request
 
 _KINDS: list[tuple[type[Exception], int, str, str | None]] = [
     (errors.TooLong, 400, "invalid_request_error", "context_length_exceeded"),
@@ -82,7 +85,7 @@ def _retry_after_s(error: Exception, status: int) -> float | None:
     return 1.0 if status == 503 else None
 
 
-def failure(request: Request) -> ApiError:
+def failure(request: "Request") -> ApiError:
     """Why a request that ended has no answer."""
     if request.error:
         return translated(request.error)

@@ -21,10 +21,11 @@ class LateApi:
         self._api: ASGIApp | None = None
 
     def open(self) -> ASGIApp:
+        bench = self._get_bench()
         from workbench.api.routes import Api
 
         with self._lock:
-            self._api = self._api or Api(self._get_bench())
+            self._api = self._api or Api(bench)
             return self._api
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,5 +1,6 @@
 """The entry point, and the commands that start something or send a request."""
 
+import gc
 import importlib.util
 import json
 import subprocess
@@ -40,6 +41,7 @@ commands.command()(record)
 
 @commands.command()
 def app(
+    context: typer.Context,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default 8501, or the next free.")
     ] = None,
@@ -49,6 +51,9 @@ def app(
     new_codes: Annotated[bool, typer.Option("--new-codes", help="End earlier classes' links.")] = False,
 ) -> None:
     """Start the pages, with the API at /v1. Without --classroom, on this machine only."""
+    # Imports make a great many objects and no garbage. ui/launching.py collects again once they are done.
+    gc.disable()
+    context.call_on_close(gc.enable)
     from streamlit.web import cli
 
     from workbench.settings import Settings

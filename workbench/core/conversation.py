@@ -8,12 +8,13 @@ import reprlib
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, get_args
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from workbench.core.errors import InvalidInput
 from workbench.core.pictures import MAX_IMAGES, Picture, read_picture
+
+if TYPE_CHECKING:
+    import numpy as np
 
 MAX_MESSAGE_CHARACTERS = 40_000  # more than fills the longest context window
 MAX_CONVERSATION_CHARACTERS = 400_000
@@ -121,7 +122,7 @@ class Claim:
 
 @dataclass(frozen=True, eq=False)
 class Sound:
-    samples: np.ndarray  # 16-bit mono
+    samples: "np.ndarray"  # 16-bit mono
     language: str = ""  # left empty, it is detected
 
     @property

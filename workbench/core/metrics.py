@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from statistics import fmean
 
-import numpy as np
-
 from workbench.core.trace import CACHE_HITS, Outcome, Reply
 
 
@@ -53,4 +51,6 @@ class TrafficReport:
 
 
 def percentile(values: list[float], rank: float) -> float | None:
+    import numpy as np  # not at the top, since every page imports this module before it is first drawn
+
     return float(np.percentile(values, rank)) if values else None

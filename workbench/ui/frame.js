@@ -3,6 +3,16 @@
   if (window.workbenchFrame) return;
   window.workbenchFrame = true;
 
+  // A server that has just started holds its heavy work back until it hears that the message box is drawn.
+  const awaitingBox = new MutationObserver(() => reportBox());
+  const reportBox = () => {
+    if (!document.querySelector(".stChatInput textarea")) return;
+    awaitingBox.disconnect();
+    navigator.sendBeacon("/painted");
+  };
+  awaitingBox.observe(document.body, { childList: true, subtree: true });
+  reportBox();
+
   // After the first click a list moves up, and the second would act on the next item.
   addEventListener("click", (event) => {
     if (event.detail > 1 && event.target.closest(".stButton")) event.stopPropagation();

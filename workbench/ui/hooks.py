@@ -25,6 +25,9 @@ class Classroom(Protocol):
 
     def is_student(self) -> bool: ...
 
+    def seat_student(self) -> None:
+        """Count this visitor as present, unless they are the instructor."""
+
     def check_knobs(self, knobs: KnobSet) -> None:
         """Raises InvalidInput for a value that a student may not set."""
 

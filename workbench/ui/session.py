@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 import streamlit as st
 
-from workbench.core.trace import Trace
-from workbench.pipeline.stream import Stream
 from workbench.privacy.visitors import tenant_of
-from workbench.ui import hooks
+from workbench.ui import hooks, launching
 from workbench.ui.visitor import visitors
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
+    from workbench.core.trace import Trace
+    from workbench.pipeline.stream import Stream
 
 T = TypeVar("T")
 
@@ -26,12 +26,13 @@ T = TypeVar("T")
 _REDRAW_S = 0.05
 _SLOWEST_REDRAW_S = 1.0
 _GRACE_S = 30
-_watchers: weakref.WeakKeyDictionary[Stream, object] = weakref.WeakKeyDictionary()  # the latest of each
+_watchers: "weakref.WeakKeyDictionary[Stream, object]" = weakref.WeakKeyDictionary()  # the latest of each
 _making_bench = threading.Lock()
 
 
 def shared_bench() -> "Workbench":
     """The one workbench behind every page and the API."""
+    launching.wait_for_imports()
     with _making_bench:
         return _bench()
 
@@ -90,7 +91,7 @@ def tenant() -> str:
 
 
 @contextlib.contextmanager
-def outliving_the_page(stream: Stream) -> Iterator[None]:
+def outliving_the_page(stream: "Stream") -> Iterator[None]:
     """A request goes on through a reload or a rerun, and ends if nobody comes back to watch it."""
     watcher = object()
     _watchers[stream] = watcher
@@ -108,7 +109,7 @@ def outliving_the_page(stream: Stream) -> Iterator[None]:
         raise
 
 
-def watch(stream: Stream) -> Iterator[Trace]:
+def watch(stream: "Stream") -> "Iterator[Trace]":
     """The trace each time it grows. Call it inside `with stream:` or `outliving_the_page`."""
     drawn = -1
     while not stream.wait(0 if drawn < 0 else min(_SLOWEST_REDRAW_S, _REDRAW_S * max(1, in_flight()))):

@@ -8,6 +8,7 @@ from workbench.course.classroom.house_rules import MOST_SIMULATED, check_house_r
 from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.passes import Passes
 from workbench.experiments.manifest import Prediction
+from workbench.ui.session import visitors_tenant
 
 
 class ClassInSession:
@@ -18,6 +19,10 @@ class ClassInSession:
 
     def is_student(self) -> bool:
         return self._passes.role_in(st.context.cookies) != "instructor"
+
+    def seat_student(self) -> None:
+        if self.is_student():
+            shared_room().seat(visitors_tenant())
 
     def check_knobs(self, knobs: KnobSet) -> None:
         check_house_rules(knobs)

@@ -22,7 +22,7 @@ from workbench.labs.playground.takeaways import about_reply
 from workbench.labs.rag import uploads_view
 from workbench.labs.rag.uploads import UPLOADS
 from workbench.labs.tuning.names import ModelNames
-from workbench.ui import address
+from workbench.ui import address, launching
 from workbench.ui.actions import attempt
 from workbench.ui.knobs import set_knobs
 from workbench.ui.memory import keeping, memory, showing
@@ -58,6 +58,7 @@ def chat_view(knobs: Knobs) -> None:
         actions = st.container(horizontal=True, gap="xsmall", vertical_alignment="center")
         if first_visit:
             show(Trace(()))
+            launching.wait_for_first_paint()
         chat = visitors_chat()
         with actions:
             new_turns = _next_turns(chat, knobs, clicked, first_visit)
