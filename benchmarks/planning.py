@@ -19,7 +19,7 @@ from workbench.labs.frontier.knobs import FrontierKnobs
 from workbench.sim.cluster.traces import read_trace
 from workbench.sim.estimator.deepseek import rebuild_day
 from workbench.sim.hardware import current_hardware
-from workbench.sim.planner import PlannerKnobs, confirm, plan_deployment
+from workbench.sim.planner import PlannerKnobs, advise, confirm, plan_deployment
 
 HARDWARE = current_hardware(DATA)
 # The peer's name for the model, its GPUs, and our knobs. The rate is about what those GPUs can serve.
@@ -68,38 +68,48 @@ CASES = (
 )
 
 
-def random_plans(count: int) -> None:
-    rng = random.Random(0)
+def random_plans(count: int, seed: int, utilisation: float) -> None:
+    """How often the simulator confirms a plan, and whether the advice cures those that it does not."""
+    rng = random.Random(seed)
+    models = [name for name, shape in HARDWARE.models.items() if shape.max_position_embeddings > 20_000]
     seconds: list[float] = []
-    held = 0
-    held_varying = 0
+    confirmed = 0
+    cures: list[float] = []  # the cost of each, over that of the plan that missed
     while len(seconds) < count:
         knobs = PlannerKnobs(
-            model=rng.choice(
-                [name for name, shape in HARDWARE.models.items() if shape.max_position_embeddings > 20_000]
-            ),
+            model=rng.choice(models),
             rate=rng.choice((2, 20, 200)),
-            input=rng.choice((500, 2_000, 12_000)),
+            input=rng.choice((500, 2_000, 4_000, 12_000)),
             output=rng.choice((100, 400, 1_000)),
-            slo_ttft_s=rng.choice((0.5, 2, 5)),
+            spread=rng.choice((0, 0.6, 0.6, 1)),
+            slo_ttft_s=rng.choice((0.3, 0.5, 1, 2, 5)),
             slo_tpot_ms=rng.choice((15, 30, 60)),
+            pools=rng.choice(("either", "either", "one")),
+            utilisation=utilisation,
         )
-        began = time.perf_counter()
-        if (search := plan_deployment(knobs, HARDWARE)).plans:
-            seconds.append(time.perf_counter() - began)
-            equal = confirm(search.best)
-            varying = confirm(search.best, 0.6)
-            held = held + equal.confirmed
-            held_varying = held_varying + varying.confirmed
-            if not equal.confirmed:
-                print(f"  {knobs.describe(knobs.differences(PlannerKnobs()))}: {search.best}. {equal}")
-    print(f"Search: median {median(seconds):.2f} s, longest {max(seconds):.2f} s")
-    print(f"Confirmed: {held} of {count}, and {held_varying} with lengths that vary")
+        began = time.process_time()
+        search = plan_deployment(knobs, HARDWARE)
+        if not search.plans:
+            continue
+        seconds.append(time.process_time() - began)
+        simulated = confirm(search.best)
+        if simulated.confirmed:
+            confirmed += 1
+            continue
+        advice = advise(search, simulated)
+        if advice.plan and not {"slo_ttft_s", "slo_tpot_ms"} & {*advice.changes}:
+            cures.append(advice.plan.dollars_per_hour / search.best.dollars_per_hour)
+        asked = knobs.describe(knobs.differences(PlannerKnobs()))
+        print(f"  {asked}: {search.best}.\n    {simulated}\n    {advice}", flush=True)
+    print(f"Search: median {median(seconds):.2f} s of CPU, longest {max(seconds):.2f} s")
+    print(f"Confirmed: {confirmed} of {count}. Of the rest, advice met the same targets for {len(cures)}")
+    if cures:
+        print(f"Its cost over the first plan's: median {median(cures):.2f}, most {max(cures):.2f}")
 
 
 def beside_peer(program: str | None) -> None:
     for name, gpus, values in CASES:
-        knobs = PlannerKnobs(utilisation=1).replace(**values)  # the peer leaves no headroom
+        knobs = PlannerKnobs(utilisation=1, spread=0).replace(**values)  # as the peer assumes
         for pools in ("one", "split"):
             began = time.perf_counter()
             best = plan_deployment(knobs.replace(pools=pools), HARDWARE).best
@@ -140,12 +150,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trace", type=Path, help="Mooncake's conversation trace")
     parser.add_argument("--aiconfigurator", help="the peer's program")
-    parser.add_argument("--plans", type=int, default=30)
+    parser.add_argument("--plans", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--utilisation", type=float, default=PlannerKnobs().utilisation)
     arguments = parser.parse_args()
     print(
         "DeepSeek's day:", json.dumps({key: round(error, 3) for key, error in rebuild_day().errors.items()})
     )
-    random_plans(arguments.plans)
+    random_plans(arguments.plans, arguments.seed, arguments.utilisation)
     beside_peer(arguments.aiconfigurator)
     if arguments.trace:
         tiers(arguments.trace)

@@ -16,7 +16,6 @@ from workbench.experiments.predictions import Predictions
 from workbench.experiments.running import Experiment
 from workbench.labs.cluster import comparison as cluster
 from workbench.labs.cluster import designs_view, turn_on_the_simulator
-from workbench.labs.estimator import hardware_view
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.workloads import Arrival
 from workbench.store.schema import predictions
@@ -132,15 +131,15 @@ def is_marked():
 
 
 def test_an_edited_gpu_marks_no_prediction_about_the_one_in_the_sidebar(visitor, monkeypatch):
-    def with_slow_memory(name, rows, **options):
+    def with_slow_memory(rows, **options):
         return [row | {"memory_gb_per_s": 10} if "memory_gb_per_s" in row else row for row in rows]
 
     with monkeypatch.context() as patch:
-        patch.setattr(hardware_view, "kept_table", with_slow_memory)
+        patch.setattr("streamlit.data_editor", with_slow_memory)
         app = opened("estimator?lab=One replica", visitor)
         assert "The largest part of a step is" in press(app, "Arithmetic")
         assert not is_marked()
-    shown(app.run())
+    press(app, "Undo my edits")
     assert is_marked()
 
 

@@ -22,6 +22,10 @@ def share_button() -> None:
     if screen().workspace:
         parameters["workspace"] = [screen().workspace]
     holds = "It holds this page's tab and knobs"
+    if "shape" in parameters:
+        holds += ", your model's sizes"
+    if "edits" in parameters:
+        holds += ", your edits of models and GPUs"
     text = screen().shared
     if len(urlencode(text, doseq=True)) > _LONGEST_TEXT:
         holds += ", but the text is too long for a link"

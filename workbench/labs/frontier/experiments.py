@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, get_args
 
 from workbench.core.errors import InvalidInput
 from workbench.engine.work import Work
+from workbench.experiments.running import Experiment
 from workbench.labs.background import experiment, report
 from workbench.labs.cluster import turn_on_the_simulator
-from workbench.labs.frontier.knobs import FrontierKnobs, Workload
+from workbench.labs.frontier.knobs import FrontierKnobs, Workload, moot_in
 from workbench.labs.frontier.results import Speculated, Trial
 from workbench.labs.frontier.traffic import MOST_REQUESTS, Offered, offer
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
-from workbench.sim.cluster.simulation import simulate
+from workbench.sim.cluster.simulation import play
 from workbench.sim.cluster.workloads import Arrival
 from workbench.sim.hardware import Hardware, current_hardware
 from workbench.sim.speculation import Speculation
@@ -36,11 +37,52 @@ _CONTEXTS = (256, 4_096, 32_768)
 
 
 # Notebooks call it by this name.
-@experiment
-def SplitPools(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterator[list[Trial]]:
+def SplitPools(
+    bench: "Workbench", knobs: FrontierKnobs | None = None, hardware: Hardware | None = None
+) -> Experiment[list[Trial]]:
     """Chunked prefill at each token budget, against each ratio of prefill to decode replicas."""
+    return _split_pools(*_inputs(bench, knobs, hardware, "Split pools"))
+
+
+def race_workloads(
+    bench: "Workbench", knobs: FrontierKnobs | None = None, hardware: Hardware | None = None
+) -> Experiment[list[Trial]]:
+    """The same race on every workload, with the two ratios nearest to its share of prefill."""
+    return _workloads(*_inputs(bench, knobs, hardware, "Workloads"))
+
+
+def race_tiers(
+    bench: "Workbench",
+    knobs: FrontierKnobs | None = None,
+    trace: Sequence[Arrival] = (),
+    hardware: Hardware | None = None,
+) -> Experiment[list[Trial]]:
+    """Each depth of cache under each kind of routing: on agents, or on a trace with hash_ids."""
+    return _tiers(*_inputs(bench, knobs, hardware, "KV tiers", has_trace=bool(trace)), trace)
+
+
+def race_speculation(
+    bench: "Workbench", knobs: FrontierKnobs | None = None, hardware: Hardware | None = None
+) -> Experiment[Speculated]:
+    """One step at each batch size, and then whole fleets of rising load."""
+    return _speculation(*_inputs(bench, knobs, hardware, "Speculation"))
+
+
+def _inputs(
+    bench: "Workbench",
+    knobs: FrontierKnobs | None,
+    hardware: Hardware | None,
+    race: str,
+    has_trace: bool = False,
+) -> tuple[FrontierKnobs, Hardware]:
+    """This runs before the race's own thread starts, so that the caller hears of any knob that is ignored."""
     knobs = knobs or FrontierKnobs()
-    hardware = current_hardware(bench.settings.home)
+    knobs.notice_ignored(*moot_in(race, has_trace))
+    return knobs, hardware or current_hardware(bench.settings.home)
+
+
+@experiment
+def _split_pools(knobs: FrontierKnobs, hardware: Hardware) -> Iterator[list[Trial]]:
     trials: list[Trial] = []
     with turn_on_the_simulator():
         offered = offer(knobs, hardware, knobs.workload, knobs.load)
@@ -50,10 +92,7 @@ def SplitPools(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterat
 
 
 @experiment
-def race_workloads(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterator[list[Trial]]:
-    """The same race on every workload, with the two ratios nearest to its share of prefill."""
-    knobs = knobs or FrontierKnobs()
-    hardware = current_hardware(bench.settings.home)
+def _workloads(knobs: FrontierKnobs, hardware: Hardware) -> Iterator[list[Trial]]:
     trials: list[Trial] = []
     with turn_on_the_simulator():
         for workload in get_args(Workload):
@@ -65,12 +104,7 @@ def race_workloads(bench: "Workbench", knobs: FrontierKnobs | None = None) -> It
 
 
 @experiment
-def race_tiers(
-    bench: "Workbench", knobs: FrontierKnobs | None = None, trace: Sequence[Arrival] = ()
-) -> Iterator[list[Trial]]:
-    """Each depth of cache under each kind of routing: on agents, or on a trace with hash_ids."""
-    knobs = knobs or FrontierKnobs()
-    hardware = current_hardware(bench.settings.home)
+def _tiers(knobs: FrontierKnobs, hardware: Hardware, trace: Sequence[Arrival]) -> Iterator[list[Trial]]:
     if trace and not any(request.prefix for request in trace):
         raise InvalidInput("This trace has no hash_ids, so it does not say which prompts begin alike.")
     workload = "your trace" if trace else "agents"
@@ -84,15 +118,12 @@ def race_tiers(
                     balancing=routing, dram_gb=dram_gb, ssd_gb=ssd_gb, ssd_gb_per_s=knobs.ssd_gb_per_s
                 )
                 run = _play(design, traffic, hardware, f"{routing}, {depth}")
-                trials = [*trials, Trial.of(run, workload, routing, depth)]
+                trials = [*trials, Trial.of(run, hardware, workload, routing, depth)]
                 yield trials
 
 
 @experiment
-def race_speculation(bench: "Workbench", knobs: FrontierKnobs | None = None) -> Iterator[Speculated]:
-    """One step at each batch size, and then whole fleets of rising load."""
-    knobs = knobs or FrontierKnobs()
-    hardware = current_hardware(bench.settings.home)
+def _speculation(knobs: FrontierKnobs, hardware: Hardware) -> Iterator[Speculated]:
     speed_ups = {context: _speed_ups(knobs, hardware, context) for context in _CONTEXTS}
     trials: list[Trial] = []
     yield Speculated(speed_ups, trials)
@@ -104,7 +135,7 @@ def race_speculation(bench: "Workbench", knobs: FrontierKnobs | None = None) -> 
             traffic = offer(knobs, hardware, "chat", load).traffic
             for family, design in designs.items():
                 run = _play(design, traffic, hardware, f"{family} at {load:.0%}")
-                trials = [*trials, Trial.of(run, "chat", family, f"{load:.0%}")]
+                trials = [*trials, Trial.of(run, hardware, "chat", family, f"{load:.0%}")]
                 yield Speculated(speed_ups, trials)
 
 
@@ -131,7 +162,7 @@ def _race_pools(
         )
     for (family, setting), design in designs.items():
         run = _play(design, offered.traffic, hardware, f"{offered.workload}, {family}, {setting}")
-        yield Trial.of(run, offered.workload, family, setting, offered.gpu_s, offered.prefill_share)
+        yield Trial.of(run, hardware, offered.workload, family, setting, offered.gpu_s, offered.prefill_share)
 
 
 def _agents_that_outgrow_the_gpus(knobs: FrontierKnobs, hardware: Hardware) -> list[Arrival]:
@@ -153,4 +184,4 @@ def _speed_ups(knobs: FrontierKnobs, hardware: Hardware, context: int) -> list[t
 def _play(design: ClusterKnobs, traffic: Sequence[Arrival], hardware: Hardware, title: str) -> Run:
     doing = f"Simulating {title}"
     report(doing)
-    return simulate(design, traffic, hardware, progress=lambda share: report(doing))
+    return play(design, traffic, hardware, progress=lambda share: report(doing))

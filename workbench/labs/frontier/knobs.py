@@ -1,8 +1,9 @@
 """The fleet, and the four kinds of work that it meets."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
-from workbench.core.knobset import borrowed, knob
+from workbench.core.knobset import Moot, borrowed, knob
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.knobs import ReplicaKnobs
 from workbench.sim.precision import Precision
@@ -61,6 +62,13 @@ class FrontierKnobs(ReplicaKnobs):
     acceptance: float = borrowed(ClusterKnobs, "acceptance", "drafts", default=0.7)
     draft_cost: float = borrowed(ClusterKnobs, "draft_cost", "drafts")
 
+    def moot(self) -> Iterator[Moot]:
+        yield from super().moot()
+        if self.gpus == self.pipeline_stages:
+            yield Moot(("parallelism", "overlap", "expert_skew"), "each layer is on one GPU")
+        if self.parallelism != "expert":
+            yield Moot(("expert_skew",), "only expert parallelism gives GPUs uneven loads")
+
     def fleet(self, **changes: Any) -> ClusterKnobs:
         shared = {*ReplicaKnobs.specs(), "replicas", "slo_ttft_s", "slo_tpot_ms", "kv_link_gb_per_s"}
         usual: dict[str, Any] = {
@@ -68,3 +76,18 @@ class FrontierKnobs(ReplicaKnobs):
             "client_timeout_s": 120,
         }
         return ClusterKnobs(**self.model_dump(include=shared) | usual | changes)
+
+
+def moot_in(race: str, has_trace: bool = False) -> Iterator[Moot]:
+    """The knobs that a race does not read. Each race is named as its tab is."""
+    if race != "Split pools":
+        yield Moot(("workload",), "this race chooses its own traffic")
+    if race in ("KV tiers", "Speculation"):
+        yield Moot(("load",), "this race chooses its own traffic")
+        yield Moot(("kv_link_gb_per_s",), "this race has one pool, so no KV cache crosses the network")
+    if race != "KV tiers":
+        yield Moot(("tool_s", *FrontierKnobs.in_group("tiers")), "only the race of KV tiers uses that")
+    if race != "Speculation":
+        yield Moot(FrontierKnobs.in_group("drafts"), "only the race of speculation has drafts")
+    if has_trace:
+        yield Moot(("tool_s",), "the trace gives the time of each request")

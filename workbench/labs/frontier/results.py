@@ -7,6 +7,7 @@ from typing import Self
 from workbench.core.metrics import percentile
 from workbench.labs.frontier.knobs import FrontierKnobs
 from workbench.sim.cluster.results import Run
+from workbench.sim.hardware import Hardware
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,22 @@ class Trial:
     # The targets that it was held to. A recording may lack them, and was then made with the defaults.
     slo_ttft_s: float = FrontierKnobs().slo_ttft_s
     slo_tpot_s: float = FrontierKnobs().slo_tpot_ms / 1000
+    dollars_per_hour: float | None = None  # of the whole fleet. A recording may lack it.
 
     @classmethod
     def of(
-        cls, run: Run, workload: str, family: str, setting: str, gpu_s: float = 0, prefill_share: float = 0
+        cls,
+        run: Run,
+        hardware: Hardware,
+        workload: str,
+        family: str,
+        setting: str,
+        gpu_s: float = 0,
+        prefill_share: float = 0,
     ) -> Self:
-        tpots = [visit.itl_s for visit in run.served if visit.written > 1]
+        tpots = [visit.tpot_s for visit in run.served if visit.written > 1]
         kv_shares = [fmean(view.kv_share for view in moment.replicas) for moment in run.moments]
+        replicas = run.knobs.replicas + run.knobs.prefill_replicas
         return cls(
             workload,
             family,
@@ -50,7 +60,16 @@ class Trial:
             prefill_share=prefill_share,
             slo_ttft_s=run.knobs.slo_ttft_s,
             slo_tpot_s=run.knobs.slo_tpot_ms / 1000,
+            dollars_per_hour=replicas * run.knobs.gpus * hardware.gpu(run.knobs.gpu).dollars_per_hour,
         )
+
+    @property
+    def dollars_per_thousand(self) -> float | None:
+        """Of the requests that met both targets, since the others are paid for and please nobody."""
+        good_per_hour = 3600 * self.rate * self.attainment
+        if not (self.dollars_per_hour and good_per_hour):
+            return None
+        return 1000 * self.dollars_per_hour / good_per_hour
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What each race shows."""
 
-from workbench.core.formatting import duration, percent
+from workbench.core.formatting import dollars, duration, percent
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.labs.frontier.experiments import AWARE, BLIND, CHUNKED, SPLIT
 from workbench.labs.frontier.results import Speculated, Trial, best_attainment, best_of
@@ -33,11 +33,17 @@ def about_pools(trials: list[Trial]) -> Takeaway:
     won = winner(trials)
     assert chunked and split
     verdict = f"There is {won}" if won == NO_CLEAR_DIFFERENCE else f"The winner is {won}"
+    cost = ""
+    if split.dollars_per_thousand and chunked.dollars_per_thousand:
+        cost = (
+            f" A thousand requests within the targets cost {dollars(split.dollars_per_thousand)} with split "
+            f"pools, and {dollars(chunked.dollars_per_thousand)} with chunked prefill."
+        )
     return Takeaway(
         f"{verdict}. The best split, with prefill and decode replicas in the ratio {split.setting}, met both "
         f"the TTFT and the TPOT target for {percent(split.attainment)} of requests. The best chunked "
         f"prefill, with a budget of {chunked.setting}, met them for {percent(chunked.attainment)}. "
-        f"Prefill is {percent(split.prefill_share)} of this workload's GPU time.",
+        f"Prefill is {percent(split.prefill_share)} of this workload's GPU time.{cost}",
         "Splitting does not make the GPUs any faster. It stops long prompts from pausing other users' "
         "answers. In return, each KV cache must cross the network, and the pools must be sized to match each "
         "phase's share of GPU time as the traffic changes.",

@@ -1,23 +1,64 @@
 """Races between the designs of the largest fleets."""
 
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import streamlit as st
 
+from workbench.core.formatting import dollars
+from workbench.core.takeaway import Takeaway
+from workbench.experiments.running import Experiment
+from workbench.labs.estimator.hardware_view import page_presets, presets
 from workbench.labs.frontier import charts, takeaways
 from workbench.labs.frontier.experiments import SplitPools, race_speculation, race_tiers, race_workloads
-from workbench.labs.frontier.knobs import FrontierKnobs
+from workbench.labs.frontier.knobs import FrontierKnobs, moot_in
 from workbench.labs.frontier.results import Speculated, Trial
 from workbench.settings import Settings
 from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
+from workbench.sim.cluster.workloads import Arrival
 from workbench.sim.hardware import current_hardware
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import experiment_view
-from workbench.ui.pieces import chart
+from workbench.ui.memory import memory
+from workbench.ui.pieces import chart, literal
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student
-from workbench.ui.uploads import kept_file
+from workbench.ui.uploads import File, kept_file
+
+Result = TypeVar("Result")
+
+_TRACE = "tiers trace"
+
+
+def _race(
+    name: str,
+    start: Callable[..., Experiment[Result]],
+    knobs: FrontierKnobs,
+    draw: Callable[[Result], None],
+    conclude: Callable[[Result], Takeaway],
+    trace: File[list[Arrival]] | None = None,
+) -> None:
+    """A race on the reader's own model, GPU or trace is theirs alone. Any other is shared."""
+    shipped = current_hardware(Settings().home)
+    hardware = shipped if is_student() else presets()  # a student is shown the recording
+    model = hardware.models.get(knobs.model)
+    gpu = hardware.gpu(knobs.gpu)
+    is_own = model != shipped.models.get(knobs.model) or gpu != shipped.gpu(knobs.gpu)
+    if is_own:
+        start = functools.partial(start, hardware=hardware)
+    if trace:
+        start = functools.partial(start, trace=trace.content)
+    given = (model, gpu, trace) if is_own else trace
+    experiment_view(name, start, knobs, draw, conclude, given=given)
+    if not (screen().is_embedded or is_student()):
+        gpus = knobs.replicas * knobs.gpus
+        fleet = (
+            f"With these knobs, every design has {gpus} × {knobs.gpu}. At an assumed "
+            f"{dollars(gpu.dollars_per_hour)} each, that is {dollars(gpus * gpu.dollars_per_hour)} per hour."
+        )
+        st.caption(literal(fleet))
 
 
 def draw_pools(trials: list[Trial]) -> None:
@@ -30,7 +71,7 @@ def draw_pools(trials: list[Trial]) -> None:
 
 
 def pools_view(knobs: FrontierKnobs) -> None:
-    experiment_view("split-pools", SplitPools, knobs, draw_pools, takeaways.about_pools)
+    _race("split-pools", SplitPools, knobs, draw_pools, takeaways.about_pools)
 
 
 def draw_workloads(trials: list[Trial]) -> None:
@@ -46,7 +87,7 @@ def draw_workloads(trials: list[Trial]) -> None:
 
 
 def workloads_view(knobs: FrontierKnobs) -> None:
-    experiment_view("workloads", race_workloads, knobs, draw_workloads, takeaways.about_workloads)
+    _race("workloads", race_workloads, knobs, draw_workloads, takeaways.about_workloads)
 
 
 def draw_tiers(trials: list[Trial]) -> None:
@@ -66,10 +107,9 @@ def tiers_view(knobs: FrontierKnobs) -> None:
             "Or use a trace with hash_ids, such as conversation_trace.jsonl from "
             "github.com/kvcache-ai/Mooncake"
         )
-        trace = kept_file(label, "tiers trace", lambda _, data: read_trace(data), MAX_TRACE_BYTES)
-    start = functools.partial(race_tiers, trace=trace.content) if trace else race_tiers
+        trace = kept_file(label, _TRACE, lambda _, data: read_trace(data), MAX_TRACE_BYTES)
     with results:
-        experiment_view("kv-tiers", start, knobs, draw_tiers, takeaways.about_tiers, given=trace)
+        _race("kv-tiers", race_tiers, knobs, draw_tiers, takeaways.about_tiers, trace)
 
 
 def draw_speculation(result: Speculated) -> None:
@@ -90,11 +130,14 @@ def draw_speculation(result: Speculated) -> None:
 
 
 def speculation_view(knobs: FrontierKnobs) -> None:
-    experiment_view("multi-token", race_speculation, knobs, draw_speculation, takeaways.about_speculation)
+    _race("multi-token", race_speculation, knobs, draw_speculation, takeaways.about_speculation)
 
 
 def show() -> None:
-    hardware = current_hardware(Settings().home)
-    knobs = knob_panel(FrontierKnobs(), {"model": hardware.models, "gpu": hardware.gpus})
+    hardware = page_presets()
+    rules = list(moot_in(screen().tab_title, has_trace=bool(memory().get(_TRACE))))
+    knobs = knob_panel(
+        FrontierKnobs(), {"model": hardware.models, "gpu": hardware.gpus}, moot=lambda _: rules
+    )
     tabs = {"Split pools": pools_view, "Workloads": workloads_view, "KV tiers": tiers_view}
     show_tabs(tabs | {"Speculation": speculation_view}, knobs)

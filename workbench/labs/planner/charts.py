@@ -20,12 +20,18 @@ _SHOWN = 5
 def frontier(search: Search) -> go.Figure:
     """For each kind of GPU, the least cost at each speed."""
     figure = go.Figure()
-    cheapest = min(plan.dollars_per_million for plan in search.samples)
-    ceiling = max([_WIDEST_RANGE * cheapest, *(2 * plan.dollars_per_million for plan in search.plans[:1])])
-    for at, gpu in enumerate(dict.fromkeys(plan.gpu for plan in search.samples)):
-        plans = frontier_of(p for p in search.samples if p.gpu == gpu and p.dollars_per_million <= ceiling)
+    faster = search.twice_as_fast.plans if search.plans else []
+    samples = search.samples + faster  # so that the lines pass through both plans that the page quotes
+    cheapest = min(plan.dollars_per_million for plan in samples)
+    quoted = search.plans[:1] + faster[:1]
+    ceiling = max([_WIDEST_RANGE * cheapest, *(2 * plan.dollars_per_million for plan in quoted)])
+    for at, gpu in enumerate(dict.fromkeys(plan.gpu for plan in samples)):
+        plans = frontier_of(p for p in samples if p.gpu == gpu and p.dollars_per_million <= ceiling)
         colour = SERIES_COLOURS[at % len(SERIES_COLOURS)]
         figure.add_trace(_points(plans, gpu).update(mode="lines+markers", line_color=colour, marker_size=4))
+    if faster:
+        ring = {"symbol": "circle-open", "size": 14, "color": "#1F7FC4", "line_width": 2}
+        figure.add_trace(_points(faster[:1], "twice the speed").update(mode="markers", marker=ring))
     if search.plans:
         star = {"symbol": "star", "size": 18, "color": "#1F7FC4"}
         figure.add_trace(_points(search.plans[:1], "the choice").update(mode="markers", marker=star))
@@ -70,7 +76,7 @@ def _unbroken(text: object) -> str:
 def confirmations(plan: Plan, runs: dict[str, Confirmation]) -> Html:
     rows = [
         row(
-            f"Simulated, with {name}",
+            name,
             percent(run.attainment),
             duration(run.ttft_p90_s),
             duration(run.tpot_p90_s),

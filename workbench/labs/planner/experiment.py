@@ -2,51 +2,53 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from workbench.core.formatting import dollars, duration, quantity
 from workbench.core.takeaway import Takeaway
 from workbench.labs.background import experiment, report
 from workbench.labs.cluster import turn_on_the_simulator
 from workbench.sim.estimator.deepseek import INPUT_TOKENS, OUTPUT_TOKENS, THEIRS, Day
+from workbench.sim.planner.advice import Advice, advise
 from workbench.sim.planner.confirmation import Confirmation, confirm
-from workbench.sim.planner.plans import Plan
 from workbench.sim.planner.search import Search
 
-_SPREADS = {"equal lengths": 0.0, "lengths that vary": 0.6}
+
+class Verdict(NamedTuple):
+    confirmation: Confirmation
+    advice: Advice | None = None
 
 
 @experiment
-def confirm_plan(plan: Plan) -> Iterator[dict[str, Confirmation]]:
-    """The plan assumes that all requests are alike, so it is also tried on requests that are not."""
-    confirmations: dict[str, Confirmation] = {}
+def confirm_plan(search: Search) -> Iterator[Verdict]:
+    """If the cheapest plan is not confirmed, this goes on to look for one that is."""
     with turn_on_the_simulator():
-        for name in _SPREADS:
-            confirmations = confirmations | {name: _confirm_with(plan, name)}
-            yield confirmations
-
-
-def _confirm_with(plan: Plan, lengths: str) -> Confirmation:
-    doing = f"Simulating {lengths}"
-    report(doing)
-    return confirm(plan, _SPREADS[lengths], lambda share: report(doing))
+        doing = "Simulating the plan"
+        report(doing)
+        confirmation = confirm(search.best, progress=lambda share: report(doing))
+        yield Verdict(confirmation)
+        if not confirmation.confirmed:
+            doing = "Simulating other plans, to find one that meets the targets"
+            yield Verdict(confirmation, advise(search, confirmation, lambda share: report(doing)))
 
 
 def about_search(search: Search) -> Takeaway:
     best = search.best
-    target_s = search.knobs.slo_tpot_ms / 1000
-    faster = next((plan for plan in search.frontier if plan.tpot_s <= target_s / 2), None)
-    ratio = faster.dollars_per_hour / best.dollars_per_hour if faster else math.inf
-    if faster is None:
-        price = "No plan streams twice as fast as the target."
+    faster = search.twice_as_fast
+    target = f"a TPOT target of {faster.knobs.slo_tpot_ms} ms"
+    ratio = faster.best.dollars_per_hour / best.dollars_per_hour if faster.plans else math.inf
+    if not faster.plans:
+        price = f"No plan meets {target}, which is twice the speed."
     elif ratio <= 1:
-        price = "Twice the target's speed would cost no more."
+        price = f"Twice the speed, {target}, would cost no more."
     else:
-        price = f"Twice the target's speed would cost {ratio:.2f} times as much."
+        cost = dollars(faster.best.dollars_per_hour)
+        price = f"Twice the speed, {target}, would cost {ratio:.2f} times as much: {cost} per hour."
     reading = ""
     if best.prefill:
         reading = f" {best.prefill.gpus / best.gpus:.0%} of its GPUs only read prompts."
     return Takeaway(
-        f"{price} At the target's own speed, the cheapest is {best}, for "
+        f"{price} At your own target, the cheapest is {best}, for "
         f"{dollars(best.dollars_per_hour)} per hour.{reading} It takes "
         f"{duration(best.tpot_s)} per output token, and what limits it is {best.limit}.",
         "A larger batch makes each token cheaper, but each user's stream slower. So state your targets for "

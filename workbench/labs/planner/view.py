@@ -1,20 +1,23 @@
 """The cheapest fleet for a latency target, and a real fleet rebuilt from first principles."""
 
+from dataclasses import replace
+
 import streamlit as st
 
-from workbench.charts.markup import Html, callout
+from workbench.charts.markup import callout
 from workbench.experiments.runs import Inputs, Run
 from workbench.experiments.sharing import shared
 from workbench.labs.estimator import charts as estimator_charts
-from workbench.labs.estimator.hardware_view import config_upload, presets
+from workbench.labs.estimator.hardware_view import edit_prices, is_edited, page_presets, presets
 from workbench.labs.planner import charts
-from workbench.labs.planner.experiment import about_day, about_search, confirm_plan
+from workbench.labs.planner.experiment import Verdict, about_day, about_search, confirm_plan
 from workbench.sim.estimator.deepseek import THEIR_HIT_RATE, THEIRS, DeepSeekKnobs, rebuild_day
-from workbench.sim.planner import PlannerKnobs, plan_deployment, working
-from workbench.sim.planner.confirmation import GOAL, Confirmation
+from workbench.sim.planner import PlannerKnobs, plan_deployment, slack_knobs, working
+from workbench.sim.planner.confirmation import GOAL
 from workbench.sim.planner.plans import Plan
+from workbench.sim.planner.search import Search, moot_on
 from workbench.ui.frame import show_tabs
-from workbench.ui.knobs import knob_panel
+from workbench.ui.knobs import knob_panel, set_knobs
 from workbench.ui.live import keep_drawing, visitors_runs
 from workbench.ui.memory import memory
 from workbench.ui.pieces import chart, earlier_run_note, progress_note, takeaway
@@ -27,23 +30,30 @@ def plan_view(knobs: PlannerKnobs) -> None:
     above = st.container()
     hardware = presets()
     if not screen().is_embedded:
-        with st.expander("Plan for your own model", icon=":material/upload:"):
-            config_upload()
+        with st.expander("Plan for your own model and GPU prices", icon=":material/tune:", key="presets"):
+            edit_prices()
     if memory().get("planned for") != (knobs, hardware):
-        memory().update({"plans": plan_deployment(knobs, hardware), "planned for": (knobs, hardware)})
-    search = memory()["plans"]
+        search = plan_deployment(knobs, hardware)
+        slack = slack_knobs(search) if search.plans else {}
+        memory().update({"plans": (search, slack), "planned for": (knobs, hardware)})
+    search, slack = memory()["plans"]
     with above:
         if search.problem:
             st.html(callout("No plan meets the targets.", search.problem, "alarm"))
             if search.samples:
                 chart(charts.frontier(search), "frontier")
             return
-        takeaway(about_search(search), [plan.figures for plan in (search.best, *search.frontier)])
+        said = about_search(search)
+        if is_edited(hardware):
+            said = replace(said, answer=None)  # a prediction asks about the presets' own figures
+        takeaway(said, [plan.figures for plan in (search.best, *search.frontier)])
+        if slack:
+            st.caption(" ".join(slack.values()))
         chart(charts.frontier(search), "frontier")
         st.caption("Each line is one kind of GPU, at the least that it can cost at each speed.")
         if screen().is_embedded:
             return
-        _confirmation(search.best)
+        _confirmation(search)
         st.html(charts.alternatives(search))
         st.markdown("##### The working")
         st.html(estimator_charts.working(working(search.best)))
@@ -53,7 +63,8 @@ def plan_view(knobs: PlannerKnobs) -> None:
         )
 
 
-def _confirmation(plan: Plan) -> None:
+def _confirmation(search: Search) -> None:
+    plan = search.best
     runs = visitors_runs()
     inputs = Inputs(plan.knobs, plan)
     slot = runs.slot(_CONFIRMATION)
@@ -61,7 +72,7 @@ def _confirmation(plan: Plan) -> None:
     has_begun = attempt is not None and (slot.busy or attempt.work.succeeded)
 
     def start() -> None:
-        runs.start(_CONFIRMATION, lambda: shared(confirm_plan, plan), inputs)
+        runs.start(_CONFIRMATION, lambda: shared(confirm_plan, search), inputs)
 
     with st.container(horizontal=True):
         st.button(
@@ -90,21 +101,30 @@ def _draw_confirmation(run: Run, pages_plan: Plan) -> None:
         if work.running:
             st.html(progress_note("Running.", work.doing))
         elif work.stopped_early:
-            st.html(callout("Stopped.", "The simulation was stopped before it had a verdict.", "caution"))
-        elif work.succeeded:
-            st.html(_verdict(work.result()))
+            st.html(callout("Stopped.", "The simulation was stopped before it had finished.", "caution"))
         if work.latest:
-            st.html(charts.confirmations(plan, work.latest))
+            _draw_verdict(work.latest, plan, is_current=plan == pages_plan)
 
     keep_drawing(work, draw)
 
 
-def _verdict(confirmations: dict[str, Confirmation]) -> Html:
-    share = next(iter(confirmations.values())).share_of_fleet
+def _draw_verdict(verdict: Verdict, plan: Plan, *, is_current: bool) -> None:
+    confirmation, advice = verdict
+    runs = {"Simulated": confirmation}
+    share = confirmation.share_of_fleet
     part = f" {share:.0%} of the fleet was simulated, with that share of the traffic." if share < 1 else ""
-    if all(one.confirmed for one in confirmations.values()):
-        return callout("Confirmed.", f"At least {GOAL:.0%} of requests met both targets.{part}", "good")
-    return callout("Not confirmed.", f"Lower 'Utilisation at peak', under Choices.{part}", "caution")
+    if confirmation.confirmed:
+        st.html(callout("Confirmed.", f"At least {GOAL:.0%} of requests met both targets.{part}", "good"))
+    else:
+        st.html(callout("Not confirmed.", f"{confirmation.diagnosis}{part}", "caution"))
+    if advice and advice.confirmation:
+        runs["Simulated, with that change"] = advice.confirmation
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.html(callout("What helps.", str(advice)))
+            st.button("Use these knobs", on_click=set_knobs, args=(advice.changes,), disabled=not is_current)
+    elif advice:
+        st.html(callout("Nothing helped.", str(advice), "caution"))
+    st.html(charts.confirmations(plan, runs))
 
 
 def day_view(knobs: DeepSeekKnobs) -> None:
@@ -129,8 +149,9 @@ def day_view(knobs: DeepSeekKnobs) -> None:
 
 def show() -> None:
     if screen().tab_title == "Plan":
-        hardware = presets()
-        knobs = knob_panel(PlannerKnobs(), {"model": hardware.models, "gpu_types": hardware.gpus})
+        hardware = page_presets()
+        choices = {"model": list(hardware.models), "gpu_types": list(hardware.gpus)}
+        knobs = knob_panel(PlannerKnobs(), choices, moot=lambda knobs: moot_on(hardware, knobs))
         show_tabs({"Plan": plan_view}, knobs)
     else:
         show_tabs({"DeepSeek's day": day_view}, knob_panel(DeepSeekKnobs()))

@@ -11,17 +11,21 @@ last requests are not counted, because they meet a fleet that is filling or drai
 
 import math
 import random
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.core.formatting import duration, percent
+from workbench.core.knobset import already_told
 from workbench.core.metrics import percentile
 from workbench.sim.cluster.knobs import ClusterKnobs
-from workbench.sim.cluster.simulation import Progress, simulate
+from workbench.sim.cluster.simulation import Progress, play
 from workbench.sim.cluster.workloads import Arrival, length_around, poisson_times
 from workbench.sim.hardware import Hardware
+from workbench.sim.planner.causes import EXPLANATIONS, Cause, cause_of_miss
+from workbench.sim.planner.lengths import new_tokens, prompt_lengths
 from workbench.sim.planner.plans import Plan
-from workbench.sim.planner.steady import CHUNK_TOKENS, new_tokens
+from workbench.sim.planner.steady import CHUNK_TOKENS
 
 _MOST_REPLICAS = 16
 _MOST_STREAMS = 2_000
@@ -37,36 +41,49 @@ class Confirmation:
     attainment: float
     ttft_p90_s: float | None
     tpot_p90_s: float | None
+    misses: dict[Cause, int] = field(default_factory=dict)  # requests, with the commonest cause first
 
     @property
     def confirmed(self) -> bool:
         return self.attainment >= GOAL
 
+    @property
+    def diagnosis(self) -> str:
+        if not self.misses:
+            return ""
+        counts = ", ".join(f"{count:,} from {cause}" for cause, count in self.misses.items())
+        return f"Requests that missed: {counts}. {EXPLANATIONS[next(iter(self.misses))]}"
+
     def __str__(self) -> str:
-        return (
+        verdict = (
             f"{'Confirmed' if self.confirmed else 'Not confirmed'}: {percent(self.attainment)} of "
             f"{self.requests:,} simulated requests met both targets. At p90, TTFT was "
             f"{duration(self.ttft_p90_s)} and TPOT {duration(self.tpot_p90_s)}."
         )
+        return verdict if self.confirmed else f"{verdict} {self.diagnosis}"
 
 
-def confirm(plan: Plan, spread: float = 0, progress: Progress = lambda share: None) -> Confirmation:
-    """`spread` varies the lengths, which the plan took to be equal. Of a large fleet, a part is simulated."""
+def confirm(plan: Plan, spread: float | None = None, progress: Progress = lambda share: None) -> Confirmation:
+    """Lengths vary as the plan expects, or by another `spread`. Of a large fleet, a part is simulated."""
+    spread = plan.knobs.spread if spread is None else spread
     knobs = cluster_knobs(plan)
     replica = plan.decode.replica
     lifetime_s = plan.ttft_s + plan.knobs.output * plan.tpot_s
     length_s = max(_LIFETIMES * lifetime_s, _FEWEST_REQUESTS / knobs.rate)
     hardware = Hardware(models={knobs.model: replica.shape}, gpus={knobs.gpu: replica.gpu})
-    run = simulate(knobs, _traffic(plan, knobs.rate, length_s, spread), hardware, progress=progress)
+    with already_told():  # the simulator's knobs are the plan's doing, and not the user's
+        run = play(knobs, _traffic(plan, knobs.rate, length_s, spread), hardware, progress=progress)
 
     counted = [visit for visit in run.visits if lifetime_s <= visit.request.at <= length_s - lifetime_s]
     served = [visit for visit in counted if visit.written]
+    misses = Counter(cause_of_miss(visit, run, plan) for visit in counted if not visit.meets_slo(knobs))
     return Confirmation(
         requests=len(counted),
         share_of_fleet=knobs.replicas / plan.decode.replicas,
         attainment=sum(visit.meets_slo(knobs) for visit in counted) / max(1, len(counted)),
         ttft_p90_s=percentile([visit.ttft_s for visit in served], 90),
-        tpot_p90_s=percentile([visit.itl_s for visit in served], 90),
+        tpot_p90_s=percentile([visit.tpot_s for visit in served], 90),
+        misses=dict(misses.most_common()),
     )
 
 
@@ -83,7 +100,8 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
     share = replicas / decode.replicas
 
     # The plan's batch is a mean, so the scheduler gets room for twice as many streams and prompts.
-    chunk = min(new_tokens(asked), CHUNK_TOKENS)
+    long = prompt_lengths(asked, replica.max_context).long
+    chunk = min(new_tokens(asked, max(long, asked.input)), CHUNK_TOKENS)
     slots = min(replica.largest_batch(asked.input + asked.output), 2 * state.batch + 16)
     chunks = max(replica.attention_copies, math.ceil(2 * state.batch / asked.output))
     values: dict[str, Any] = {
@@ -113,12 +131,13 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
 
 
 def _traffic(plan: Plan, rate: float, length_s: float, spread: float) -> list[Arrival]:
-    """The cached part of a prompt is taken to be on whichever replica it reaches."""
+    """The cached part of a prompt is taken to be on whichever replica it reaches. All fit the context."""
     rng = random.Random(0)
     knobs = plan.knobs
+    context = plan.decode.replica.max_context
     arrivals = []
     for at in poisson_times(rate, length_s, rng):
-        input = length_around(knobs.input, spread, rng)
-        output = length_around(knobs.output, spread, rng)
+        input = min(length_around(knobs.input, spread, rng), context - knobs.output)
+        output = min(length_around(knobs.output, spread, rng), context - input)
         arrivals.append(Arrival(at, input, output, cached=int(input * knobs.prefix_hit_rate)))
     return arrivals

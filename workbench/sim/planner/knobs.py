@@ -18,6 +18,7 @@ class PlannerKnobs(KnobSet):
     # fmt: on
     input: int = borrowed(EstimatorKnobs, "input", "traffic", default=4_000)
     output: int = borrowed(EstimatorKnobs, "output", "traffic")
+    spread: float = borrowed(ClusterKnobs, "spread", "traffic")
     prefix_hit_rate: float = borrowed(EstimatorKnobs, "prefix_hit_rate", "traffic")
     slo_ttft_s: float = borrowed(
         ClusterKnobs, "slo_ttft_s", "targets", help="Nine requests in ten must get a first token by then."
@@ -37,6 +38,19 @@ class PlannerKnobs(KnobSet):
     utilisation: float = knob(
         0.8, "choices", "Utilisation at peak",
         "How busy to run, as a share of the rate at which the targets would only just be met. The rest is "
-        "kept for bursts and uneven lengths.",
+        "kept for bursts.",
         ge=0.1, le=1)
+    margin: float = knob(
+        0.0, "choices", "Latency margin",
+        "Plan to beat both targets by this share. Lower utilisation buys more replicas, whereas a margin can "
+        "also buy faster ones.",
+        "", 0.05, ge=0, le=0.9)
     # fmt: on
+
+    @property
+    def allowed_ttft_s(self) -> float:
+        return self.slo_ttft_s * (1 - self.margin)
+
+    @property
+    def allowed_tpot_s(self) -> float:
+        return self.slo_tpot_ms / 1000 * (1 - self.margin)

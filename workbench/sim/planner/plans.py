@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from workbench.core.formatting import counted
 from workbench.sim.planner.knobs import PlannerKnobs
+from workbench.sim.planner.lengths import prompt_lengths
 from workbench.sim.planner.steady import Steady
 from workbench.sim.roofline import NETWORK_BYTES_PER_S, Deployment
 
@@ -39,7 +40,9 @@ def replicas_for(knobs: PlannerKnobs, steady: Steady) -> int:
 
 
 def transfer_s(knobs: PlannerKnobs, sender: Deployment, ports: int) -> float:
-    return sender.transfer_bytes(knobs.input) / (ports * NETWORK_BYTES_PER_S)
+    """Of a long prompt's KV cache, since the requests that are slow to read are also slow to send."""
+    long = prompt_lengths(knobs, sender.max_context).long
+    return sender.transfer_bytes(long) / (ports * NETWORK_BYTES_PER_S)
 
 
 @dataclass(frozen=True)

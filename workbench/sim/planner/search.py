@@ -18,16 +18,26 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import duration
+from workbench.core.knobset import Moot, already_told
 from workbench.settings import Settings
 from workbench.sim.hardware import Gpu, Hardware, current_hardware
 from workbench.sim.placement import Parallelism
 from workbench.sim.planner.knobs import PlannerKnobs
+from workbench.sim.planner.lengths import new_tokens, prompt_lengths
 from workbench.sim.planner.plans import Limit, Plan, Pool, replicas_for, transfer_s
-from workbench.sim.planner.steady import CHUNK_TOKENS, Steady, decoding, mixing, new_tokens, prefilling
+from workbench.sim.planner.steady import (
+    CHUNK_TOKENS,
+    Steady,
+    decoding,
+    held_tokens,
+    long_prefill_s,
+    mixing,
+    prefilling,
+)
 from workbench.sim.precision import Precision
 from workbench.sim.roofline import Deployment
 from workbench.sim.shape import Shape
@@ -44,6 +54,7 @@ class Search:
     knobs: PlannerKnobs
     plans: list[Plan]  # for each kind of replica, its cheapest that meets both targets; the cheapest first
     samples: list[Plan]  # all that meet the TTFT target, at any speed
+    hardware: Hardware
     problem: str = ""
 
     @property
@@ -55,6 +66,16 @@ class Search:
     @property
     def frontier(self) -> list[Plan]:
         return frontier_of(self.samples)
+
+    @functools.cached_property
+    def twice_as_fast(self) -> "Search":
+        """The very search that halving the TPOT target would give. The frontier only samples that speed."""
+        halved = max(1, self.knobs.slo_tpot_ms // 2)
+        return self.again(slo_tpot_ms=halved)
+
+    def again(self, **changes: Any) -> "Search":
+        with already_told():
+            return plan_deployment(self.knobs.replace(**changes), self.hardware)
 
 
 def frontier_of(plans: Iterable[Plan]) -> list[Plan]:
@@ -69,27 +90,37 @@ def frontier_of(plans: Iterable[Plan]) -> list[Plan]:
 def plan_deployment(knobs: PlannerKnobs | None = None, hardware: Hardware | None = None) -> Search:
     knobs = knobs or PlannerKnobs()
     hardware = hardware or current_hardware(Settings().home)
+    knobs.notice_ignored(*moot_on(hardware, knobs))
     shape = hardware.model(knobs.model)
     plans: list[Plan] = []
     samples: list[Plan] = []
-    fitting = False
+    fitting: list[Deployment] = []
     length = knobs.input + knobs.output
     if length > shape.max_position_embeddings:
         raise InvalidInput(
             f"A request has {length:,} tokens, and the model reads {shape.max_position_embeddings:,}."
         )
+    longest = prompt_lengths(knobs, shape.max_position_embeddings).longest + knobs.output
     for name in dict.fromkeys(knobs.gpu_types or hardware.gpus):
         gpu = hardware.gpu(name)
         for precision in _precisions(knobs, gpu):
-            replicas = list(_replicas(shape, gpu, precision, length))
-            if replicas:
-                fitting = True
+            replicas = list(_replicas(shape, gpu, precision, max(length, longest)))
+            fitting += replicas
             for sizing in _sizings(knobs, name, replicas):
                 samples += sizing.samples()
                 if cheapest := sizing.cheapest():
                     plans.append(cheapest)
     problem = "" if plans else _why_not(knobs, samples, fitting)
-    return Search(knobs, sorted(plans, key=_cheap_then_fast), samples + plans, problem)
+    return Search(knobs, sorted(plans, key=_cheap_then_fast), samples + plans, hardware, problem)
+
+
+def moot_on(hardware: Hardware, knobs: PlannerKnobs) -> Iterator[Moot]:
+    names = [name.strip().lower() for name in knobs.gpu_types]
+    gpus = [gpu for name, gpu in hardware.gpus.items() if name.lower() in names or not names]
+    if not any(gpu.fp8_teraflops or gpu.fp4_teraflops for gpu in gpus):
+        yield Moot(["least_precision"], "none of these GPUs computes in fp8 or fp4")
+    elif knobs.least_precision == "fp4" and not any(gpu.fp4_teraflops for gpu in gpus):
+        yield Moot(["least_precision"], "none of these GPUs computes in fp4")
 
 
 class _Sizing:
@@ -102,9 +133,8 @@ class _Sizing:
         self._prefill = prefill
         state: Callable[[Deployment, PlannerKnobs, int], Steady] = decoding if prefill else mixing
         self._at = functools.cache(functools.partial(state, replica, knobs))
-        self._largest = min(
-            replica.largest_batch(knobs.input + knobs.output), _MOST_STREAMS_A_GPU * replica.gpus
-        )
+        fitting = max(1, replica.largest_batch(held_tokens(replica, knobs)))
+        self._largest = min(fitting, _MOST_STREAMS_A_GPU * replica.gpus)
 
     def samples(self) -> Iterator[Plan]:
         """Plans at rising batch sizes, until the TTFT is missed or a larger batch could save nothing."""
@@ -112,7 +142,7 @@ class _Sizing:
         batches = {min(self._largest, round(_BATCH_STEP**power)) for power in range(count + 1)}
         for batch in sorted(batches):
             plan = self._plan(batch)
-            if plan.ttft_s > self._knobs.slo_ttft_s:
+            if plan.ttft_s > self._knobs.allowed_ttft_s:
                 return
             yield plan
             if plan.decode.replicas == 1:
@@ -142,9 +172,9 @@ class _Sizing:
 
     def _missed(self, batch: int) -> Limit | None:
         plan = self._plan(batch)
-        if plan.tpot_s * 1000 > self._knobs.slo_tpot_ms:
+        if plan.tpot_s > self._knobs.allowed_tpot_s:
             return "the TPOT target"
-        if plan.ttft_s > self._knobs.slo_ttft_s:
+        if plan.ttft_s > self._knobs.allowed_ttft_s:
             return "the TTFT target"
         return None
 
@@ -168,7 +198,7 @@ def _sizings(knobs: PlannerKnobs, gpu: str, replicas: list[Deployment]) -> Itera
 
 def _first_in_time(knobs: PlannerKnobs, readers: list[Pool], decoder: Deployment) -> Pool | None:
     """The first token also waits for the transfer, and for up to two decode steps."""
-    left_s = knobs.slo_ttft_s - min(knobs.slo_ttft_s / 2, 2 * knobs.slo_tpot_ms / 1000)
+    left_s = knobs.allowed_ttft_s - min(knobs.allowed_ttft_s / 2, 2 * knobs.allowed_tpot_s)
     for pool in readers:
         ports = min(pool.replica.gpus, decoder.gpus)
         if pool.steady.ttft_s + transfer_s(knobs, pool.replica, ports) <= left_s:
@@ -183,7 +213,7 @@ def _prefill_pools(knobs: PlannerKnobs, replica: Deployment) -> Iterator[Pool]:
     for batch in sorted({min(most, 2**power) for power in range(most.bit_length() + 1)}):
         for busy in _BUSY_SHARES:
             state = prefilling(replica, knobs, batch, busy)
-            if state.ttft_s <= knobs.slo_ttft_s:
+            if state.ttft_s <= knobs.allowed_ttft_s:
                 limit: Limit = "prefill arithmetic" if busy >= 0.85 else "the TTFT target"
                 yield Pool("prefill", replica, replicas_for(knobs, state), state, limit)
 
@@ -199,7 +229,7 @@ def _precisions(knobs: PlannerKnobs, gpu: Gpu) -> list[Precision]:
 
 
 def _replicas(shape: Shape, gpu: Gpu, precision: Precision, length: int) -> Iterator[Deployment]:
-    """Those that hold the model and at least one request."""
+    """Those that hold the model and at least one request of this length."""
     for gpus in _REPLICA_SIZES:
         for parallelism in _parallelisms(gpus):
             try:
@@ -221,13 +251,17 @@ def _cheap_then_fast(plan: Plan) -> tuple[float, float]:
     return plan.dollars_per_hour, plan.tpot_s
 
 
-def _why_not(knobs: PlannerKnobs, samples: list[Plan], fitting: bool) -> str:
+def _why_not(knobs: PlannerKnobs, samples: list[Plan], fitting: list[Deployment]) -> str:
     if not fitting:
-        return f"The model and one request do not fit {_REPLICA_SIZES[-1]} of any of these GPUs."
+        return f"The model and one long request do not fit {_REPLICA_SIZES[-1]} of any of these GPUs."
     if not samples:
+        quickest = min(fitting, key=lambda replica: long_prefill_s(replica, knobs))
+        long = new_tokens(knobs, prompt_lengths(knobs, quickest.max_context).long)
         return (
-            f"The TTFT target binds: no replica reads {new_tokens(knobs):,} tokens and answers within "
-            f"{knobs.slo_ttft_s:g} s. Raise it, shorten the prompt, or cache more of it."
+            f"The TTFT target binds: no replica reads {long:,} new tokens and answers within "
+            f"{knobs.allowed_ttft_s:g} s, and one prompt in ten has at least that many. The quickest takes "
+            f"{duration(long_prefill_s(quickest, knobs))} for the prefill alone, which more replicas would "
+            "not shorten. Raise the target, shorten the prompt, or cache more of it."
         )
     fastest = min(samples, key=lambda plan: plan.tpot_s)
     return (

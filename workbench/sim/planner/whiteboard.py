@@ -2,11 +2,11 @@
 
 from workbench.core.formatting import counted
 from workbench.core.formatting import quantity as q
-from workbench.engine.work import Work
 from workbench.sim.estimator.serving import sum_of
 from workbench.sim.estimator.sheet import Sheet
+from workbench.sim.planner.lengths import new_tokens, prompt_lengths
 from workbench.sim.planner.plans import Plan, Pool
-from workbench.sim.planner.steady import new_tokens
+from workbench.sim.planner.steady import held_tokens, long_prefill_s, streams
 from workbench.sim.roofline import NETWORK_BYTES_PER_S
 
 
@@ -14,6 +14,14 @@ def working(plan: Plan) -> Sheet:
     sheet = Sheet()
     knobs = plan.knobs
     _decode(sheet, plan)
+    first = plan.pools[0]
+    long = prompt_lengths(knobs, first.replica.max_context).long
+    formula = f"{knobs.input:,} tokens × {long / knobs.input:.4g}"
+    sheet.add("long_prompt_tokens", "A long prompt, which one in ten exceeds", formula, long, "tokens")
+    own_s = min(long_prefill_s(first.replica, knobs), first.steady.ttft_s)
+    reading = (
+        f"{q(own_s, 's')} to prefill a long prompt + {q(first.steady.ttft_s - own_s, 's')} behind other work"
+    )
     if reader := plan.prefill:
         formula = (
             f"{q(reader.steady.rate * new_tokens(knobs), 'tokens')} per second ÷ {new_tokens(knobs):,} new "
@@ -21,18 +29,13 @@ def working(plan: Plan) -> Sheet:
         )
         sheet.add("prefill_rate", "A prefill replica reads", formula, reader.steady.rate, "requests/s")
         _replicas(sheet, plan, reader, "prefill_replicas", "Prefill replicas")
-        sent = reader.replica.transfer_bytes(knobs.input)
+        sent = reader.replica.transfer_bytes(long)
         ports = min(pool.replica.gpus for pool in plan.pools)
         formula = f"{q(sent, 'B')} ÷ ({counted(ports, 'port')} × {q(NETWORK_BYTES_PER_S, 'B')}/s)"
-        sheet.add("transfer_s", "Sending a KV cache", formula, plan.transfer_s, "s")
-        formula = (
-            f"{q(reader.steady.ttft_s, 's')} to queue and prefill + {q(plan.transfer_s, 's')} to send + "
-            f"2 steps × {q(plan.tpot_s, 's')}"
-        )
+        sheet.add("transfer_s", "Sending a long prompt's KV cache", formula, plan.transfer_s, "s")
+        formula = f"{reading} + {q(plan.transfer_s, 's')} to send + 2 steps × {q(plan.tpot_s, 's')}"
     else:
-        alone_s = plan.decode.replica.step_s(Work.prefill(1, knobs.input, knobs.input - new_tokens(knobs)))
-        alone_s = min(alone_s, plan.ttft_s)
-        formula = f"{q(alone_s, 's')} of prefill + {q(plan.ttft_s - alone_s, 's')} behind other work"
+        formula = reading
     sheet.add("ttft_s", "TTFT, for nine requests in ten", formula, plan.ttft_s, "s")
     formula = " + ".join(f"{pool.replicas:,} × {pool.replica.gpus}" for pool in plan.pools)
     sheet.add("fleet_gpus", "GPUs", formula, plan.gpus, counts_gpus=True)
@@ -58,11 +61,11 @@ def _decode(sheet: Sheet, plan: Plan) -> None:
     batch = plan.decode.steady.batch
     formula = f"{q(replica.usable_bytes, 'B')} usable − {q(replica.weight_bytes, 'B')} of weights"
     sheet.add("kv_room_bytes", "A replica's room for KV", formula, replica.kv_room_bytes, "B")
-    each = replica.request_bytes(knobs.input + knobs.output)
+    each = replica.request_bytes(held_tokens(replica, knobs))
     sheet.add(
         "kv_used_bytes", "Its batch holds", f"{counted(batch, 'request')} × {q(each, 'B')}", batch * each, "B"
     )
-    step = replica.step_time(Work.decode(batch, knobs.input + knobs.output / 2))
+    step = replica.step_time(streams(replica, knobs, batch))
     sheet.add("decode_step_s", "A decode step", sum_of(step), step.total, "s")
     formula = q(step.total, "s")
     if not plan.prefill:
