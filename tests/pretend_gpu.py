@@ -1,14 +1,15 @@
 """A GPU for machines that have none. The arithmetic is the CPU's, and the rules are CUDA's.
 
-Inside `with pretend_gpu():`, torch finds one card. A tensor that is sent to it is an ordinary one whose memory is
-noted as the card's, so its views are on the card too. Every torch call is then checked as CUDA would check it:
+Inside `with pretend_gpu():`, torch finds one card. A tensor that is sent to it is an ordinary one whose
+memory is noted as the card's, so its views are on the card too. Every torch call is checked as CUDA would:
 
     mixing        all of a call's tensors are on one device, except for CPU scalars, indices and copies
     NumPy         cannot read the card's memory, and nor can oneDNN or our compiled kernels
     generators    a CPU generator cannot fill a tensor on the card
 
-The meta device has no values, so it cannot run a loop that reads its own tokens. This says nothing of a real
-card's kernels, rounding or speed. It holds only on the thread that entered it, and does not see inside `backward`.
+The meta device would not do, since it has no values, and the engine reads each token that it writes.
+This says nothing of a real card's kernels, rounding or speed. It holds only on the thread that entered it,
+and does not see inside `backward`.
 """
 
 import contextlib
@@ -137,11 +138,9 @@ class PretendGpu(TorchFunctionMode):
 
     def _allocated(self, tensor):
         storage = tensor.untyped_storage()
-        if self._memory_bytes < math.inf and not self.holds(tensor):
-            if self.used_bytes + storage.nbytes() > self._memory_bytes:
-                raise torch.OutOfMemoryError(
-                    f"CUDA out of memory. Tried to allocate {storage.nbytes()} bytes."
-                )
+        is_counted = self._memory_bytes < math.inf and not self.holds(tensor)
+        if is_counted and self.used_bytes + storage.nbytes() > self._memory_bytes:
+            raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {storage.nbytes()} bytes.")
         self._storages[storage._cdata] = storage
         return tensor
 

@@ -1,5 +1,9 @@
 """What a newcomer meets on the Playground: a name, few knobs, and a request that waits for no model."""
 
+import asyncio
+import gc
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -7,11 +11,13 @@ from apptest import opened, pages_in_process, words
 from support import BARE, eventually
 
 from workbench import Workbench
+from workbench.core.resources import ROOT
 from workbench.core.trace import Decision, Loading
 from workbench.experiments.recordings import read_recording
 from workbench.labs.playground.chat import Chat
 from workbench.labs.playground.examples import EXAMPLES, Example
 from workbench.pipeline.stage import Stage
+from workbench.ui import launching
 
 SWITCH = "playground-all knobs"
 
@@ -102,3 +108,48 @@ def test_a_link_to_a_hidden_knob_turns_the_switch_on_but_a_reload_does_not(offli
     reloaded = opened("playground?top_k=5", "linked")
     assert not has_all_knobs(reloaded) and "1 hidden knob changed" in words(reloaded)
     assert has_all_knobs(opened("playground?top_k=6", "linked"))
+
+
+# Each costs tens or hundreds of milliseconds, and the first page needs none of them.
+HEAVY = {"numpy", "pandas", "pyarrow", "sqlalchemy", "alembic", "fastapi", "faiss", "jinja2", "jsonschema"}
+HEAVY |= {"httpx2", "phonenumbers", "tokenizers", "torch", "transformers", "workbench.bench"}
+UNTIL_THE_FIRST_PAINT = """
+import os, sys
+import workbench.cli.main, app
+from streamlit.testing.v1 import AppTest
+from workbench.ui import launching
+
+def painted():
+    print(*sys.modules, flush=True)
+    os._exit(0)
+
+print(*sys.modules)
+launching.wait_for_first_paint = painted
+app.st.page_link = lambda *arguments, **options: None
+AppTest.from_file(os.path.abspath("pages/playground.py"), default_timeout=120).run()
+"""
+
+
+def test_the_server_listens_before_any_page_is_imported_and_paints_before_anything_heavy():
+    command = [sys.executable, "-c", UNTIL_THE_FIRST_PAINT]
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    listening, painted = (set(line.split()) for line in printed.splitlines())
+    assert not listening & {"workbench.ui.frame", "workbench.pipeline.request", "markdown_it"}
+    assert "workbench.labs.playground.message_view" in painted and not painted & HEAVY
+
+
+def test_the_first_page_waits_for_the_browser_and_the_collector_is_back_on(monkeypatch):
+    monkeypatch.setattr(launching, "_LONGEST_PAINT_S", 60)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    usual_interval_s = sys.getswitchinterval()
+    gc.disable()
+    launching.begin(["json"])
+    launching.wait_for_imports()
+    assert gc.isenabled() and sys.getswitchinterval() == pytest.approx(usual_interval_s, rel=0.01)
+
+    page = threading.Thread(target=launching.wait_for_first_paint)
+    page.start()
+    page.join(0.1)
+    assert page.is_alive()
+    asyncio.run(launching.note_paint(None))
+    eventually(lambda: not page.is_alive())

@@ -14,6 +14,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.formatting import duration, quantity
 from workbench.core.knobs import Knobs
 from workbench.core.machine import usable_cores
+from workbench.course.classroom.gpu import examine_gpu
 from workbench.course.interview.catalogue import read_catalogue
 from workbench.course.learn.catalogue import read_course
 from workbench.experiments.links import check_manifest
@@ -62,6 +63,9 @@ def examine(bench: Workbench, *, names: bool = False) -> Iterator[Finding]:
         if names or name != "entities":
             loads.append(_tried(name.capitalize(), functools.partial(_load, model)))
             yield loads[-1]
+    if small := models_by_name(bench).get("small"):
+        state, detail = examine_gpu(bench.settings, small)
+        yield Finding(state, "GPU", detail)
     if all(load.state == "ok" for load in loads):
         yield _tried("A request", lambda: _time_requests(bench))
 

@@ -29,7 +29,7 @@ from workbench.ui.memory import keeping, memory, showing
 from workbench.ui.pieces import chart, progress_note, takeaway
 from workbench.ui.recorded import recording
 from workbench.ui.screen import screen
-from workbench.ui.session import in_flight, is_student, outliving_the_page, watch
+from workbench.ui.session import in_flight, is_student, outliving_the_page, shared_bench, watch
 
 
 def chat_view(knobs: Knobs) -> None:
@@ -104,7 +104,14 @@ def chat_view(knobs: Knobs) -> None:
             st.caption("This example ran with its own settings. *Ask again* uses the knobs in the sidebar.")
         elif any(has_photos(message) for message in turn.messages):
             st.caption("A chat with a photo in it goes to the vision model, and no documents are searched.")
+        _gpu_note()
         chart(waterfall(reply.trace), "waterfall")
+
+
+def _gpu_note() -> None:
+    workers = shared_bench().instruments.models.workers.values()
+    if reasons := dict.fromkeys(worker.why_not_gpu for worker in workers if worker.why_not_gpu):
+        st.html(callout("Running on the CPU.", " ".join(reasons), "caution"))
 
 
 def _next_turns(chat: Chat, knobs: Knobs, clicked: list[str], first_visit: bool) -> Iterator[Turn]:
