@@ -46,14 +46,19 @@ class Calibrated:
 
 
 def fit(timings: Timings) -> Calibrated:
-    """Least squares, with no weight below zero, so that more work can never take less time."""
     terms = np.array([_terms(work) for work, _ in timings.steps])  # [steps, terms]
     seconds = np.array([seconds for _, seconds in timings.steps])  # [steps]
-    # Noise grows with a step's size, so errors count relative to a first guess at it.
-    scale = _non_negative(terms / seconds[:, None], np.ones(len(seconds))) @ terms.T
-    # A step that something else on the machine interrupted counts as at most three times that guess.
-    weights = _non_negative(terms / scale[:, None], np.minimum(seconds / scale, 3))
+    weights = fit_weights(terms, seconds, np.ones(len(seconds)))
     return Calibrated(timings.hardware, timings.kv_tokens, timings.max_context, tuple(weights.tolist()))
+
+
+def fit_weights(terms: np.ndarray, seconds: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """Least squares, with no weight below zero, so that more work can never take less time."""
+    root = np.sqrt(importance)
+    # Noise grows with a step's size, so errors count relative to a first guess at it.
+    scale = _non_negative(terms * (root / seconds)[:, None], root) @ terms.T
+    # A step that something else on the machine interrupted counts as at most three times that guess.
+    return _non_negative(terms * (root / scale)[:, None], root * np.minimum(seconds / scale, 3))
 
 
 def _terms(work: Work) -> list[float]:
