@@ -50,6 +50,7 @@ def private_home(tmp_path_factory, made_once):
     share_with(home, made_once)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WORKBENCH_HOME", str(home))
+        patch.setenv("WORKBENCH_KEEP_ALIVE_S", "86400")  # or a test would depend on how long the others took
         patch.setattr(  # for the benches in this process that have a home of their own
             "workbench.rag.library.Expansion",
             lambda passages, embedder, folder: Expansion(passages, embedder, made_once / "vectors"),
@@ -76,7 +77,7 @@ def share_with(home, made_once):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_encoder_worker():
-    """Benches share the real encoders, which keep no state and take ten seconds to start."""
+    """Benches share the real encoders, which keep no state and take seconds to start."""
     usual = os.environ.get("HF_HUB_CACHE")
     shared = {}
 
@@ -84,14 +85,15 @@ def one_encoder_worker():
         def close(self):
             pass
 
-    def worker(title, loads):
+    def worker(title, loads, *pooling):
         if (
             title != "encoder"
             or os.environ.get("HF_HUB_CACHE") != usual
             or loads["embedder"].source != CLASSIFIER_EMBEDDER
+            or loads["embedder"].settings.memory_mb
         ):
-            return Worker(title, loads)
-        return shared.setdefault(loads["embedder"].settings.device, Lasting(title, loads))
+            return Worker(title, loads, *pooling)
+        return shared.setdefault(loads["embedder"].settings.device, Lasting(title, loads, *pooling))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("workbench.workers.models.Worker", worker)

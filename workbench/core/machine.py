@@ -1,4 +1,4 @@
-"""How many cores this process may really use.
+"""How many cores, and how much memory, this process may really use.
 
 A container sees all of its host's cores, but may be held to fewer in two ways. Its affinity names the CPUs
 that it may run on. Its cgroup's quota (`docker run --cpus`, or a Kubernetes limit) grants it so much CPU time
@@ -32,6 +32,16 @@ def fit_thread_pools_to_quota(root: Path = _ROOT) -> None:
     """
     if math.isfinite(_quota(root)):
         os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores(root)))
+
+
+def usable_memory_bytes(root: Path = _ROOT) -> int:
+    """The machine's, or its container's limit if that is less. Past that, the kernel kills a process."""
+    least: int = psutil.virtual_memory().total
+    for folder in cgroup_folders("memory", root):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")  # version 2, or 1
+        if limit.isdigit():  # no limit is written as "max", or as a huge number
+            least = min(least, int(limit))
+    return least
 
 
 def cgroup_folders(controller: str, root: Path = _ROOT) -> Iterator[Path]:

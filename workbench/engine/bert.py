@@ -1,98 +1,123 @@
-"""A BERT-family encoder on the engine's int8 kernels, in place of transformers' own forward pass.
+"""BERT's forward pass, on the engine's kernels. The embedder, the guard and the reranker are all BERTs.
 
-A guard reads a dozen tokens, so in transformers most of its time goes on reading float32 weights and
-on Python between the multiplications. Here the texts also lie end to end, so none is padded.
+An encoder differs from a chat model in that every token sees every other, later ones too. So it has no KV
+cache and writes nothing: it reads a text once, and gives a state for each token.
+
+    x = norm(word[tokens] + position + segment)      the segment says which text of a pair a token is in
+    for each layer:
+        x = norm(x + out(attention(qkv(x))))
+        x = norm(x + down(gelu(up(x))))
+
+To import transformers for this would take more memory than all three models do. The texts of a batch also
+lie end to end here, so none is padded.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from tokenizers import Encoding
 from torch.nn import functional
 
+from workbench.engine.config import read_json
+from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from
 from workbench.engine.kernels.jit.compiler import Compiler
-from workbench.engine.kernels.native import integer_linear
-from workbench.engine.kernels.quantise import GROUP
-
-_FAMILY = ("bert", "roberta", "xlm-roberta")
-_Step = Callable[[torch.Tensor], torch.Tensor]
 
 
 class _Layer(NamedTuple):
-    qkv: _Step
-    attention_out: _Step
-    attention_norm: _Step
-    up: _Step
-    down: _Step
-    mlp_norm: _Step
+    qkv: Step
+    attention_out: Step
+    attention_norm: Step
+    up: Step
+    down: Step
+    mlp_norm: Step
 
 
-def is_plain_bert(module: torch.nn.Module) -> bool:
-    config: Any = getattr(module, "config", None)
-    return (
-        getattr(config, "model_type", "") in _FAMILY
-        and hasattr(module, "embeddings")
-        and config.hidden_act == "gelu"
-        and getattr(config, "position_embedding_type", "absolute") == "absolute"
-        and not (config.is_decoder or config.hidden_size % GROUP or config.intermediate_size % GROUP)
+class BertLayers:
+    """Each method takes the rows of several texts end to end, (tokens, width), and the texts' lengths."""
+
+    def __init__(self, weights: EncoderWeights, prefix: str, layers: int, heads: int) -> None:
+        self._heads = heads
+        self._layers = [_read_layer(weights, f"{prefix}encoder.layer.{at}") for at in range(layers)]
+
+    def states(self, x: torch.Tensor, lengths: list[int]) -> Iterator[torch.Tensor]:
+        """After each layer in turn."""
+        for layer in self._layers:
+            x = _finish(layer, x, self._attend(layer, x, lengths))
+            yield x
+
+    def first_token_states(self, x: torch.Tensor, lengths: list[int]) -> torch.Tensor:
+        """A classifier reads only these, so the last layer need not finish the others: (texts, width)."""
+        *earlier, last = self._layers
+        for layer in earlier:
+            x = _finish(layer, x, self._attend(layer, x, lengths))
+        firsts = list(accumulate(lengths[:-1], initial=0))
+        return _finish(last, x[firsts], self._attend(last, x, lengths, queries_each=1))
+
+    def _attend(
+        self, layer: _Layer, x: torch.Tensor, lengths: list[int], queries_each: int | None = None
+    ) -> torch.Tensor:
+        attended = []
+        for qkv in layer.qkv(x).split(lengths):
+            # Each is (1, heads, tokens, head size). There is no mask.
+            queries, keys, values = qkv.view(1, len(qkv), 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+            mixed = functional.scaled_dot_product_attention(queries[:, :, :queries_each], keys, values)
+            attended.append(mixed[0].transpose(0, 1).flatten(1))
+        return torch.cat(attended)
+
+
+class Bert:
+    """A BERT or a RoBERTa from its checkpoint. With `layers`, only so many of the first."""
+
+    def __init__(
+        self, folder: Path, prefix: str, device: torch.device, compiler: Compiler | None, layers: int = 0
+    ) -> None:
+        self.config = read_json(folder / "config.json")
+        read = reading_from(folder)
+        self.weights = EncoderWeights(read, self.config["layer_norm_eps"], device, compiler)
+        self._device = device
+
+        # The table of words is half of the model, and a text needs few of its rows, so it stays on disk.
+        self._words = read(f"{prefix}embeddings.word_embeddings.weight")
+        self._positions = self.weights.floats(f"{prefix}embeddings.position_embeddings.weight")
+        if (
+            self.config["model_type"] == "roberta"
+        ):  # its positions begin after its padding token's id
+            self._positions = self._positions[self.config["pad_token_id"] + 1 :]
+        self._segments = self.weights.floats(f"{prefix}embeddings.token_type_embeddings.weight")
+        self._embedding_norm = self.weights.norm(f"{prefix}embeddings.LayerNorm")
+
+        layers = layers or self.config["num_hidden_layers"]
+        self.layers = BertLayers(self.weights, prefix, layers, self.config["num_attention_heads"])
+
+    def embed(self, texts: Sequence[Encoding]) -> tuple[torch.Tensor, list[int]]:
+        """What the layers take."""
+        lengths = [len(text) for text in texts]
+        tokens = torch.tensor([token for text in texts for token in text.ids])
+        x = self._words[tokens].to(self._device, torch.float32)
+        if len(self._segments) > 1:
+            segments = [segment for text in texts for segment in text.type_ids]
+            x += self._segments[torch.tensor(segments, device=self._device)]
+        else:
+            x += self._segments
+        x += torch.cat([self._positions[:length] for length in lengths])
+        return self._embedding_norm(x), lengths
+
+
+def _read_layer(weights: EncoderWeights, name: str) -> _Layer:
+    return _Layer(
+        qkv=weights.linear(*(f"{name}.attention.self.{part}" for part in ("query", "key", "value"))),
+        attention_out=weights.linear(f"{name}.attention.output.dense"),
+        attention_norm=weights.norm(f"{name}.attention.output.LayerNorm"),
+        up=weights.linear(f"{name}.intermediate.dense"),
+        down=weights.linear(f"{name}.output.dense"),
+        mlp_norm=weights.norm(f"{name}.output.LayerNorm"),
     )
 
 
-class QuantisedBert:
-    """It takes over the model's layers, and frees their floats."""
-
-    def __init__(self, model: Any, compiler: Compiler) -> None:
-        def linear(*parts: Any) -> _Step:
-            weight = torch.cat([part.weight.data for part in parts])
-            bias = torch.cat([part.bias.data for part in parts])
-            return integer_linear(compiler, weight, 8, bias).multiply
-
-        self._model = model.float()
-        self._layers = [
-            _Layer(
-                linear(one.attention.self.query, one.attention.self.key, one.attention.self.value),
-                linear(one.attention.output.dense),
-                one.attention.output.LayerNorm.forward,
-                linear(one.intermediate.dense),
-                linear(one.output.dense),
-                one.output.LayerNorm.forward,
-            )
-            for one in model.encoder.layer
-        ]
-        del model.encoder.layer[:]
-
-    def forward(
-        self,
-        input_ids: torch.Tensor,
-        attention_mask: torch.Tensor,
-        token_type_ids: torch.Tensor | None = None,
-        **_: Any,
-    ) -> Any:
-        from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
-
-        model = self._model
-        real = attention_mask.bool()
-        padded = model.embeddings(input_ids=input_ids, token_type_ids=token_type_ids)
-        x = padded[real]  # (tokens of all the texts, width)
-        lengths = real.sum(dim=1).tolist()
-        keeps_all = model.config.output_hidden_states
-        states = [padded]
-        for layer in self._layers:
-            mixed = [self._attend(text) for text in layer.qkv(x).split(lengths)]
-            x = layer.attention_norm(layer.attention_out(torch.cat(mixed)).add_(x))
-            x = layer.mlp_norm(layer.down(functional.gelu(layer.up(x))).add_(x))
-            if keeps_all or layer is self._layers[-1]:
-                states.append(padded.index_put((real,), x))
-        return BaseModelOutputWithPoolingAndCrossAttentions(
-            last_hidden_state=states[-1],
-            pooler_output=model.pooler and model.pooler(states[-1]),
-            hidden_states=tuple(states) if keeps_all else None,
-        )
-
-    def _attend(self, qkv: torch.Tensor) -> torch.Tensor:
-        tokens = qkv.shape[0]
-        heads = self._model.config.num_attention_heads
-        # Each is (1, heads, tokens, head size). In an encoder every token sees every other, with no mask.
-        queries, keys, values = qkv.view(1, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4)
-        mixed = functional.scaled_dot_product_attention(queries, keys, values)
-        return mixed.transpose(1, 2).reshape(tokens, -1)
+def _finish(layer: _Layer, x: torch.Tensor, attended: torch.Tensor) -> torch.Tensor:
+    """All of a layer that follows its attention, and treats each row alone."""
+    x = layer.attention_norm(layer.attention_out(attended).add_(x))
+    return layer.mlp_norm(layer.down(functional.gelu(layer.up(x))).add_(x))

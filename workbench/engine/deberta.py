@@ -13,20 +13,16 @@ The texts also lie end to end, so none is padded.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors import safe_open
 from torch.nn import functional
 
 from workbench.engine.config import read_json
+from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from
 from workbench.engine.kernels.jit.compiler import Compiler
-from workbench.engine.kernels.linear import float_linear
-from workbench.engine.kernels.native import integer_linear
-
-_Step = Callable[[torch.Tensor], torch.Tensor]
 
 
 class LayerOutput(NamedTuple):
@@ -35,44 +31,14 @@ class LayerOutput(NamedTuple):
 
 
 class _Layer(NamedTuple):
-    qkv: _Step
+    qkv: Step
     position_queries: torch.Tensor  # (heads, distances, head size)
     position_keys: torch.Tensor
-    attention_out: _Step
-    attention_norm: _Step
-    up: _Step
-    down: _Step
-    mlp_norm: _Step
-
-
-class _Weights:
-    """A checkpoint, read one tensor at a time, so that the model is never all in memory as floats."""
-
-    def __init__(self, folder: Path, epsilon: float, device: torch.device, compiler: Compiler | None) -> None:
-        self._file = safe_open(folder / "model.safetensors", "pt")
-        self._epsilon = epsilon
-        self._device = device
-        self._compiler = compiler
-
-    def floats(self, name: str) -> torch.Tensor:
-        stored: torch.Tensor = self._file.get_tensor(name)
-        return stored.to(self._device, torch.float32)
-
-    def linear(self, *names: str, exact: bool = False) -> _Step:
-        """Several names make one multiplication, with their outputs side by side."""
-        weight = torch.cat([self.floats(f"{name}.weight") for name in names])
-        bias = torch.cat([self.floats(f"{name}.bias") for name in names])
-        if exact:
-            return lambda x: functional.linear(x, weight, bias)
-        if self._compiler:
-            return integer_linear(self._compiler, weight, 8, bias).multiply
-        return float_linear(weight, bias).multiply
-
-    def norm(self, name: str) -> _Step:
-        weight = self.floats(f"{name}.weight")
-        bias = self.floats(f"{name}.bias")
-        epsilon = self._epsilon
-        return lambda x: functional.layer_norm(x, weight.shape, weight, bias, epsilon)
+    attention_out: Step
+    attention_norm: Step
+    up: Step
+    down: Step
+    mlp_norm: Step
 
 
 class Deberta:
@@ -80,16 +46,15 @@ class Deberta:
 
     def __init__(self, folder: Path, device: torch.device, compiler: Compiler | None) -> None:
         config = read_json(folder / "config.json")
-        weights = _Weights(folder, config["layer_norm_eps"], device, compiler)
+        read = reading_from(folder)
+        weights = EncoderWeights(read, config["layer_norm_eps"], device, compiler)
         self._device = device
         self._heads: int = config["num_attention_heads"]
         self._buckets: int = config["position_buckets"]
         self._max_tokens: int = config["max_position_embeddings"]
 
         # The table is a third of the model, and a text needs few of its rows, so it stays mapped from disk.
-        # The file is opened again for it, so that the pages of the other weights are let go after loading.
-        mapped = safe_open(folder / "model.safetensors", "pt")
-        self._embeddings: torch.Tensor = mapped.get_tensor("deberta.embeddings.word_embeddings.weight")
+        self._embeddings = read("deberta.embeddings.word_embeddings.weight")
         self._embedding_norm = weights.norm("deberta.embeddings.LayerNorm")
         distances = weights.floats("deberta.encoder.rel_embeddings.weight")
         distances = weights.norm("deberta.encoder.LayerNorm")(distances)
@@ -98,7 +63,7 @@ class Deberta:
             for at in range(config["num_hidden_layers"])
         ]
 
-    def _layer(self, weights: _Weights, name: str, distances: torch.Tensor) -> _Layer:
+    def _layer(self, weights: EncoderWeights, name: str, distances: torch.Tensor) -> _Layer:
         query, key, value = (f"{name}.attention.self.{part}_proj" for part in ("query", "key", "value"))
 
         def by_head(projection: str) -> torch.Tensor:

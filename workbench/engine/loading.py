@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -29,9 +30,14 @@ def load_and_try(folder: Path, settings: Settings) -> Llama:
     return model
 
 
-def load_model(folder: Path, settings: Settings) -> Llama:
-    """With precision "auto", the fastest format here that keeps perplexity within 2% of float32's."""
+def load_model(folder: Path, settings: Settings, layers: int = 0) -> Llama:
+    """With precision "auto", the fastest format here that keeps perplexity within 2% of float32's.
+
+    With `layers`, only so many of the first, for a reader of their states.
+    """
     config = read_config(folder)
+    if layers:
+        config = replace(config, layers=layers)
     device = choose_device(settings)
     precision = settings.precision
     if precision in ("int8", "int4") and not config.divides_into(GROUP):
@@ -42,9 +48,9 @@ def load_model(folder: Path, settings: Settings) -> Llama:
         exact = precision == "float32"
         native = native_kernels(config, getattr(torch, floats), exact, settings.home / "kernels")
         if native:
-            return Llama(folder, native, "int8" if precision == "auto" else precision)
+            return Llama(folder, native, "int8" if precision == "auto" else precision, writes=not layers)
     kernels = TorchKernels(config, device, getattr(torch, floats))
-    return Llama(folder, kernels, floats if precision == "auto" else precision)
+    return Llama(folder, kernels, floats if precision == "auto" else precision, writes=not layers)
 
 
 def try_a_few_tokens(model: Llama) -> None:

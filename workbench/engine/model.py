@@ -35,7 +35,8 @@ from workbench.engine.weights import AdapterRows, WeightReader, rotary_frequenci
 
 
 class Llama:
-    def __init__(self, folder: Path, kernels: TorchKernels, precision: str) -> None:
+    def __init__(self, folder: Path, kernels: TorchKernels, precision: str, *, writes: bool = True) -> None:
+        """One that never `writes` gives only `states`, and needs no head."""
         self.config = kernels.config
         self.kernels = kernels
         self.precision = precision
@@ -44,7 +45,7 @@ class Llama:
         reader = WeightReader(folder, kernels, BITS.get(precision))
         self._layers = [reader.layer(index) for index in range(self.config.layers)]
         self._final_norm = reader.unrounded("model.norm.weight") * self.config.logit_scale
-        self._head = reader.head()
+        self._head = reader.head() if writes else None
         self._embedding = reader.embedding()
         self._frequencies, self._rotary_gain = rotary_frequencies(folder, self.config, kernels.device)
         self._rotary_gain *= self.config.attention_scale**0.5  # it scales both queries and keys
@@ -72,6 +73,21 @@ class Llama:
 
         `tokens` lie end to end, and `slices` says which sequence and positions they belong to.
         """
+        assert self._head
+        x = self.states(tokens, slices, cache, adapter_rows, image_rows)
+        normed = self.kernels.rms_norm(x[logit_rows], self._final_norm)
+        return self._head(normed)
+
+    @torch.inference_mode()
+    def states(
+        self,
+        tokens: list[int],
+        slices: Sequence[Slice],
+        cache: torch.Tensor,
+        adapter_rows: AdapterRows = (),
+        image_rows: Mapping[int, np.ndarray] | None = None,
+    ) -> torch.Tensor:
+        """Each token's row after the last layer."""
         kernels = self.kernels
         residual_scale = self.config.residual_scale
 
@@ -105,10 +121,7 @@ class Llama:
                 update = layer.mlp.down(hidden, adapter_rows)
             x.add_(update, alpha=residual_scale)
             self.after_layer()
-
-        # logits
-        normed = kernels.rms_norm(x[logit_rows], self._final_norm)
-        return self._head(normed)
+        return x
 
     @property
     def block_bytes(self) -> int:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.core.knobs import Knobs
 from workbench.experiments.running import Experiment, note_progress, report
 from workbench.experiments.traffic import ask_afresh
-from workbench.voice.audio import has_voice
+from workbench.workers.pool import keeping_models
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -18,7 +18,9 @@ SEARCH = ("embedder", "reranker")
 
 def models_by_name(bench: "Workbench") -> "dict[str, HostedModel]":
     """Those that run on this machine."""
-    from workbench.workers.models import HostedModel  # loaded by now, as there is a bench
+    # Not at the top, where the first page would wait for them. They are loaded by now, as there is a bench.
+    from workbench.voice.audio import has_voice
+    from workbench.workers.models import HostedModel
 
     models = bench.instruments.models
     every: list[object] = [
@@ -37,14 +39,21 @@ def models_by_name(bench: "Workbench") -> "dict[str, HostedModel]":
     return {model.name: model for model in every if isinstance(model, HostedModel)}
 
 
+def named(bench: "Workbench", names: Sequence[str]) -> "list[HostedModel]":
+    """The loaded ones first."""
+    models = [model for name, model in models_by_name(bench).items() if name in names]
+    return sorted(models, key=lambda model: not model.loaded)
+
+
 def not_loaded(bench: "Workbench", names: Sequence[str]) -> "list[HostedModel]":
-    return [model for name, model in models_by_name(bench).items() if name in names and not model.loaded]
+    return [model for model in named(bench, names) if not model.loaded]
 
 
 def warm_up(bench: "Workbench", names: Sequence[str]) -> Experiment[bool]:
     def load() -> bool:
-        for model in not_loaded(bench, names):
-            model.ready(lambda progress: note_progress(progress.message))  # a load is never left half done
+        with keeping_models():  # or under a small budget, one would evict another
+            for model in named(bench, names):
+                model.ready(lambda progress: note_progress(progress.message))  # never left half done
         return True
 
     return Experiment(load)

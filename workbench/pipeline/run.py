@@ -10,6 +10,7 @@ outside the chain. It returns the credit and the rate limits that were reserved,
 exit: an answer, a refusal, a crash, or a caller who has gone.
 """
 
+import contextvars
 import time
 from collections.abc import Sequence
 from threading import Thread
@@ -22,6 +23,7 @@ from workbench.pipeline.request import Request
 from workbench.pipeline.services import Services
 from workbench.pipeline.stage import Stage
 from workbench.pipeline.stage_run import StageRun, Verdicts
+from workbench.workers.pool import keeping_models
 
 
 class _BetweenStages(Stage):
@@ -48,7 +50,8 @@ class Pipeline:
             stages = [stage for stage in order if stage.takes_part(request)]
             names = tuple(stage.name for stage in (*stages, settle))
             request.emit(Arrived(0.0, request.id, names))
-            _answer_each_choice(stages, request)
+            with keeping_models():
+                _answer_each_choice(stages, request)
         except BaseException as error:
             StageRun(_BetweenStages(), request, Verdicts()).end(error)
 
@@ -82,7 +85,10 @@ def _answer_each_choice(stages: Sequence[Stage], request: Request) -> None:
             request.fork(known_answer)
 
     # Each has a thread, so that they reach the engine together and are decoded in one batch.
-    others = [Thread(target=_Choice(other).answer, args=(own_stages,)) for other in request.choices[1:]]
+    others = []
+    for other in request.choices[1:]:
+        context = contextvars.copy_context()  # in which they keep the first one's models
+        others.append(Thread(target=context.run, args=(_Choice(other).answer, own_stages)))
     for thread in others:
         thread.start()
     try:

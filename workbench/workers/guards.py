@@ -10,7 +10,7 @@ import transformers
 
 from workbench.core.errors import ModelUnavailable
 from workbench.settings import Settings
-from workbench.workers.encoders import Encoder
+from workbench.workers.any_encoders import AnyEncoder
 
 _OVERLAP_TOKENS = 64
 _HARMLESS = re.compile(
@@ -19,9 +19,7 @@ _HARMLESS = re.compile(
 _KNOWN_HARM = re.compile(r"(?i).*(?:toxic|hate|insult|threat|obscene|offensive|unsafe|harm).*")
 
 
-class _Windowed(Encoder):
-    swaps_kernels = False  # a model that we do not know may read its layers' weights itself
-
+class _Windowed(AnyEncoder):
     def _windows(self, text: str) -> Iterator[tuple[torch.Tensor, Any]]:
         """Each window's logits, and its encoding."""
         length = min(

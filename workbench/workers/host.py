@@ -5,9 +5,11 @@ lock: one busy Python thread beside the model slows decoding a hundredfold.
 """
 
 import contextlib
+import ctypes
 import gc
 import os
 import pkgutil
+import platform
 import signal
 import threading
 import traceback
@@ -59,6 +61,12 @@ def _no_collections() -> Iterator[None]:
         gc.enable()
 
 
+def _return_freed_memory() -> None:
+    """Loading frees many large tensors, and glibc keeps their pages for later unless it is told not to."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
     def report(status: Progress | Ready | Failure) -> None:
         channel.send((name, None, status))
@@ -82,6 +90,7 @@ def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
         report(Failure(f"Could not load {load.source or name}: {type(error).__name__}: {error}"))
         return
 
+    _return_freed_memory()
     try:
         report(Ready(folder, service.facts, why_not_gpu=why_not_gpu))
         service.serve(inbox, lambda call_id, message: channel.send((name, call_id, message)))

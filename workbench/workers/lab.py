@@ -1,44 +1,49 @@
 """The worker for experiments. They get engines of their own, so engine-wide knobs touch no live request."""
 
+import contextlib
 import threading
 from collections.abc import Generator
 from typing import Any
 
-from workbench.core.errors import ModelUnavailable
+from workbench.core.cancellation import Cancelled
 from workbench.engine.messages import Cancel
 from workbench.settings import Settings
 from workbench.workers.client import POLL_S, Worker
+from workbench.workers.pool import WarmPool
 from workbench.workers.protocol import Load, Progress
 
-_IDLE_S = 90
+_KEEP_ALIVE_S = 90  # it holds second copies of models, which no request can use
+_EXPECTED_BYTES = 500_000_000
 
 
 class Lab:
     """Runs one experiment at a time, since two would spoil each other's timings."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._load = Load("workbench.workers.lab_service:LabService", None, settings, {})
-        self._worker: Worker | None = None
+    def __init__(self, title: str, settings: Settings, pool: WarmPool) -> None:
+        load = Load("workbench.workers.lab_service:LabService", None, settings, {}, _EXPECTED_BYTES)
+        keep_alive_s = min(_KEEP_ALIVE_S, settings.keep_alive_s)
+        self.worker = Worker(title, {title: load}, pool, keep_alive_s, starts_processes=True)
         self._in_use = threading.Lock()
-        self._idle: threading.Timer | None = None
-        self._closed = False
 
     def run(
         self, experiment: str, arguments: tuple[object, ...], stop: threading.Event
     ) -> Generator[Any, None, None]:
         """Progress and ever fuller results of "module:function", until it ends or `stop` is set."""
+
+        def give_up_if_stopped(_progress: Progress) -> None:
+            if stop.is_set():
+                raise Cancelled
+
         while not self._in_use.acquire(timeout=POLL_S):
             if stop.is_set():
                 return
             yield Progress("Waiting for another experiment to finish")
         try:
-            if self._closed:
-                raise ModelUnavailable("This workbench is closed. Make a new one.")
-            if self._idle:
-                self._idle.cancel()
-            self._worker = self._worker or Worker("lab", {"lab": self._load})
             yield Progress("Starting the lab's worker")
-            with self._worker.call("lab") as call:
+            with (
+                contextlib.suppress(Cancelled),
+                self.worker.call(self.worker.title, give_up_if_stopped) as call,
+            ):
                 call.send((experiment, arguments))
                 try:
                     while not stop.is_set():
@@ -50,19 +55,4 @@ class Lab:
                 finally:
                     call.send(Cancel())
         finally:
-            self._idle = threading.Timer(_IDLE_S, self._give_memory_back)
-            self._idle.daemon = True
-            self._idle.start()
-            self._in_use.release()
-
-    def close(self) -> None:
-        self._closed = True
-        if worker := self._worker:
-            worker.close()
-
-    def _give_memory_back(self) -> None:
-        if self._in_use.acquire(blocking=False):
-            if self._worker:
-                self._worker.close()
-            self._worker = None
             self._in_use.release()

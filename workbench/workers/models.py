@@ -15,6 +15,7 @@ from cachetools import LRUCache
 
 from workbench.core.cancellation import check_wanted
 from workbench.core.conversation import Word
+from workbench.core.machine import usable_memory_bytes
 from workbench.core.pictures import Picture
 from workbench.engine.messages import (
     AdapterWeights,
@@ -28,9 +29,10 @@ from workbench.engine.messages import (
 )
 from workbench.engine.policies import BatchingPolicy, ChunkedPrefill
 from workbench.settings import Settings
-from workbench.workers.client import POLL_S, Watch, Worker
+from workbench.workers.client import POLL_S, Worker
 from workbench.workers.lab import Lab
-from workbench.workers.protocol import Drawing, Drawn, EmbedderFacts, Load, Reading, Ready
+from workbench.workers.pool import WarmPool
+from workbench.workers.protocol import Drawing, Drawn, EmbedderFacts, Load, Reading, Ready, Watch
 from workbench.workers.remote import RemoteModel
 
 # The safety classifiers were fitted on these three, and the cache's threshold for entailment on the verifier.
@@ -41,6 +43,8 @@ RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 VERIFIER = "cross-encoder/nli-MiniLM2-L6-H768"
 # The marker's head was fitted on this one's states.
 MARKER = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
+
+_CHAT_MODEL_MB = {"small": 250, "large": 550, "moe": 1650, "vision": 250}
 
 
 class HostedModel:
@@ -56,8 +60,8 @@ class HostedModel:
         return self.worker.ready(self.name, watch)
 
     def _ask(self, inputs: Sequence[Any]) -> Any:
-        self.ready()  # or a model that is loading would hold a turn, and keep the loaded ones waiting
-        with self.worker.turn(), self.worker.call(self.name) as call:
+        # In this order, or a model that is loading would hold a turn, and keep the loaded ones waiting.
+        with self.worker.call(self.name) as call, self.worker.turn():
             call.send(list(inputs))
             while (reply := call.receive(POLL_S)) is None:
                 check_wanted()
@@ -219,12 +223,9 @@ class Painter(HostedModel):
 class ChatModel(HostedModel):
     """A chat model has a worker to itself, so that a slow or dead one leaves the other running."""
 
-    def __init__(self, name: str, settings: Settings, policy: BatchingPolicy) -> None:
-        self.source = settings.source(name)
-        load = Load(
-            "workbench.workers.generation:GenerationService", self.source, settings, {"policy": policy}
-        )
-        super().__init__(Worker(f"{name} model", {name: load}), name)
+    def __init__(self, worker: Worker, name: str, source: str) -> None:
+        super().__init__(worker, name)
+        self.source = source
 
     @property
     def recovering(self) -> bool:
@@ -256,29 +257,34 @@ class ChatModel(HostedModel):
                 if not isinstance(output, Finished):
                     call.send(Cancel())
 
-    def close(self) -> None:
-        self.worker.close()
-
 
 class Models:
     def __init__(self, settings: Settings, policy: BatchingPolicy | None = None) -> None:
-        def load(service: str, source: str | None, **options: str) -> Load:
-            return Load(f"workbench.workers.{service}", source, settings, options)
+        self.pool = WarmPool(memory_budget_bytes(settings))
+        self.workers: dict[str, Worker] = {}  # by the names that metrics give them
 
-        def encoder(service: str, source: str) -> Load:
-            return load(f"encoders:{service}", source)
+        def load(service: str, source: str | None, expected_mb: int, **options: object) -> Load:
+            """The size is that of the usual model, on a CPU."""
+            return Load(f"workbench.workers.{service}", source, settings, options, expected_mb * 10**6)
+
+        def worker(name: str, title: str, loads: dict[str, Load]) -> Worker:
+            self.workers[name] = Worker(title, loads, self.pool, settings.keep_alive_s)
+            return self.workers[name]
 
         # The small encoders share one worker.
         chosen = _embedder_source(settings.embedding_model)
-        encoders = Worker(
+        usual_embedder = load("fixed_encoders:MeanEmbeddingService", CLASSIFIER_EMBEDDER, 50)
+        own_embedder = load("any_encoders:EmbeddingService", chosen, 500)
+        encoders = worker(
+            "encoders",
             "encoder",
             {
-                "embedder": encoder("EmbeddingService", chosen),
-                "classifier's embedder": encoder("EmbeddingService", CLASSIFIER_EMBEDDER),
-                "guard's embedder": encoder("MiddleLayersService", GUARD_EMBEDDER),
-                "guard's second reader": encoder("DecoderStatesService", GUARD_READER),
-                "verifier": encoder("EntailmentService", VERIFIER),
-                "reranker": encoder("RelevanceService", RERANKER),
+                "embedder": usual_embedder if chosen == CLASSIFIER_EMBEDDER else own_embedder,
+                "classifier's embedder": usual_embedder,
+                "guard's embedder": load("fixed_encoders:MiddleLayersService", GUARD_EMBEDDER, 50),
+                "guard's second reader": load("fixed_encoders:DecoderStatesService", GUARD_READER, 120),
+                "verifier": load("fixed_encoders:EntailmentService", VERIFIER, 150),
+                "reranker": load("fixed_encoders:RelevanceService", RERANKER, 50),
             },
         )
         self.embedder = Embedder(encoders, "embedder", chosen)
@@ -298,33 +304,33 @@ class Models:
             "injection": (settings.injection_model, settings.injection_labels),
         }
         guard_loads = {
-            name: load("guards:ClassifierService", source, kind=name, labels=labels)
+            name: load("guards:ClassifierService", source, 800, kind=name, labels=labels)
             for name, (source, labels) in replaced.items()
             if source
         }
-        guard_loads["entities"] = load("guards:EntityService", settings.entity_model)
-        guards = Worker("guard", guard_loads)
+        guard_loads["entities"] = load("guards:EntityService", settings.entity_model, 600)
+        guards = worker("guards", "guard", guard_loads)
         self.harm = TextClassifier(guards, "harm") if "harm" in guard_loads else None
         self.injection = TextClassifier(guards, "injection") if "injection" in guard_loads else None
         self.entities = EntityFinder(guards, "entities")
 
         # Marking an answer takes seconds, which no request should wait for.
-        marking = Worker(
+        marking = worker(
             "marker",
-            {
-                "marker": load("marking:ReadingService", MARKER),
-                "marker's embedder": encoder("EmbeddingService", CLASSIFIER_EMBEDDER),
-            },
+            "marker",
+            {"marker": load("marking:ReadingService", MARKER, 800), "marker's embedder": usual_embedder},
         )
         self.marker = Reader(marking, "marker", "marker's embedder")
 
         # Speech and images.
-        hearing = Worker("listening", {"listener": load("voice:ListeningService", settings.whisper_model)})
-        speaking = Worker("speaking", {"speaker": load("voice:SpeakingService", None)})
-        seeing = Worker(
-            "vision encoder", {"vision encoder": load("vision:VisionEncoderService", settings.vision_model)}
-        )
-        drawing = Worker("image model", {"image model": load("diffusion:DiffusionService", None)})
+        listener = load("voice:ListeningService", settings.whisper_model, 400)
+        speaker = load("voice:SpeakingService", None, 50)
+        vision_encoder = load("vision:VisionEncoderService", settings.vision_model, 900)
+        painter = load("diffusion:DiffusionService", None, 3000 if settings.image_model else 300)
+        hearing = worker("listener", "listening", {"listener": listener})
+        speaking = worker("speaker", "speaking", {"speaker": speaker})
+        seeing = worker("vision encoder", "vision encoder", {"vision encoder": vision_encoder})
+        drawing = worker("image model", "image model", {"image model": painter})
         self.listener = Transcriber(hearing, "listener")
         self.speaker = Synthesiser(speaking, "speaker")
         self.vision_encoder = VisionEncoder(seeing, "vision encoder")
@@ -338,14 +344,20 @@ class Models:
             "moe": (settings.moe_url, settings.moe_api_key),
             "vision": (settings.vision_url, settings.vision_api_key),
         }
-        self.chat: dict[str, ChatModel | RemoteModel] = {
-            name: RemoteModel(name, str(url), key, settings) if url else ChatModel(name, settings, policy)
-            for name, (url, key) in servers.items()
-        }
+        self.chat: dict[str, ChatModel | RemoteModel] = {}
+        for name, (url, key) in servers.items():
+            if url:
+                self.chat[name] = RemoteModel(name, str(url), key, settings)
+            else:
+                source = settings.source(name)
+                engine = load("generation:GenerationService", source, _CHAT_MODEL_MB[name], policy=policy)
+                self.chat[name] = ChatModel(worker(name, f"{name} model", {name: engine}), name, source)
 
         # These two are apart, so that a fine-tuning job holds up no page.
-        self.lab = Lab(settings)
-        self.trainer = Lab(settings)
+        self.lab = Lab("lab", settings, self.pool)
+        self.trainer = Lab("trainer", settings, self.pool)
+        self.workers["lab"] = self.lab.worker
+        self.workers["trainer"] = self.trainer.worker
 
     def preempt_spare(self, on: bool) -> None:
         """Have every engine put its spare work aside, or take it up again."""
@@ -358,20 +370,18 @@ class Models:
             encoder.forget()
 
     def close(self) -> None:
-        self.lab.close()
-        self.trainer.close()
-        for hosted in (
-            self.embedder,
-            self.entities,
-            self.marker,
-            self.listener,
-            self.speaker,
-            self.vision_encoder,
-            self.painter,
-        ):
-            hosted.worker.close()
+        for worker in self.workers.values():
+            worker.close()
         for model in self.chat.values():
-            model.close()
+            if isinstance(model, RemoteModel):
+                model.close()
+
+
+def memory_budget_bytes(settings: Settings) -> int:
+    """By default the other half is left to the app itself, a browser and an editor."""
+    if settings.memory_mb:
+        return settings.memory_mb * 10**6
+    return usable_memory_bytes() // 2
 
 
 def _embedder_source(name: str) -> str:

@@ -32,12 +32,16 @@ class Load:
     source: str | None  # the model to fetch first
     settings: Settings
     options: dict[str, Any]
+    expected_bytes: int  # that it adds to its worker. This is assumed, and the pool measures the truth.
 
 
 @dataclass(frozen=True)
 class Progress:
     message: str
     fraction: float | None = None
+
+
+Watch = Callable[[Progress], None]  # it may raise, to stop waiting
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class Drawing:
     prompt: str
     seeds: list[int]  # one for each image
     steps: int
-    guidance: float
+    guidance: float | None  # None leaves it to the pipeline
     size: tuple[int, int] | None
 
 
@@ -82,6 +86,8 @@ class Drawing:
 class Drawn:
     images: list[Any]  # Pillow's
     unsafe: bool  # says the pipeline's own checker, if it has one
+    guidance: float | None  # that was used, if the pipeline has any
+    warning: str  # that the prompt was cut
 
 
 @dataclass(frozen=True)
