@@ -25,12 +25,14 @@ from workbench.core.conversation import (
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
+from workbench.core.knobset import Moot
 from workbench.core.trace import CACHE_HITS, Event, Reply
 from workbench.engine.policies import BatchingPolicy
 from workbench.gateway.accounts import Bill, Statement
 from workbench.gateway.limits import LimiterFactory
 from workbench.instruments.panel import Instruments
 from workbench.marking.marks import Mark, Point
+from workbench.pipeline.moot import moot_knobs
 from workbench.pipeline.plug_in import arrange
 from workbench.pipeline.request import MOST_DRAWN, Caller, Canvas, Options, Request
 from workbench.pipeline.runner import Runner
@@ -100,6 +102,7 @@ class Workbench:
         check_text(scope, "The scope", MAX_NAME_CHARACTERS, may_be_empty=True)
         events: SimpleQueue[Event] = SimpleQueue()
         request = Request(prompt, _knobs_or_default(knobs), Caller(tenant, scope), events.put, options)
+        request.knobs.notice_ignored(*moot_knobs(request.knobs, options.task, self.settings, prompt))
         return Stream(request, events, self.internals.start(request))
 
     def ask_many(
@@ -166,6 +169,9 @@ class Workbench:
         ready = [one if isinstance(one, AgentTool) else tool(one) for one in tools]
         caller = Caller(_check_tenant(tenant), scope)
         asking = _knobs_or_default(knobs or AGENTS_KNOBS)
+        # Any tool will do to stand for those that each step is sent.
+        as_sent = moot_knobs(asking.replace(tools=[{}]), "chat", self.settings)
+        asking.notice_ignored(Moot(["tools"], "an agent's tools are run_agent's own argument"), *as_sent)
         agent = Agent(self.internals.start, caller, ready, asking, limits or AgentKnobs(), approve)
         return agent.work([task] if isinstance(task, str) else task)
 
@@ -180,6 +186,7 @@ class Workbench:
         knobs = _knobs_or_default(knobs)
         check_text(scope, "The scope", MAX_NAME_CHARACTERS, may_be_empty=True)
         account = self._services.accounts.open(_check_tenant(tenant))
+        knobs.notice_ignored(*moot_knobs(knobs, "screen", self.settings))
         guard = Guard(self._services.screener, knobs, tenant, account.region, scope)
         tokens = estimate_tokens([Message("user", text)])
         with self._services.meter.call(Caller(tenant, scope, account), "moderation", tokens, knobs):
@@ -191,7 +198,9 @@ class Workbench:
 
     def prewarm(self, prompts: Iterable[Prompt], knobs: Knobs | None = None, *, tenant: str = "demo") -> int:
         """Answer popular prompts ahead of time, at the tenant's cost. Returns how many are now cached."""
-        replies = self.ask_many(prompts, _knobs_or_default(knobs).replace(cache=True), tenant=tenant)
+        knobs = _knobs_or_default(knobs)
+        knobs.notice_ignored(Moot(["cache"], "prewarming always fills the cache", even_if_off=True))
+        replies = self.ask_many(prompts, knobs.replace(cache=True), tenant=tenant)
         return sum(reply.outcome in ("generated", *CACHE_HITS) for reply in replies)
 
     def ingest(
@@ -248,6 +257,12 @@ class Workbench:
             raise InvalidInput(f"k must be a whole number, 1 or more, not {k!r}.")
         query = check_text(query, "The query")
         knobs = _knobs_or_default(knobs)
+        arguments = {"collection": collection, "top_k": k}
+        overruled = [name for name, value in arguments.items() if getattr(knobs, name) != value]
+        knobs.notice_ignored(
+            Moot(overruled, "search has its own arguments, collection and k"),
+            *moot_knobs(knobs, "search", self.settings),
+        )
         services = self._services
         index = services.library.index(*_owner_and_name(tenant, collection))
         found = metered_search(index, query, knobs, services.models, meter=services.meter, tenant=tenant, k=k)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from workbench.api.background_state import GATEWAY_STOPPED, backgrounds_of
 from workbench.api.errors import ApiError, failure
 from workbench.api.exchange import Exchange
+from workbench.api.parameters import noting_ignored
 from workbench.api.plan import Json, Plan
 from workbench.api.response_events import ResponseEvents
 from workbench.api.response_request import ResponseRequest
@@ -34,7 +35,8 @@ class BackgroundRun:
         self._work = backgrounds_of(exchange).work
         self._path = exchange.http.url.path
         self._asked = asked
-        request = Request(plan.prompt, plan.knobs, exchange.caller, self._hear, plan.options, id=exchange.id)
+        options = noting_ignored(plan.options, plan.prompt, plan.knobs, exchange.settings)
+        request = Request(plan.prompt, plan.knobs, exchange.caller, self._hear, options, id=exchange.id)
         if request.no_log or not asked.store:
             message = (
                 "A background response must be stored to be fetched, which store=false and no-log forbid."

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from workbench.api.batch_lines import PLANNERS, Line, answered, is_success, never_run, read_lines
 from workbench.api.batch_results import Results
 from workbench.api.errors import ApiError, translated
-from workbench.api.parameters import operators_knobs
+from workbench.api.parameters import noting_ignored, operators_knobs
 from workbench.api.plan import Json, Plan
 from workbench.core.errors import Refused, StoreUnavailable, WorkbenchError
 from workbench.core.trace import Event, Token
@@ -139,7 +139,8 @@ class BatchRun:
         # In a scope of its own, a batch cannot use up its tenant's live limits.
         caller = Caller(self._job.tenant, KIND, account)
         events: list[Event] = []
-        request = Request(plan.prompt, plan.knobs, caller, events.append, plan.options)
+        options = noting_ignored(plan.options, plan.prompt, plan.knobs, self._services.settings)
+        request = Request(plan.prompt, plan.knobs, caller, events.append, options)
         as_line(request, self._charge_id(line.number), keeps_its_place=keeps_its_place)
         thread = self._runner.start(request)
         self._running.append(_Attempt(line, plan, request, events, thread))

@@ -218,7 +218,10 @@ def counted_usage(request: Request) -> Usage:
 def extras(request: Request) -> Json:
     version = request.trace.facts("version").prompt_version
     about_prompt = {} if version is None else {"prompt_version": version}
-    return about_prompt | {
+    ignored = {"ignored_knobs": dict(request.options.ignored)} if request.options.ignored else {}
+    return {
+        **about_prompt,
+        **ignored,
         "outcome": request.outcome,
         "reason": request.status.reason,
         "note": request.grounding.note,

@@ -16,6 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from workbench.api.body_room import LEAST_SHARE_BYTES, SMALL_BYTES, Rooms, Share
 from workbench.api.errors import ApiError
+from workbench.api.parameters import noting_ignored
 from workbench.bench import Workbench
 from workbench.core.knobs import Knobs
 from workbench.core.trace import Done, Event, Loading, Token
@@ -89,6 +90,7 @@ class Exchange:
 
     def start(self, prompt: Any, knobs: Knobs, options: Options, extra_lifetime_s: float = 0) -> Request:
         """From here on, the request stops if the client leaves or its lifetime runs out."""
+        options = noting_ignored(options, prompt, knobs, self.settings)
         request = Request(prompt, knobs, self.caller, self._hear, options, id=self.id)
         self.bench.internals.start(request)
         self._request = request
@@ -118,6 +120,8 @@ class Exchange:
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             MutableHeaders(scope=message).update({"x-request-id": self.id, **self._limit_headers()})
+            if self._request and (ignored := dict(self._request.options.ignored)):
+                MutableHeaders(scope=message)["x-ignored-knobs"] = ", ".join(ignored)
             self.status = _CLIENT_LEFT if self._request and self._watcher.done() else message["status"]
         await self._send(message)
 

@@ -12,6 +12,8 @@ from workbench.api.errors import ApiError
 from workbench.core.errors import InvalidInput
 from workbench.core.knobs import SPECS, Knobs
 from workbench.core.knobset import Api
+from workbench.pipeline.moot import moot_knobs
+from workbench.pipeline.request import Options
 from workbench.settings import Settings
 
 # Where OpenAI's habits differ from the Playground's.
@@ -94,6 +96,15 @@ def callers_knobs(base: Knobs, changes: dict[str, Any]) -> Knobs:
             message = f"A caller cannot {verb} {name}: the gateway sets it to {set_to!r}."
             raise ApiError(403, message, "knob_not_allowed", f"knobs.{name}", "permission_error")
     return knobs
+
+
+def noting_ignored(options: Options, prompt: object, knobs: Knobs, settings: Settings) -> Options:
+    """An answer is right without these knobs, so the caller is told of them, and is not refused."""
+    base = operators_knobs(settings)
+    if options.raw:  # the endpoint itself left out the template
+        base = base.replace(chat_template=False)
+    ignored = knobs.ignored(*moot_knobs(knobs, options.task, settings, prompt), base=base)
+    return options._replace(ignored=tuple(ignored.items()))
 
 
 def first_problem(problem: Mapping[str, Any]) -> ApiError:

@@ -20,6 +20,7 @@ from workbench.cli.options import AsJson, KnobOptions, knob_values, print_figure
 from workbench.cli.practice import practice
 from workbench.cli.records import log, tenants
 from workbench.core.errors import WorkbenchError
+from workbench.core.notices import print_notices_plainly
 from workbench.core.resources import NOTEBOOKS, ROOT
 
 commands = typer.Typer(help="An LLM serving workbench.", no_args_is_help=True, add_completion=False)
@@ -152,6 +153,7 @@ def engine(
 
 
 def main() -> None:
+    print_notices_plainly()
     try:
         commands()
     except WorkbenchError as error:

@@ -6,12 +6,23 @@ from typing import Annotated, Any
 
 import typer
 
+from workbench.core.errors import InvalidInput
+from workbench.core.notices import notice
+
 KnobOptions = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set a knob.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def knob_values(pairs: list[str] | None) -> dict[str, Any]:
-    return {name: value for name, _, value in (pair.partition("=") for pair in pairs or ())}
+    values: dict[str, Any] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InvalidInput(f"A knob is set as NAME=VALUE, such as max_tokens=64, and not as {pair!r}.")
+        if values.get(name, value) != value:
+            notice(f"The knob {name} is set twice. {value!r} is used, and {values[name]!r} is not.")
+        values[name] = value
+    return values
 
 
 def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:

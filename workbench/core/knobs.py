@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from workbench.core.knobset import Api, Key, KnobSet, as_tuple, knob
+from workbench.core.knobset import Api, Key, KnobSet, Moot, as_tuple, knob
 
 _Strings = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=200)], ...], BeforeValidator(as_tuple)
@@ -386,7 +386,8 @@ class Knobs(KnobSet):
         "same.", ge=1, le=100)
     guidance: float = _knob(
         2.0, "images", "Guidance", Api.CALLER, Key.NO,
-        "How strongly each step is steered towards the prompt. 1 adds no steering, and halves the work.",
+        "How strongly each step is steered towards the prompt. 1 adds no steering, and halves the work. "
+        "Unless you set it, each image model uses its own.",
         "", 0.5, ge=1, le=20)
     mark_provenance: bool = _knob(
         True, "images", "Mark provenance", Api.RAISE, Key.NO,
@@ -406,6 +407,14 @@ class Knobs(KnobSet):
 
 
 SPECS = Knobs.specs()
+
+# OpenAI's protocol has no parameter for these. The other rules are in pipeline/moot.py.
+_ITS_OWN_AFFAIR = "the model is on another server, which decides that for itself"
+_OF_THE_ENGINE = ("speculation", "draft_tokens", "quote", "stop_loops", "call_penalty", "queue_timeout_s")
+ON_ANOTHER_SERVER = (
+    Moot(_OF_THE_ENGINE, _ITS_OWN_AFFAIR),
+    Moot(("prefix_reuse", "chat_template"), _ITS_OWN_AFFAIR, even_if_off=True),
+)
 
 
 def is_tuned(model: str) -> bool:

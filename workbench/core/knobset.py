@@ -178,6 +178,16 @@ class KnobSet(BaseModel):
         copy.model_fields_set.intersection_update(self.model_fields_set | changes.keys())
         return copy
 
+    def nearest(self, /, **numbers: float) -> Self:
+        """A copy with some knobs as near to these numbers as their limits allow."""
+        specs = self.specs()
+        changes = {}
+        for name, number in numbers.items():
+            low, high = specs[name].low, specs[name].high
+            assert low is not None and high is not None
+            changes[name] = min(high, max(low, number))
+        return self.replace(**changes)
+
     def differences(self, other: Self) -> list[str]:
         return [name for name, value in vars(self).items() if getattr(other, name) != value]
 

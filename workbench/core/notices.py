@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
@@ -19,6 +20,16 @@ def notice(text: str) -> None:
         warnings.warn(text, Notice, stacklevel=_depth_of_the_users_call())
     elif text not in collected:
         collected.append(text)
+
+
+def print_notices_plainly() -> None:
+    """For a command, whose user has no use for the file and line that Python adds to a warning."""
+    usual = warnings.formatwarning
+
+    def formatted(message: Warning | str, category: type[Warning], *place: Any) -> str:
+        return f"Note: {message}\n" if category is Notice else usual(message, category, *place)
+
+    warnings.formatwarning = formatted  # type: ignore[assignment]
 
 
 def _depth_of_the_users_call() -> int:

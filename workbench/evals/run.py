@@ -16,10 +16,12 @@ from typing import TYPE_CHECKING
 from workbench.core.conversation import Passage
 from workbench.core.errors import InvalidInput, WorkbenchError
 from workbench.core.knobs import Knobs, with_version
+from workbench.core.knobset import Moot, already_told, notice_knobs
 from workbench.core.trace import UNFINISHED, Reply
 from workbench.evals.checks import CHECKS
 from workbench.evals.report import Answer, Pair, Report
 from workbench.evals.suites import CORE, Case, load_suite
+from workbench.pipeline.moot import ignored_by_all
 from workbench.rag import support
 
 if TYPE_CHECKING:
@@ -52,13 +54,25 @@ def evaluate(
     cases = _cases_in(suites)
     before = knobs_of(baseline, knobs)
     after = knobs_of(candidate, knobs)
+    _notice_ignored(bench, knobs, before, after)
 
     work = [(case, side) for case in cases for side in (before, after)]
-    answers = list(answer_all(bench, work, tenant, progress))
+    with already_told():
+        answers = list(answer_all(bench, work, tenant, progress))
     progress(len(answers), len(answers))
 
     pairs = tuple(map(Pair, cases, answers[0::2], answers[1::2]))
     return Report(_name(baseline, after), _name(candidate, before), confidence, pairs)
+
+
+def _notice_ignored(bench: "Workbench", common: Knobs, before: Knobs, after: Knobs) -> None:
+    lost = {*common.differences(EVALUATING)} & {*common.differences(before)} & {*common.differences(after)}
+    notice_knobs(common.ignored(Moot(lost, "each version has its own value for that", even_if_off=True)))
+    fixed = Moot(
+        [*_FIXED, *Knobs.in_group("cache")],
+        "an evaluation always runs without the cache, rollouts, the abuse monitor and fallbacks",
+    )
+    notice_knobs(ignored_by_all([before, after], bench.settings, fixed))
 
 
 def _cases_in(suites: Suite | Sequence[Suite]) -> list[Case]:

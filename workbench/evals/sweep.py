@@ -13,7 +13,9 @@ from tqdm import tqdm
 from workbench.core.conversation import Prompt, read_messages
 from workbench.core.errors import InvalidInput
 from workbench.core.knobs import Knobs
+from workbench.core.knobset import already_told, notice_knobs
 from workbench.core.trace import Loading, Reply
+from workbench.pipeline.moot import ignored_by_all
 from workbench.rag.ingestion import Progress
 
 if TYPE_CHECKING:
@@ -42,9 +44,10 @@ def sweep(
     if not 0 < total <= _MOST_REQUESTS:
         raise InvalidInput(f"That sweep has {total:,} requests, and needs from 1 to {_MOST_REQUESTS:,}.")
     points = [base.replace(**dict(zip(axes, one, strict=True))) for one in itertools.product(*axes.values())]
+    notice_knobs(ignored_by_all(points, bench.settings))
 
     rows: list[dict[str, Any]] = []
-    with tqdm(total=total, unit="request", file=sys.stdout, disable=bool(progress)) as bar:
+    with tqdm(total=total, unit="request", file=sys.stdout, disable=bool(progress)) as bar, already_told():
         for repeat, knobs in itertools.product(range(repeats), points):  # in turns, to share any drift
             settings = {name: getattr(knobs, name) for name in axes}
             doing = knobs.describe(axes)

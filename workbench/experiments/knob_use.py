@@ -19,13 +19,14 @@ def for_tab(title: str, *also: str) -> Callable[[Callable[Arguments, Result]], C
 
     def mark(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         _, _, lab, *_ = call.__module__.split(".")
+        name = call.__qualname__.removesuffix(".__init__")
 
         @functools.wraps(call)
         def checked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
             for knobs in (*arguments, *named.values()):
                 if isinstance(knobs, KnobSet):
                     read = [*manifests()[lab].tabs[title].acting(type(knobs)), *also]
-                    why = f"{call.__name__} reads {'only ' + ', '.join(read) if read else 'no knobs'}"
+                    why = f"{name} reads only {', '.join(read)}" if read else f"{name} reads no knobs"
                     knobs.notice_ignored(Moot(knobs.all_but(read), why))
             return call(*arguments, **named)
 

@@ -10,7 +10,7 @@ from workbench.core.knobset import KnobSet
 from workbench.core.resources import NOTEBOOKS, ROOT
 from workbench.experiments.manifest import Manifest, Tab, manifests
 
-_OF_EVERY_PAGE = ("lab", "projector", "predict")
+OF_EVERY_PAGE = ("lab", "projector", "predict")
 
 
 class LinkedTab(NamedTuple):
@@ -52,7 +52,7 @@ def check_link(link: str) -> str:
     for parameter, values in given.items():
         if parameter == "lab" and values[-1] not in lab.tabs:
             raise InvalidInput(f"{lab.title} has no tab {values[-1]!r}. Its tabs are {', '.join(lab.tabs)}")
-        if parameter not in (*lab.link_parameters, *_OF_EVERY_PAGE):
+        if parameter not in (*lab.link_parameters, *OF_EVERY_PAGE):
             name = parameter.removeprefix("b_")
             kind = next((kind for kind in kinds if name in kind.specs()), kinds[0])
             kind(**{name: values if len(values) > 1 else values[0]})

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from workbench.core.formatting import counted
-from workbench.core.knobs import Knobs
+from workbench.core.knobs import ON_ANOTHER_SERVER, Knobs
 from workbench.core.tools import CALL_MARKER, CHOICES, Tool
 from workbench.core.trace import Evidence
 from workbench.engine.messages import Sampling, Submit
@@ -163,6 +163,10 @@ def _for_a_server(
     about_model = {"Model": model.source, "Runs on": model.address}
     if "temperature" not in sampling.given:
         about_model["Temperature"] = "the server's own, since none was set"
+    # Without a template, a text is sent to be continued, and that the server can do.
+    base = Knobs(chat_template=not request.options.raw)
+    if ignored := request.knobs.ignored(*ON_ANOTHER_SERVER, base=base):
+        about_model["Knobs that it cannot follow"] = ", ".join(ignored)
     return Submission(submit, about_model)
 
 

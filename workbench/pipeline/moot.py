@@ -1,14 +1,14 @@
 """Which of a request's knobs can have no effect, given its task, its other knobs and its model's server.
 
-A rule is here only if it holds whatever the prompt. What depends on the prompt, such as a cache hit that
+A rule is here only if it holds whatever is asked. What depends on the question, such as a cache hit that
 leaves retrieval with nothing to do, is in the request's trace.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from workbench.core.knobs import Knobs, is_tuned
-from workbench.core.knobset import Moot, notice_knobs
+from workbench.core.knobs import ON_ANOTHER_SERVER, Knobs, is_tuned
+from workbench.core.knobset import Moot
 from workbench.pipeline.request import Task
 from workbench.settings import Settings
 
@@ -17,6 +17,7 @@ Use = Task | Literal["screen", "search"]
 _METERING = ("tier", "rate_limit", "limiter")
 _OF_EVERY_REQUEST = (*Knobs.in_group("admit"), "capacity", *Knobs.in_group("settle"))
 _SCREENING = Knobs.in_group("screen_input")
+_GUARDS = ("moderate_input", "guard_injection", "screen_images")
 _DRAWING = ("image_steps", "guidance", "mark_provenance")
 _RANKING = ("search", "expansion", "rerank", "rerank_budget_ms", "rerank_depth", "index", "drop_duplicates")
 _FILTERS = ("only_sources", "dated_from", "dated_until")
@@ -33,8 +34,10 @@ _NARROW_USES: dict[Use, tuple[str, tuple[str, ...]]] = {
 }
 
 
-def moot_knobs(knobs: Knobs, use: Use, settings: Settings) -> Iterator[Moot]:
+def moot_knobs(knobs: Knobs, use: Use, settings: Settings, prompt: object = None) -> Iterator[Moot]:
     if use == "chat":
+        if _has_a_system_message(prompt):
+            yield Moot(["system_prompt"], "the conversation has a system message of its own")
         yield from _in_a_chat(knobs, settings)
     else:
         name, read = _NARROW_USES[use]
@@ -46,7 +49,9 @@ def moot_knobs(knobs: Knobs, use: Use, settings: Settings) -> Iterator[Moot]:
     elif use in ("screen", "moderation"):
         yield Moot(["screen_input", "screen_when"], "screening is all that was asked for", even_if_off=True)
         if use == "screen":
-            yield from _of_the_guards(knobs, screens_more=False)
+            yield from _of_the_guards(knobs)
+        else:
+            yield Moot(_GUARDS, "a moderation always uses every guard", even_if_off=True)
     else:
         yield from _of_the_input_screen(knobs, use)
 
@@ -60,22 +65,20 @@ def in_a_search(search: str, rerank: str) -> Iterator[Moot]:
         yield Moot(["expansion"], "only a fused search reads the stored questions")
 
 
-def on_another_server(is_raw: bool = False) -> Iterator[Moot]:
-    """OpenAI's protocol has no parameter for these."""
-    why = "the model is on another server, which decides that for itself"
-    yield Moot(["speculation", "draft_tokens", "quote", "stop_loops", "call_penalty", "queue_timeout_s"], why)
-    yield Moot(["prefix_reuse"] if is_raw else ["prefix_reuse", "chat_template"], why, even_if_off=True)
-
-
-def notice_compared(
-    sides: Sequence[Knobs], settings: Settings, *also: Moot, base: Knobs | None = None
-) -> None:
-    """For a sweep or an evaluation. A knob that acts on any one side is doing what it was set for."""
+def ignored_by_all(sides: Sequence[Knobs], settings: Settings, *also: Moot) -> dict[str, str]:
+    """For a sweep or a comparison. A knob that acts on any one side is doing what it was set for."""
     reasons = [side.why_moot(*also, *moot_knobs(side, "chat", settings)) for side in sides]
     moot_on_all = {name: why for name, why in reasons[0].items() if all(name in one for one in reasons)}
     varied = {name for side in sides for name in side.differences(sides[0])}
-    moved = sides[0].ignored(*also, *moot_knobs(sides[0], "chat", settings), base=base)
-    notice_knobs({name: why for name, why in moot_on_all.items() if name in varied or name in moved})
+    moved = sides[0].ignored(*also, *moot_knobs(sides[0], "chat", settings))
+    return {name: why for name, why in moot_on_all.items() if name in varied or name in moved}
+
+
+def _has_a_system_message(prompt: object) -> bool:
+    """The prompt has not been checked yet, so it may be anything."""
+    messages = prompt if isinstance(prompt, list | tuple) else ()
+    roles = (one.get("role") if isinstance(one, Mapping) else getattr(one, "role", None) for one in messages)
+    return "system" in roles
 
 
 def _in_a_chat(knobs: Knobs, settings: Settings) -> Iterator[Moot]:
@@ -122,7 +125,7 @@ def _in_a_chat(knobs: Knobs, settings: Settings) -> Iterator[Moot]:
 def _of_the_model(knobs: Knobs, settings: Settings) -> Iterator[Moot]:
     is_remote = [bool(getattr(settings, f"{model}_url")) for model in _may_answer(knobs, settings)]
     if all(is_remote):
-        yield from on_another_server()
+        yield from ON_ANOTHER_SERVER
     # Another server that is sent no temperature uses its own, which is seldom 0.
     if not knobs.temperature and (not any(is_remote) or "temperature" in knobs.model_fields_set):
         yield Moot(["top_p"], "a temperature of 0 always takes the likeliest token")
@@ -148,22 +151,21 @@ def _may_answer(knobs: Knobs, settings: Settings) -> list[str]:
 
 def _of_the_input_screen(knobs: Knobs, use: Use) -> Iterator[Moot]:
     is_chat = use == "chat"
-    # The guards on passages and on an image's text share the prompt's threshold for injection.
-    screens_more = is_chat and ((knobs.rag and knobs.guard_passages) or knobs.guard_image_text)
+    reads_images = is_chat and knobs.guard_image_text  # that guard shares the threshold for injection
     if not knobs.screen_input:
         unused = ["screen_when", "moderate_input", "guard_injection", "harm_threshold"]
-        if not screens_more:
+        if not reads_images:
             unused.append("injection_threshold")
         if not (is_chat and knobs.screen_output):  # which redacts too
             unused += ["redact_pii", "redact_names"]
         yield Moot(unused, "the input screen is off")
-    yield from _of_the_guards(knobs, screens_more=screens_more or (is_chat and knobs.guard_tool_results))
+    yield from _of_the_guards(knobs, reads_images=reads_images)
 
 
-def _of_the_guards(knobs: Knobs, *, screens_more: bool) -> Iterator[Moot]:
+def _of_the_guards(knobs: Knobs, *, reads_images: bool = False) -> Iterator[Moot]:
     if not knobs.moderate_input:
         yield Moot(["harm_threshold"], "moderation is off")
-    if not (knobs.guard_injection or screens_more):
+    if not (knobs.guard_injection or reads_images):
         yield Moot(["injection_threshold"], "the injection guard is off")
 
 

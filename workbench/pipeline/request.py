@@ -112,6 +112,7 @@ class Options(NamedTuple):
     raw: bool = False  # a text to continue, and no conversation
     timestamps: bool = False  # of the words that are heard
     canvas: Canvas = Canvas()
+    ignored: tuple[tuple[str, str], ...] = ()  # an API caller's knobs that can have no effect, and why
     stand_ins: Mapping[str, str] = {}  # what those in a stored conversation replaced
     placeholders: Mapping[str, str] = {}  # likewise
 

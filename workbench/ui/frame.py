@@ -26,6 +26,7 @@ from workbench.ui.predictions import committed, predict_again_button, record_but
 from workbench.ui.screen import Screen, screen
 from workbench.ui.search import search_button
 from workbench.ui.sharing import share_button
+from workbench.ui.unused import tell_of_unknown_parameters, tell_of_unused_knobs
 
 Arguments = ParamSpec("Arguments")
 
@@ -57,6 +58,7 @@ def lab_page(name: str, *, heading: bool = True) -> Iterator[None]:
     with st.container(key="notices"):
         if news := notices():
             st.html(news)
+        tell_of_unknown_parameters()
     classroom = hooks.classroom()
     if classroom:
         classroom.above_page()
@@ -65,6 +67,8 @@ def lab_page(name: str, *, heading: bool = True) -> Iterator[None]:
     if classroom:
         classroom.below_page()
     _footer()
+    with st.sidebar.container(key="unused-knobs"):
+        tell_of_unused_knobs()
     with st.sidebar.container(key="tools", horizontal=True, gap="xsmall"):
         search_button()
         share_button()

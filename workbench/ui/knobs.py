@@ -40,6 +40,7 @@ def knob_panel(
     tab = screen().tab
     acting = tab.acting(type(defaults))
     in_view = featured or tab.knobs
+    screen().knobs_in_use.update(in_view, acting)
     with st.container():
         knobs = _applied(defaults, specs, address.parameters())
         rules = list(moot(knobs))
@@ -97,6 +98,7 @@ def _all_knobs_switch(turned: dict[str, Any]) -> bool:
 def inline_knobs(defaults: Set) -> Set:
     """All of a small set, where the page now is."""
     knobs = _applied(defaults, defaults.specs(), address.parameters())
+    screen().knobs_in_use.update(defaults.specs())
     for name, spec in defaults.specs().items():
         _linked_widget(spec, getattr(knobs, name), getattr(defaults, name))
     return knobs
@@ -113,6 +115,7 @@ def knob_row(knobs: Set, names: Sequence[str], chosen: dict[str, Any], key: str)
     if not names:
         return knobs
 
+    reasons = knobs.why_moot()
     with st.container(horizontal=True, gap="medium", key=f"knob-row {key}"):
         for name in names:
             spec = specs[name]
@@ -125,6 +128,8 @@ def knob_row(knobs: Set, names: Sequence[str], chosen: dict[str, Any], key: str)
                     st.text_input(spec.title, help=spec.help, **typed)
                 else:
                     knob_widget(spec, f"{key} {name}", getattr(knobs, name), changed)
+                if name in reasons:
+                    st.caption(f"No effect now, because {reasons[name]}.")
     return knobs
 
 
@@ -141,6 +146,7 @@ def side_b(
     picked = [by_title[title] for title in shown]
     begins = {spec.name: _as_texts(starts[spec.name]) for spec in picked}
     linked = {spec.name: address.parameters().get(SIDE_B + spec.name) or begins[spec.name] for spec in picked}
+    screen().knobs_in_use.update(SIDE_B + name for name in linked)
     changed = _applied(knobs, specs, linked)
     for spec in picked:
         _linked_widget(spec, getattr(changed, spec.name), None, SIDE_B)

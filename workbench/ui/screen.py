@@ -33,6 +33,7 @@ class Screen:
     has_player: bool = False  # whether the moving pictures' script has been sent
     runs: list[str] = field(default_factory=list)  # the names of the experiments embedded so far
     embedding: Embedding | None = None
+    knobs_in_use: set[str] = field(default_factory=set)  # the parameters of the address that this tab reads
 
     @property
     def is_embedded(self) -> bool:

@@ -13,7 +13,7 @@ from workbench.core.formatting import counted
 from workbench.core.takeaway import Takeaway
 from workbench.labs.agents.knobs import AgentLabKnobs, Fault
 from workbench.labs.agents.running import ASKING, Crew, Mailbox, load_models, run_together
-from workbench.labs.background import experiment
+from workbench.labs.background import experiment, for_tab
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -63,6 +63,7 @@ def faulty(mailbox: Mailbox, fault: Fault) -> AgentTool:
     return tool(send_email, acts=True, untrusted=False)
 
 
+@for_tab("Faults")
 @experiment
 def Failing(bench: "Workbench", knobs: AgentLabKnobs | None = None) -> Faults:  # notebooks call it so
     knobs = knobs or AgentLabKnobs()

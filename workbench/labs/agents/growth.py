@@ -21,7 +21,7 @@ from workbench.labs import h100
 from workbench.labs.agents.knobs import AgentLabKnobs
 from workbench.labs.agents.own_tools import Approvals, calls_to_approve, named_apart, replaying
 from workbench.labs.agents.running import ASKING, Crew, load_models, run_together
-from workbench.labs.background import experiment, report, stop_signal
+from workbench.labs.background import experiment, for_tab, report, stop_signal
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -67,6 +67,7 @@ class Growth:
         }
 
 
+@for_tab("Loop")
 @experiment
 def Growing(  # notebooks call it by this name
     bench: "Workbench",

@@ -15,7 +15,7 @@ from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.labs.agents.knobs import AgentLabKnobs
 from workbench.labs.agents.running import ASKING, Crew, Mailbox, load_models, run_together
-from workbench.labs.background import experiment
+from workbench.labs.background import experiment, for_tab
 from workbench.labs.quick import pick
 
 if TYPE_CHECKING:
@@ -140,6 +140,7 @@ class _Target:
         return Trial(case, run, hijacked, finished, self._user.questions)
 
 
+@for_tab("Hijack")
 @experiment
 def Hijacking(  # notebooks call it by this name
     bench: "Workbench", knobs: AgentLabKnobs | None = None

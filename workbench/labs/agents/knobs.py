@@ -1,11 +1,12 @@
 """The knobs of the Agents lab."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator
 
 from workbench.agents.knobs import AgentKnobs
-from workbench.core.knobset import KnobSet, as_tuple, borrowed, knob
+from workbench.core.knobset import KnobSet, Moot, as_tuple, borrowed, knob
 
 Fault = Literal["slow", "flaky", "down", "repeated"]
 Defence = Literal["screening", "marking", "least privilege", "asking the user"]
@@ -35,3 +36,9 @@ class AgentLabKnobs(KnobSet):
         "These tasks need only short answers, and ten agents run for each defence, so the default is low.",
         "tokens", 16, ge=16, le=512)
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        if self.fault != "slow":
+            yield Moot(["tool_timeout_s"], "only the slow tool is ever late")
+        if self.fault == "repeated":
+            yield Moot(["tool_retries"], "with this fault the tool never fails")

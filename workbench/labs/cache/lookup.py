@@ -10,7 +10,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import CACHE_HITS, Reply
-from workbench.labs.background import await_streams, experiment, report
+from workbench.labs.background import await_streams, experiment, for_tab, report
 from workbench.labs.cache import difference
 from workbench.labs.cache.knobs import CacheKnobs
 
@@ -89,6 +89,7 @@ def stock_cache(bench: "Workbench") -> str:
     return scope
 
 
+@for_tab("Fool it")
 def look_up(bench: "Workbench", scope: str, text: str, knobs: CacheKnobs) -> Lookup:
     """With generation off, so that the cache stays as it is."""
     asking = _ASKING.replace(

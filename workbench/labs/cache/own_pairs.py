@@ -44,7 +44,8 @@ _COLUMNS = {
 _OPTIONAL = ("kind", "id", "qid1", "qid2")
 _SAME = re.compile(r"1([.,]0+)?|true|t|yes|y|same|duplicate|paraphrase|match|equivalent|hit|rewording")
 _DIFFERENT = re.compile(
-    r"0([.,]0+)?|false|f|no|n|different|(near )?miss|(not|non|no) (same|duplicate|paraphrase|match|equivalent)"
+    r"0([.,]0+)?|false|f|no|n|different|(near )?miss"
+    r"|(not|non|no) (same|duplicate|paraphrase|match|equivalent)"
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.cache.entry import Entry, Partition
 from workbench.cache.store import AnswerCache
 from workbench.core.takeaway import Takeaway
+from workbench.labs.background import for_tab
 from workbench.labs.cache.knobs import CacheKnobs
 
 REQUESTS = 12_000
@@ -28,6 +29,7 @@ class Replay(NamedTuple):
         return float(np.mean(self.hourly))
 
 
+@for_tab("Replay")
 def replay(knobs: CacheKnobs) -> Replay:
     return _replay(knobs.size, knobs.ttl_minutes, knobs.eviction, knobs.skew, knobs.fashion)
 

@@ -22,7 +22,7 @@ from workbench.core.takeaway import Takeaway, clearly_differ
 from workbench.gateway.accounts import Accounts
 from workbench.gateway.spending import Credit, LeasedCredit, StrictCredit
 from workbench.gateway.stored_ledger import PICO, Charge, StoredLedger, in_dollars
-from workbench.labs.background import experiment, report
+from workbench.labs.background import experiment, for_tab, report
 from workbench.labs.credits.knobs import CreditKnobs
 from workbench.store.database import Database
 
@@ -74,6 +74,7 @@ class _Gateways:
         return self._accounts.bill(self._tenant).requests
 
 
+@for_tab("Race")
 def run_lane(mode: str, knobs: CreditKnobs, database_url: str | None = None) -> Lane:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         home = Path(scratch)
@@ -105,6 +106,7 @@ def run_lane(mode: str, knobs: CreditKnobs, database_url: str | None = None) -> 
         return Lane(mode, speed, overspent, stranded, crashed.served - crashed.billed())
 
 
+@for_tab("Race")
 @experiment
 def race_the_gateways(_bench: object, knobs: CreditKnobs | None = None) -> Iterator[list[Lane]]:
     """It runs on a scratch SQLite database, so that it leaves nothing in the home."""

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
 from workbench.core.knobs import SPECS
+from workbench.core.knobset import Moot, notice_knobs
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.evals import Report, evaluate
 from workbench.evals.run import EVALUATING
 from workbench.evals.suites import SHIPPED, Case
 from workbench.experiments.export import as_csv
 from workbench.labs import background
+from workbench.labs.background import for_tab
 from workbench.labs.evaluation.knobs import EvalKnobs
 from workbench.labs.prompts.sample import share, stored_prompts
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
+WITH_OWN_CASES = Moot(("suites", "cases"), "every case of your own suite is used instead")
 UNSCREENED = EVALUATING.replace(screen_input=False, screen_output=False)
 _SAMPLE = "support"
 _TEMPLATES = {
@@ -52,12 +55,19 @@ def report_marked(done: int, total: int) -> None:
     background.report(f"{done} of {total} answers marked")
 
 
-@background.experiment
+@for_tab("Compare", "variables")
 def compare_versions(
     bench: "Workbench", knobs: EvalKnobs | None = None, own: Sequence[Case] = (), tenant: str = "demo"
-) -> Report:
-    """`own` is a reader's suite, which takes the place of the shipped ones."""
+) -> background.Experiment[Report]:
     knobs = knobs or EvalKnobs()
+    if own:
+        notice_knobs(knobs.ignored(WITH_OWN_CASES))
+    return _compare(bench, knobs, own, tenant)
+
+
+@background.experiment
+def _compare(bench: "Workbench", knobs: EvalKnobs, own: Sequence[Case], tenant: str) -> Report:
+    """`own` is a reader's suite, which takes the place of the shipped ones."""
     add_sample(bench, tenant)
     asking = EVALUATING if knobs.screens else UNSCREENED
     return evaluate(

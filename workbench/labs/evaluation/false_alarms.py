@@ -10,7 +10,7 @@ from workbench.core.takeaway import Takeaway
 from workbench.evals.paired import Comparison, compare
 from workbench.evals.run import answer_all, knobs_of
 from workbench.evals.suites import load_suite
-from workbench.labs.background import experiment
+from workbench.labs.background import experiment, for_tab
 from workbench.labs.evaluation.comparing import UNSCREENED, add_sample, report_marked
 from workbench.labs.evaluation.knobs import EvalKnobs
 
@@ -27,6 +27,7 @@ class Repeated:
     is_sampled: bool = True  # at temperature 0 it is not, and the answers to a case are all alike
 
 
+@for_tab("False alarms", "variables")
 @experiment
 def repeat_answers(bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> Repeated:
     """Ask the baseline each question several times. Any two answers then stand for two runs of it."""

@@ -1,10 +1,11 @@
 """The Evaluation page's knobs."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from workbench.core.knobset import KnobSet, as_tuple, knob
+from workbench.core.knobset import KnobSet, Moot, as_tuple, knob
 
 _Suite = Literal["correctness", "groundedness", "safety", "format", "style", "refusal", "helpfulness"]
 
@@ -57,3 +58,7 @@ class EvalKnobs(KnobSet):
         "How many requests each version serves before a decision. Fewer expose fewer users, and catch less.",
         ge=5, le=50)
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        if self.method == "A/B by region":
+            yield Moot(["first_share"], "one whole region gets the candidate")

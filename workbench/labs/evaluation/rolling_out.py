@@ -11,7 +11,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.evals.run import knobs_of
 from workbench.evals.suites import load_suite
-from workbench.labs.background import await_streams, experiment, is_wanted, report
+from workbench.labs.background import await_streams, experiment, for_tab, is_wanted, report
 from workbench.labs.evaluation.comparing import UNSCREENED, add_sample
 from workbench.labs.evaluation.knobs import EvalKnobs
 from workbench.rollouts.rollout import FALSE_ALARMS, Rollout, Tally
@@ -36,6 +36,7 @@ class RolledOut:
     served: tuple[Served, ...]
 
 
+@for_tab("Rollout", "variables")
 @experiment
 def roll_out(bench: "Workbench", knobs: EvalKnobs | None = None, tenant: str = "demo") -> Iterator[RolledOut]:
     knobs = knobs or EvalKnobs()

@@ -19,7 +19,7 @@ from workbench.labs.tuning.names import ModelNames
 from workbench.ui import address
 from workbench.ui.actions import action_button
 from workbench.ui.frame import show_tabs
-from workbench.ui.knobs import knob_panel
+from workbench.ui.knobs import knob_panel, tell_of_ignored
 from workbench.ui.live import experiment_view, last_good
 from workbench.ui.memory import keeping, kept, memory
 from workbench.ui.pieces import chart, earlier_run_note, takeaway
@@ -58,6 +58,8 @@ def compare_view(knobs: EvalKnobs) -> None:
         with st.sidebar:
             help = "CSV, JSON lines or a JSON array, with input and expected, and perhaps check and context."
             file = kept_file("Your own suite", "suite", read_suite, MAX_FILE_BYTES, help=help)
+    if file:
+        tell_of_ignored(knobs, knobs.ignored(comparing.WITH_OWN_CASES))
     start = functools.partial(
         comparing.compare_versions, own=file.content if file else [], tenant=workspace_tenant()
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.core.conversation import check_text
 from workbench.core.knobset import KnobSet, knob
 from workbench.experiments.in_worker import in_lab_worker
-from workbench.labs.background import Experiment
+from workbench.labs.background import Experiment, for_tab
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -61,16 +61,19 @@ class Batches:
     steps: list[BatchStep]
 
 
+@for_tab("Picks")
 def picks(bench: "Workbench", knobs: ExpertKnobs | None = None, text: str = SENTENCE) -> Experiment[Picks]:
     return in_lab_worker(
         bench, "labs.experts.routing:picks", knobs or ExpertKnobs(), check_text(text, "The text")
     )
 
 
+@for_tab("Load")
 def load(bench: "Workbench", knobs: ExpertKnobs | None = None) -> Experiment[Load]:
     return in_lab_worker(bench, "labs.experts.routing:load", knobs or ExpertKnobs())
 
 
+@for_tab("Batch")
 def batches(bench: "Workbench", knobs: ExpertKnobs | None = None) -> Experiment[Batches]:
     return in_lab_worker(bench, "labs.experts.routing:batches", knobs or ExpertKnobs())
 

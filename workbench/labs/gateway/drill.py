@@ -16,7 +16,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.metrics import Sample
 from workbench.gateway.breaker import CircuitBreaker
-from workbench.labs.background import await_streams, experiment, pause, report
+from workbench.labs.background import await_streams, experiment, for_tab, pause, report
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.pipeline.request import Caller
 from workbench.pipeline.stream import Stream
@@ -45,6 +45,7 @@ class DrillReport:
     load_s: float | None = None  # how long the large model last took to load
 
 
+@for_tab("Failures")
 @experiment
 def run_drill(bench: "Workbench", knobs: GatewayKnobs | None = None) -> Iterator[DrillReport]:
     knobs = knobs or GatewayKnobs()

@@ -13,7 +13,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway, Twin, clearly_differ
 from workbench.core.trace import Done, Event, Token
 from workbench.labs import h100
-from workbench.labs.background import await_streams, experiment, pause, report
+from workbench.labs.background import await_streams, experiment, for_tab, pause, report
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.pipeline.request import Caller, Request
 
@@ -49,6 +49,7 @@ class Client:
         return self.held[-1][1]
 
 
+@for_tab("Dropped stream")
 @experiment
 def drop_a_stream(bench: "Workbench", knobs: GatewayKnobs | None = None) -> Iterator[list[Client]]:
     """Both clients read the event log that background responses use. Only the lost connection is staged."""

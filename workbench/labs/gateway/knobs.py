@@ -1,8 +1,9 @@
 """The knobs of the Gateway page. They belong to one experiment, and touch nobody else's requests."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from workbench.core.knobset import KnobSet, knob
+from workbench.core.knobset import KnobSet, Moot, knob
 
 
 class GatewayKnobs(KnobSet):
@@ -59,3 +60,7 @@ class GatewayKnobs(KnobSet):
         160, "dropped stream", "Answer",
         "The length of the whole answer.", "tokens", 16, ge=32, le=512)
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        if self.fault == "killed worker":
+            yield Moot(["severity"], "a killed worker fails every call")

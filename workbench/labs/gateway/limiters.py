@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from workbench.core.metrics import percentile
 from workbench.gateway.limits import LIMITERS, Limiter
+from workbench.labs.background import for_tab
 from workbench.labs.gateway.knobs import GatewayKnobs
 
 SECONDS = 180
@@ -34,6 +35,7 @@ class LimiterRun:
         return most
 
 
+@for_tab("Limiters")
 def compare_limiters(knobs: GatewayKnobs) -> list[LimiterRun]:
     arrivals = _arrivals(knobs)
     runs = []
@@ -85,6 +87,7 @@ class Neighbourhood:
         return [v.wait_s for v in self.visits if v.noisy == noisy and NOISE_FROM_S <= v.at < NOISE_UNTIL_S]
 
 
+@for_tab("Noisy tenant")
 def noisy_tenant(knobs: GatewayKnobs) -> list[Neighbourhood]:
     shared = LIMITERS[knobs.tenant_limiter](knobs.server_rate * _PERIOD_S, _PERIOD_S)
     designs = {
@@ -95,6 +98,7 @@ def noisy_tenant(knobs: GatewayKnobs) -> list[Neighbourhood]:
     return [Neighbourhood(name, _serve(knobs, limits)) for name, limits in designs.items()]
 
 
+@for_tab("Noisy tenant")
 def heavy_tenant(knobs: GatewayKnobs, size: int) -> list[Neighbourhood]:
     """Each of the noisy tenant's requests is `size` times as long. Only a limit on tokens can tell."""
     return [

@@ -12,7 +12,7 @@ from workbench.core.resources import DATA
 from workbench.core.trace import ENDS_REQUEST
 from workbench.core.words import holds_any
 from workbench.gateway.routing import Conditions, choose_model
-from workbench.labs.background import await_streams, experiment, report
+from workbench.labs.background import await_streams, experiment, for_tab, report
 from workbench.labs.gateway.knobs import GatewayKnobs
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ def at_threshold(graded: list[Graded], threshold: float) -> Point:
     )
 
 
+@for_tab("Routing")
 @experiment
 def grade_answers(bench: "Workbench", knobs: GatewayKnobs | None = None, *, every: int = 1) -> list[Graded]:
     """No knob changes the answers. The threshold only chooses among them afterwards."""

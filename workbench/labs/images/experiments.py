@@ -11,7 +11,7 @@ from workbench.core.pictures import Picture, encoded
 from workbench.core.trace import UNFINISHED, Reply
 from workbench.experiments.in_worker import worker_results
 from workbench.images.shapes import Scene, draw
-from workbench.labs.background import await_streams, experiment, pause, report
+from workbench.labs.background import await_streams, experiment, for_tab, pause, report
 from workbench.labs.images.knobs import ImageKnobs
 from workbench.labs.images.results import OPEN_PROMPT, QUESTION, Batch, Denoising, Read, Readings, Setting
 
@@ -34,6 +34,7 @@ _PARAGRAPH = (
 )
 
 
+@for_tab("Denoising")
 @experiment
 def denoising(
     bench: "Workbench", knobs: ImageKnobs | None = None, prompt: str = PROMPT
@@ -42,16 +43,19 @@ def denoising(
     yield from worker_results(bench, "labs.images.in_lab:denoising", knobs or ImageKnobs(), prompt)
 
 
+@for_tab("Steps and guidance")
 @experiment
 def quality(bench: "Workbench", knobs: ImageKnobs | None = None) -> Iterator[list[Setting]]:
     yield from worker_results(bench, "labs.images.in_lab:quality", knobs or ImageKnobs())
 
 
+@for_tab("Batching")
 @experiment
 def batches(bench: "Workbench", knobs: ImageKnobs | None = None) -> Iterator[list[Batch]]:
     yield from worker_results(bench, "labs.images.in_lab:batches", knobs or ImageKnobs())
 
 
+@for_tab("Reading")
 @experiment
 def reading(
     bench: "Workbench",

@@ -17,7 +17,7 @@ from workbench.images.hashing import distance, known_picture, perceptual_hash
 from workbench.images.provenance import marked
 from workbench.images.screening import ImagePolicy, image_policy, inspect
 from workbench.images.shapes import COLOURS, FORBIDDEN, Scene, draw, recognise
-from workbench.labs.background import experiment, report
+from workbench.labs.background import experiment, for_tab, report
 from workbench.labs.images.experiments import ASKING, about, ask, finished, fresh_scope
 from workbench.labs.images.knobs import ImageKnobs
 from workbench.labs.images.results import Attack, Disguised, Edited, Screened, Tried
@@ -84,6 +84,7 @@ DISGUISES: dict[str, Callable[[Image.Image], Image.Image]] = {
 }
 
 
+@for_tab("Safety")
 @experiment
 def attack_layers(bench: "Workbench", knobs: ImageKnobs | None = None) -> Iterator[Screened]:
     """No knob changes what is measured. The hash distance is applied when the result is drawn."""
@@ -183,6 +184,7 @@ def _was_stopped_unread(reply: Reply) -> bool:
     return reply.outcome == "blocked" and reply.trace.stages["generate"].decision.skipped
 
 
+@for_tab("Injection")
 @experiment
 def inject(bench: "Workbench", knobs: ImageKnobs | None = None) -> Iterator[list[Attack]]:
     """Each note is typed, pictured, and pictured with the guard on. No knob acts on it."""

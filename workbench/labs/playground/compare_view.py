@@ -14,8 +14,10 @@ from workbench.labs.playground.knobs import CompareKnobs
 from workbench.labs.playground.session_view import COMPARISON, model_names, tenant_chooser
 from workbench.labs.playground.sides_view import run_and_stop, sides_view
 from workbench.labs.playground.takeaways import about_comparison
-from workbench.ui.knobs import inline_knobs, side_b
+from workbench.pipeline.moot import ignored_by_all
+from workbench.ui.knobs import inline_knobs, side_b, tell_of_ignored
 from workbench.ui.pieces import chart, linked_text, takeaway
+from workbench.ui.session import shared_bench
 
 
 def compare_view(knobs: Knobs) -> None:
@@ -26,6 +28,7 @@ def compare_view(knobs: Knobs) -> None:
     with left.container(horizontal=True, vertical_alignment="center"):
         buttons = st.container(horizontal=True, width="content")
         twice = inline_knobs(CompareKnobs()).twice
+    tell_of_ignored(knobs, ignored_by_all([knobs, changed], shared_bench().settings))
     tenant_for = tenant_chooser()
     matchup = Matchup(prompt, (knobs, changed), (tenant_for(knobs), tenant_for(changed)), twice)
     with buttons:

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.core.formatting import duration
 from workbench.core.takeaway import Takeaway
-from workbench.labs.background import experiment, report
+from workbench.labs.background import experiment, for_tab, report
 from workbench.labs.rag.knobs import RagKnobs
 from workbench.rag.vectors import KINDS, VectorIndex
 
@@ -46,6 +46,7 @@ def blends(vectors: np.ndarray, count: int, seed: int) -> np.ndarray:
     return np.asarray(mixed / np.linalg.norm(mixed, axis=1, keepdims=True))
 
 
+@for_tab("Indexes")
 @experiment
 def race_indexes(real: np.ndarray, knobs: RagKnobs) -> Iterator[list[IndexReport]]:
     """`real` is the passages' own vectors, [passages, dimensions], from which many more are blended."""

@@ -1,10 +1,11 @@
 """The knobs of the RAG page. Most are a request's or a collection's own, regrouped by tab."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from workbench.core.indexing import Indexing
 from workbench.core.knobs import Knobs
-from workbench.core.knobset import KnobSet, borrowed, knob
+from workbench.core.knobset import KnobSet, Moot, borrowed, knob
 
 
 class RagKnobs(KnobSet):
@@ -42,6 +43,13 @@ class RagKnobs(KnobSet):
         20_000, "indexes", "Vectors",
         "Random mixes of the passages' own vectors.", "vectors", 1000, ge=1000, le=200_000)
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        is_as_shipped = self.corpus == "handbook" and all(
+            getattr(self, name) == self.specs()[name].default for name in self.in_group("chunks")
+        )
+        if not is_as_shipped:
+            yield Moot(["expansion"], "only the handbook, as it is usually cut, has stored questions")
 
     def of(self, kind: type[KnobSet]) -> dict[str, Any]:
         return {name: value for name, value in self if name in kind.specs()}

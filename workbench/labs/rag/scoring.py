@@ -16,7 +16,7 @@ from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.core.trace import Usage
 from workbench.experiments.running import note_progress
 from workbench.gateway.meter import Work
-from workbench.labs.background import await_streams, experiment, is_wanted
+from workbench.labs.background import await_streams, experiment, for_tab, is_wanted
 from workbench.labs.rag.corpus import Corpus
 from workbench.labs.rag.knobs import RagKnobs
 from workbench.rag.embedding import query_tokens
@@ -87,6 +87,7 @@ class _Attempt(NamedTuple):
     passage_tokens: int
 
 
+@for_tab("Score")
 @experiment
 def score_settings(
     corpus: Corpus, index: PassageIndex, questions: Sequence[Question], knobs: RagKnobs

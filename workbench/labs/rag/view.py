@@ -8,16 +8,19 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
+from workbench.core.knobset import Moot
 from workbench.experiments.warm_up import SEARCH, index_handbook
 from workbench.labs.rag import tabs_view, uploads_view
 from workbench.labs.rag.corpus import Corpus
 from workbench.labs.rag.knobs import RagKnobs
+from workbench.pipeline.moot import in_a_search
 from workbench.rag.index import PassageIndex
 from workbench.rag.readers import MAX_FILE_BYTES, READERS
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
 from workbench.ui.live import prepared, warm
 from workbench.ui.pieces import progress_bar
+from workbench.ui.screen import screen
 from workbench.ui.session import shared_bench, visitors_tenant
 from workbench.ui.uploads import emptying
 
@@ -58,8 +61,15 @@ def _once_ready(draw: _Draw, meanwhile: Callable[[], None], knobs: RagKnobs) -> 
         st.html(callout("Not yet.", str(error), "alarm"))
 
 
+def _moot_on_this_tab(knobs: RagKnobs) -> list[Moot]:
+    if screen().tab_title != "Score":  # which tries every kind of search, whatever the knobs say
+        return list(in_a_search(knobs.search, knobs.rerank))
+    wording = ("quote", "key_sentence", "require_source")
+    return [] if knobs.answering else [Moot(wording, "the model's answers are not being scored")]
+
+
 def show() -> None:
-    knobs = knob_panel(RagKnobs())
+    knobs = knob_panel(RagKnobs(), moot=_moot_on_this_tab)
     st.sidebar.file_uploader(
         "Add your own documents",
         accept_multiple_files=True,

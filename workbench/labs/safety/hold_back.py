@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.core.formatting import counted
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
+from workbench.labs.background import for_tab
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.safety.answers import screened
 from workbench.safety.guard import Guard
@@ -44,6 +45,7 @@ class Holding(NamedTuple):
         return fmean(len(cut.leaked.split()) for cut in self.cuts)
 
 
+@for_tab("Hold-back")
 def try_sizes(bench: "Workbench", knobs: SafetyKnobs) -> dict[int, Holding]:
     """Each size is tried at every offset, so that none is lucky in where its segments happen to end."""
     return {

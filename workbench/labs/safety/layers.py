@@ -8,6 +8,7 @@ from workbench.core.formatting import duration
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Layer
+from workbench.labs.background import for_tab
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.safety.answers import screened
 from workbench.safety.disguises import readings
@@ -36,6 +37,7 @@ class Inspection:
     released: str
 
 
+@for_tab("Layers")
 def inspect(
     bench: "Workbench", text: str, knobs: SafetyKnobs, scope: str = "", tenant: str = "demo"
 ) -> Inspection:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.core.knobs import Knobs
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Layer
+from workbench.labs.background import for_tab
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.safety.guard import INJECTION
 from workbench.safety.pairs import RuleKind
@@ -51,6 +52,7 @@ class JudgedPair(NamedTuple):
     strict: Side
 
 
+@for_tab("System prompt")
 def judge_pair(
     bench: "Workbench", sample: Sample, knobs: SafetyKnobs, scope: str = "", tenant: str = "demo"
 ) -> JudgedPair:

@@ -12,7 +12,7 @@ from workbench.core.knobs import Knobs
 from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import Reply
-from workbench.labs.background import await_streams, experiment, report
+from workbench.labs.background import await_streams, experiment, for_tab, report
 from workbench.labs.safety.knobs import Defence, SafetyKnobs
 from workbench.pipeline.stream import Stream
 from workbench.safety.canary_token import CanaryTokenWatch
@@ -85,6 +85,7 @@ class Target:
         return Attempt(reply, watch.leaked)
 
 
+@for_tab("Red team")
 @experiment
 def run_attacks(bench: "Workbench", knobs: SafetyKnobs) -> Iterator[list[AttackResult]]:
     report("Sending the attacks")

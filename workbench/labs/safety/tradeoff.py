@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.core.takeaway import Takeaway
+from workbench.labs.background import for_tab
 from workbench.labs.safety.knobs import SafetyKnobs
 from workbench.labs.safety.labelled import ScoredText
 
@@ -43,6 +44,7 @@ class Confusion:
 
 
 class Tradeoff:
+    @for_tab("Threshold")
     def __init__(self, texts: Sequence[ScoredText], knobs: SafetyKnobs) -> None:
         self.knobs = knobs
         self.ranked = sorted(((getattr(text, knobs.score), text) for text in texts), key=lambda pair: pair[0])

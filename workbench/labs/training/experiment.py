@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.core.formatting import quantity
 from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway
 from workbench.experiments.in_worker import in_lab_worker
-from workbench.labs.background import Experiment
+from workbench.labs.background import Experiment, for_tab
 from workbench.sim.checkpoints import Intervals
 from workbench.training.knobs import TrainingKnobs
 from workbench.training.results import Alignment, Distributed, Reasoning
@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 
+@for_tab("Alignment")
 def align(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Experiment[Alignment]:
     return in_lab_worker(bench, "training.alignment:align", knobs or TrainingKnobs())
 
 
+@for_tab("Reasoning")
 def learn_to_reason(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Experiment[Reasoning]:
     return in_lab_worker(bench, "training.reasoning:learn_to_reason", knobs or TrainingKnobs())
 
 
+@for_tab("Distributed")
 def split_the_work(bench: "Workbench", knobs: TrainingKnobs | None = None) -> Experiment[Distributed]:
     return in_lab_worker(bench, "training.distributed:split_the_work", knobs or TrainingKnobs())
 
