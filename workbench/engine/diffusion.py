@@ -31,7 +31,7 @@ from torch import nn
 
 SIDE = 32
 PATCH = 2  # The U-Net sees each 2 x 2 pixels as one position, as larger ones see a VAE's latents.
-_MOST_WORDS = 48
+MOST_WORDS = 48
 _PADDING = 0
 _UNKNOWN = 1
 
@@ -63,7 +63,7 @@ class PromptEncoder(ModelMixin, ConfigMixin):  # type: ignore[misc]
         return vectors.masked_fill(~is_known, 0).sum(dim=2)
 
     def _ids_of(self, prompt: str) -> list[int]:
-        return [self._ids.get(word, _UNKNOWN) for word in words_of(prompt)[:_MOST_WORDS]]
+        return [self._ids.get(word, _UNKNOWN) for word in words_of(prompt)[:MOST_WORDS]]
 
 
 def words_of(prompt: str) -> list[str]:

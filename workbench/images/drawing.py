@@ -14,6 +14,7 @@ from workbench.workers.models import Painter
 from workbench.workers.protocol import Drawing
 
 _SHAPES_ONLY = "This model draws shapes only: one circle, square, triangle, diamond, cross or star."
+_NO_GUIDANCE = "The knob guidance has no effect, because this model takes none."
 _LEAST_SIDE = 256  # a model's own size is enlarged to this, which leaves a watermark room
 
 
@@ -32,7 +33,9 @@ class Draw(Stage):
         request.grounding = Grounding(self._note)
         first = random.getrandbits(32) if knobs.seed is None else knobs.seed
         seeds = [(first + n) % 2**63 for n in range(canvas.images)]
-        asked = Drawing(request.question, seeds, knobs.image_steps, knobs.guidance, canvas.size)
+        # Each model is tuned for a guidance of its own: 7.5 for Stable Diffusion, and 3.5 for FLUX.
+        guidance = knobs.guidance if "guidance" in knobs.model_fields_set else None
+        asked = Drawing(request.question, seeds, knobs.image_steps, guidance, canvas.size)
         read = Usage(estimate_tokens(request.messages))
         began = time.perf_counter()
         for steps, drawn in enumerate(self._painter.draw(asked), start=1):
@@ -41,12 +44,17 @@ class Draw(Stage):
             request.output = Output(
                 results=drawn.images if drawn else (), usage=read + drawing_usage(done, canvas.images)
             )
+        assert drawn  # the last thing that the painter yields
+        if drawn.warning:
+            request.grounding = request.grounding.noting(drawn.warning)
+        if guidance and drawn.guidance is None:
+            request.grounding = request.grounding.noting(_NO_GUIDANCE)
         evidence: Evidence = {
             "Model": str(self._painter.ready().facts),
             "Seed": str(first),
-            "Guidance": knobs.guidance,
+            "Guidance": "none" if drawn.guidance is None else float(drawn.guidance),
         }
-        if drawn and drawn.unsafe:
+        if drawn.unsafe:
             return Decision(
                 "blocked", "The image model's own checker stopped the image.", evidence, "blocked"
             )

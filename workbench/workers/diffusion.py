@@ -1,7 +1,9 @@
 """A diffusers pipeline, as a service. It draws one request at a time, and can be stopped between steps."""
 
 import contextlib
+import functools
 import inspect
+import math
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,10 @@ from workbench.core.errors import InvalidInput
 from workbench.core.resources import DATA
 from workbench.engine.cores import limit_threads
 from workbench.engine.devices import choose_device
-from workbench.engine.diffusion import ShapesPipeline
+from workbench.engine.diffusion import MOST_WORDS, ShapesPipeline, words_of
 from workbench.engine.messages import Cancel
 from workbench.settings import Settings
+from workbench.workers.downloads import downloading, remove_partial_files
 from workbench.workers.protocol import Drawing, Drawn, Failure, Inbox, Progress, Send
 
 SHAPES = DATA / "shapes-diffusion"
@@ -29,16 +32,28 @@ def load_pipeline(source: str | None, settings: Settings) -> Any:
     device = choose_device(settings)
     if source is None:
         return ShapesPipeline.load(SHAPES).to(device)
-    folder = Path(source).expanduser()
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
-    pipeline = diffusers.DiffusionPipeline.from_pretrained(
-        folder if folder.is_dir() else source,
+    pipeline = _from_disk_or_hub(source, torch.float16 if device.type == "cuda" else torch.float32)
+    pipeline.set_progress_bar_config(disable=True)
+    return pipeline.to(device)
+
+
+def _from_disk_or_hub(source: str, dtype: torch.dtype) -> Any:
+    load = functools.partial(
+        diffusers.DiffusionPipeline.from_pretrained,
+        local_files_only=True,  # a model on disk must start without a network, and without waiting for one
         use_safetensors=True,
         torch_dtype=dtype,
         low_cpu_mem_usage=False,
     )
-    pipeline.set_progress_bar_config(disable=True)
-    return pipeline.to(device)
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        return load(folder)
+    remove_partial_files(source)
+    with contextlib.suppress(OSError, ValueError):  # how diffusers says that some or all of it is missing
+        return load(source)
+    with downloading(source):
+        diffusers.DiffusionPipeline.download(source, use_safetensors=True)
+    return load(source)
 
 
 class DiffusionService:
@@ -52,7 +67,7 @@ class DiffusionService:
 
     def try_out(self) -> None:
         with contextlib.suppress(ValueError):  # a pipeline that refuses so few steps says nothing of the GPU
-            self._draw(Drawing("a star", seeds=[0], steps=2, guidance=2.0, size=None), after_step=None)
+            self._draw(Drawing("a star", seeds=[0], steps=2, guidance=None, size=None), after_step=None)
 
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:
@@ -98,4 +113,32 @@ class DiffusionService:
         made = self._pipeline(
             **{name: value for name, value in arguments.items() if name in self._takes and value is not None}
         )
-        return Drawn(list(made.images), any(getattr(made, "nsfw_content_detected", None) or ()))
+        is_unsafe = any(getattr(made, "nsfw_content_detected", None) or ())
+        guidance = None
+        if "guidance_scale" in self._takes:
+            guidance = asked.guidance or self._takes["guidance_scale"].default
+        return Drawn(list(made.images), is_unsafe, guidance, self._warning_of_cut(asked.prompt))
+
+    def _warning_of_cut(self, prompt: str) -> str:
+        """A text encoder reads only so many tokens. diffusers drops the rest, and at most logs that."""
+        if isinstance(self._pipeline, ShapesPipeline):
+            is_cut = len(words_of(prompt)) > MOST_WORDS
+            return f"The prompt was cut: the model reads its first {MOST_WORDS} words." if is_cut else ""
+
+        # FLUX and Stable Diffusion 3 have CLIP, which reads 77 tokens, beside a T5 that this argument limits.
+        argument = self._takes.get("max_sequence_length")
+        longest = argument.default if argument and argument.default else math.inf
+        tokenizers = [
+            part for part in self._pipeline.components.values() if hasattr(part, "model_max_length")
+        ]
+        cuts = []
+        for tokenizer in tokenizers:
+            limit = min(tokenizer.model_max_length, longest)
+            length = len(tokenizer(prompt, verbose=False).input_ids)
+            if length > limit:
+                cuts.append((limit, length))
+        if not cuts:
+            return ""
+        limit, length = min(cuts)
+        reader = "the model" if cuts == [(limit, length)] * len(tokenizers) else "one text encoder"
+        return f"The prompt was cut: {reader} reads only the first {limit} of {length:,} tokens."

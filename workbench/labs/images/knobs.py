@@ -7,7 +7,9 @@ from workbench.core.knobset import KnobSet, borrowed, knob
 class ImageKnobs(KnobSet):
     # fmt: off
     image_steps: int = borrowed(Knobs, "image_steps", "drawing", high=50)
-    guidance: float = borrowed(Knobs, "guidance", "drawing")
+    guidance: float = borrowed(
+        Knobs, "guidance", "drawing",
+        help="How strongly each step is steered towards the prompt. 1 adds no steering, and halves the work.")
     noise_seed: int = knob(
         0, "drawing", "Seed", "It chooses the noise that the picture starts from.", ge=0, le=99)
     max_tokens: int = borrowed(Knobs, "max_tokens", "reading", low=16, high=512)
