@@ -12,8 +12,9 @@ import torch
 from engines import PRETEND_GPU, load, make_engine, run, tokens
 from pretend_gpu import pretend_gpu
 from safetensors.torch import load_file, save_file
-from support import require
+from support import BARE, require
 
+from workbench import Workbench
 from workbench.core.conversation import SAMPLE_RATE, Message
 from workbench.core.errors import ModelUnavailable
 from workbench.course.classroom.gpu import examine_gpu
@@ -146,7 +147,6 @@ def every_load():
     """What the workers host, with our stand-ins for a user's own embedder and guard."""
     settings = Settings(embedding_model=models.GUARD_EMBEDDER, harm_model=models.RERANKER)
     workers = models.Models(settings).workers.values()
-    "fixed_encoders:MeanEmbeddingService": (models.CLASSIFIER_EMBEDDER, {}),
     loads = {name: load for worker in workers for name, load in worker._loads.items()}
     alike = ("large", "moe", "vision", "marker's embedder")  # another model has the same service
     modelless = ("lab", "trainer", "speaker")  # the first two load models later, and the last has no torch
@@ -299,3 +299,27 @@ def test_the_doctor_says_what_became_of_the_card(monkeypatch, device, why_not_gp
     ready = Ready(None, SimpleNamespace(device=device), why_not_gpu=why_not_gpu)
     found, detail = examine_gpu(Settings(device="auto"), SimpleNamespace(ready=lambda: ready))
     assert found == state and said in detail
+
+
+ON_AN_OLD_DRIVER = f"""
+import torch
+from workbench.workers.generation import GenerationService
+
+def start_cuda():
+    raise RuntimeError({OLD_DRIVER["ones"]!r})
+
+torch.cuda.device_count = lambda: 1
+torch.cuda._lazy_init = start_cuda
+"""
+
+
+def test_a_real_worker_answers_on_the_cpu_and_its_parent_hears_why(tiny_settings, tmp_path, monkeypatch):
+    (tmp_path / "old_driver.py").write_text(ON_AN_OLD_DRIVER)
+    monkeypatch.syspath_prepend(tmp_path)  # a worker gets its parent's path
+    with Workbench(device="auto", **tiny_settings) as bench:
+        small = bench.instruments.models.chat["small"]
+        loads = small.worker._loads
+        loads["small"] = replace(loads["small"], service="old_driver:GenerationService")
+        assert bench.ask("Hello", BARE.replace(model="small")).outcome == "generated"
+        assert "driver is too old" in small.worker.why_not_gpu
+        assert examine_gpu(bench.settings, small)[0] == "warning"
