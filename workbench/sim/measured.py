@@ -14,6 +14,10 @@ from workbench.core.formatting import counted
 from workbench.engine.work import Work
 
 MY_SERVER = "my server"  # its name among the GPUs
+NO_SERVER = (
+    "There are no results for my server. Give those of a load test, as docs/my-server.md shows: on the page, "
+    "with --server FILE, or from fit_server in Python."
+)
 ASSUMED_DOLLARS_PER_HOUR = 1.0
 MOST_DOLLARS_PER_HOUR = 100_000.0
 FIGURES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "latency_s": "Latency", "tokens_per_s": "Throughput"}
@@ -127,7 +131,7 @@ class MeasuredServer:
         )
 
     def outside(self, input: float, output: float, batch: float) -> list[str]:
-        """The ways in which requests of these mean lengths, so many at once, go beyond what was measured."""
+        """A warning, if requests of these mean lengths, so many at once, go beyond what was measured."""
         shortest, longest = self.inputs
         ways = []
         if not shortest / _STRETCH <= input <= longest * _STRETCH:
@@ -140,7 +144,9 @@ class MeasuredServer:
             )
         if batch > self.most_at_once * _STRETCH:
             ways.append(f"Up to {batch:,.0f} requests share a step, and {self.most_at_once:,} were measured.")
-        return ways
+        return (
+            [f"This is outside what was measured, so its error is unknown. {' '.join(ways)}"] if ways else []
+        )
 
     @property
     def figures(self) -> dict[str, Any]:

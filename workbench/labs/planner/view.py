@@ -7,11 +7,13 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.experiments.runs import Inputs, Run
 from workbench.experiments.sharing import shared
+from workbench.labs.cluster.server_view import gpu_names, my_server, server_callout, server_upload
 from workbench.labs.estimator import charts as estimator_charts
 from workbench.labs.estimator.hardware_view import edit_prices, is_edited, page_presets, presets
 from workbench.labs.planner import charts
 from workbench.labs.planner.experiment import Verdict, about_day, about_search, confirm_plan
 from workbench.sim.estimator.deepseek import THEIR_HIT_RATE, THEIRS, DeepSeekKnobs, rebuild_day
+from workbench.sim.measured import NO_SERVER, is_my_server
 from workbench.sim.planner import PlannerKnobs, plan_deployment, slack_knobs, working
 from workbench.sim.planner.confirmation import GOAL
 from workbench.sim.planner.plans import Plan
@@ -32,19 +34,26 @@ def plan_view(knobs: PlannerKnobs) -> None:
     if not screen().is_embedded:
         with st.expander("Plan for your own model and GPU prices", icon=":material/tune:", key="presets"):
             edit_prices()
-    if memory().get("planned for") != (knobs, hardware):
-        search = plan_deployment(knobs, hardware)
+    server_upload()
+    server = my_server()
+    if not server and any(map(is_my_server, knobs.gpu_types)):
+        above.html(callout("Not planned.", NO_SERVER, "alarm"))
+        return
+    if memory().get("planned for") != (knobs, hardware, server):
+        search = plan_deployment(knobs, hardware, server)
         slack = slack_knobs(search) if search.plans else {}
-        memory().update({"plans": (search, slack), "planned for": (knobs, hardware)})
+        memory().update({"plans": (search, slack), "planned for": (knobs, hardware, server)})
     search, slack = memory()["plans"]
     with above:
+        if search.server:
+            st.html(server_callout(search.server, search.about_my_server))
         if search.problem:
             st.html(callout("No plan meets the targets.", search.problem, "alarm"))
             if search.samples:
                 chart(charts.frontier(search), "frontier")
             return
         said = about_search(search)
-        if is_edited(hardware):
+        if is_edited(hardware) or search.best.server:
             said = replace(said, answer=None)  # a prediction asks about the presets' own figures
         takeaway(said, [plan.figures for plan in (search.best, *search.frontier)])
         if slack:
@@ -150,7 +159,7 @@ def day_view(knobs: DeepSeekKnobs) -> None:
 def show() -> None:
     if screen().tab_title == "Plan":
         hardware = page_presets()
-        choices = {"model": list(hardware.models), "gpu_types": list(hardware.gpus)}
+        choices = {"model": list(hardware.models), "gpu_types": gpu_names(list(hardware.gpus))}
         knobs = knob_panel(PlannerKnobs(), choices, moot=lambda knobs: moot_on(hardware, knobs))
         show_tabs({"Plan": plan_view}, knobs)
     else:

@@ -1,12 +1,14 @@
 """A cluster's design, and the traffic and conditions that it meets."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator
 
-from workbench.core.knobset import as_tuple, knob
+from workbench.core.knobset import Moot, as_tuple, knob
 from workbench.engine.policies import QueueOrder
 from workbench.sim.knobs import ReplicaKnobs
+from workbench.sim.measured import is_my_server
 
 StageName = Literal["speech", "moderation", "cache", "retrieval"]
 Balancing = Literal["round robin", "least loaded", "two choices", "prefix affinity", "cache aware"]
@@ -37,7 +39,7 @@ class ClusterKnobs(ReplicaKnobs):
         "A daily cycle fits one day into the run. A spike fills its second quarter.")
     rate: float = knob(
         5.0, "traffic", "Arrival rate",
-        "Requests come at random, at this average rate outside a spike.",
+        "Requests come at random, at this average rate outside a spike. Setting it scales a trace.",
         "requests/s", 0.5, ge=0.01, le=10_000)
     spike: int = knob(
         10, "traffic", "Spike",
@@ -47,7 +49,7 @@ class ClusterKnobs(ReplicaKnobs):
         "A launch, or one noisy tenant on the free tier.")
     minutes: int = knob(
         4, "traffic", "Length",
-        "How much time is simulated.", "minutes", ge=1, le=1_440)
+        "How much time is simulated. If it is set, a trace is cut to it.", "minutes", ge=1, le=1_440)
     input: int = knob(
         1_500, "traffic", "Input",
         "The average prompt, not counting any shared prefix.", "tokens", 100, ge=1, le=1_000_000)
@@ -96,7 +98,8 @@ class ClusterKnobs(ReplicaKnobs):
         "here, and can serve far less traffic.")
     small_replicas: int = knob(
         0, "fleet", "Small replicas",
-        "Replicas of a small model, on one GPU each. They take easy requests, and the free tier's.",
+        "Replicas of a small model, on one GPU each. They take easy requests and the free tier's, which are "
+        "most of the traffic, and give worse answers.",
         ge=0, le=512)
     small_model: str = knob(
         "llama-3.2-1b", "fleet", "Small model",
@@ -231,3 +234,67 @@ class ClusterKnobs(ReplicaKnobs):
     retrieval_ms: float = _latency(80.0, "Retrieval")
     retrieval_capacity: int = _capacity("Retrieval")
     retrieval_dollars: float = _price(50.0, "Retrieval")
+
+    def moot(self) -> Iterator[Moot]:
+        yield from self._moot_in_traffic()
+        yield from self._moot_in_a_replica()
+        yield from self._moot_in_the_fleet()
+        rates = {"moderation": ["block_rate"], "cache": ["hit_rate"]}
+        for stage in get_args(StageName):
+            if stage not in self.stages:
+                names = [f"{stage}_ms", f"{stage}_capacity", f"{stage}_dollars", *rates.get(stage, [])]
+                yield Moot(names, f"{stage} is not among the stages")
+
+    def set_aside_by_a_machine(self) -> Moot:
+        """Measured step times take the place of the roofline, except on the small replicas."""
+        still_used = ("gpu", "precision", "kv_precision") if self.small_replicas else ()
+        names = [*self.in_group("replica"), "prefill_gpus", "prefill_parallelism"]
+        why = "the step times were measured on a real machine, with its own model"
+        return Moot([name for name in names if name not in still_used], why)
+
+    def set_aside_by_my_server(self) -> Iterator[Moot]:
+        names, why = self.set_aside_by_a_machine()
+        chooses_it = ["gpu"] if is_my_server(self.gpu) else []
+        yield Moot([name for name in (*names, "step_times") if name not in chooses_it], why)
+        yield Moot(["max_batch_size", "token_budget"], "my server has its own limits, which go with its fit")
+
+    def _moot_in_traffic(self) -> Iterator[Moot]:
+        if self.pattern != "spike":
+            yield Moot(["spike", "spike_from"], "the pattern is not a spike")
+        if self.spike == 1:
+            yield Moot(["spike_from"], "a spike of 1 adds no requests")
+        if self.turns == 1:
+            yield Moot(["tool_s"], "a request has only one turn")
+
+    def _moot_in_a_replica(self) -> Iterator[Moot]:
+        if is_my_server(self.gpu):
+            yield from self.set_aside_by_my_server()
+        elif self.step_times != "roofline":
+            yield self.set_aside_by_a_machine()
+        if self.gpus == 1 and not (self.prefill_replicas and self.prefill_gpus > 1):
+            names = ["parallelism", "prefill_parallelism", "expert_skew", "overlap"]
+            yield Moot(names, "a replica has only one GPU")
+        if not self.draft_tokens:
+            yield Moot(["acceptance", "draft_cost"], "there are no draft tokens")
+        if not self.ssd_gb:
+            yield Moot(["ssd_gb_per_s"], "there is no SSD for KV")
+
+    def _moot_in_the_fleet(self) -> Iterator[Moot]:
+        if not self.small_replicas:
+            yield Moot(["small_model"], "there are no small replicas")
+        if not self.prefill_replicas:
+            names = [name for name in self.in_group("prefill pool") if name != "prefill_replicas"]
+            yield Moot(names, "there are no prefill replicas")
+        readers = self.prefill_replicas or max(self.replicas, self.most_replicas)
+        if max(readers, self.small_replicas) == 1:
+            yield Moot(["balancing"], "only one replica reads prompts")
+        if self.most_replicas <= self.replicas:
+            ceiling = ["most_replicas"] if self.most_replicas else []
+            why = "the autoscaler is off until the maximum is above the number of replicas"
+            yield Moot([*ceiling, "target_load", "cold_start_s"], why)
+        if not self.tenant_limit:
+            yield Moot(["limiter"], "tenants have no limit")
+        if self.regions == 1:
+            yield Moot(["failover"], "there is only one region")
+        if self.failure == "none":
+            yield Moot(["outage_s", "health_check_s", "breaker"], "nothing fails")

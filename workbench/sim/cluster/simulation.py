@@ -8,22 +8,30 @@ the very same requests, and a difference between their results is the designs' o
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 
 import simpy
 
 from workbench.core.errors import InvalidInput
+from workbench.core.knobset import notice_knobs
+from workbench.core.notices import notice
 from workbench.engine.job import Job
+from workbench.settings import Settings
 from workbench.sim.cluster.gateway import Gateway
 from workbench.sim.cluster.knobs import ClusterKnobs
+from workbench.sim.cluster.meter import Meter
+from workbench.sim.cluster.on_a_server import as_measured, beyond_the_fit
 from workbench.sim.cluster.pool import Pool
 from workbench.sim.cluster.replica import Process, Replica
 from workbench.sim.cluster.results import Moment, ReplicaView, Run, Visit
 from workbench.sim.cluster.topology import Topology, usual_topology
-from workbench.sim.cluster.workloads import Arrival
-from workbench.sim.hardware import Hardware
+from workbench.sim.cluster.traces import TraceSource, at_rate, load_trace
+from workbench.sim.cluster.unused import fixed_by_a_list, outlasting_a_trace, replaced_by_a_trace, unused_in
+from workbench.sim.cluster.workloads import Arrival, make_traffic
+from workbench.sim.hardware import Hardware, current_hardware
 from workbench.sim.machine import Machine, batch_s
+from workbench.sim.measured import NO_SERVER, MeasuredServer, is_my_server
 
 _MOMENTS = 120
 _SPARE_BELOW = 0.25
@@ -33,13 +41,67 @@ Progress = Callable[[float], object]  # given the share of requests that have en
 
 def simulate(
     knobs: ClusterKnobs,
+    traffic: "TraceSource | list[Arrival] | tuple[Arrival, ...] | None" = None,
+    hardware: Hardware | None = None,
+    machine: Machine | None = None,
+    progress: Progress = lambda share: None,
+    topology: Topology | None = None,
+) -> Run:
+    """Play a trace, a list of arrivals, or else the traffic that the knobs describe.
+
+    A knob that was set, and had no part in the run, is reported in a warning.
+    """
+    hardware = hardware or current_hardware(Settings().home)
+    chosen = knobs.model_fields_set
+    rules = []
+    if traffic is None:
+        arrivals: Sequence[Arrival] = make_traffic(knobs)
+    elif isinstance(traffic, list | tuple):
+        if not all(isinstance(one, Arrival) for one in traffic):
+            raise InvalidInput("The traffic must be a file's path, a DataFrame, or a list of Arrival.")
+        arrivals = traffic
+        rules.append(fixed_by_a_list(knobs, arrivals))
+    else:
+        trace = load_trace(traffic)
+        arrivals = fit_trace(trace, knobs, chosen)
+        rules += [replaced_by_a_trace(knobs), outlasting_a_trace(trace, len(arrivals))]
+    if isinstance(machine, MeasuredServer):
+        rules += knobs.set_aside_by_my_server()
+    elif machine:
+        rules.append(knobs.set_aside_by_a_machine())
+    elif knobs.step_times != "roofline":
+        raise InvalidInput(f"To take step times from {knobs.step_times}, pass its measurements as `machine`.")
+
+    run = play(knobs, arrivals, hardware, machine, progress, topology)
+    notice_knobs({name: why for name, why in unused_in(run, hardware, *rules).items() if name in chosen})
+    if isinstance(machine, MeasuredServer):
+        for text in beyond_the_fit(machine, run):
+            notice(text)
+    return run
+
+
+def fit_trace(trace: Sequence[Arrival], knobs: ClusterKnobs, chosen: Collection[str]) -> list[Arrival]:
+    """A trace keeps its own rate and length, unless those knobs are among the `chosen`."""
+    if "rate" in chosen:
+        trace = at_rate(trace, knobs.rate)
+    if "minutes" in chosen:
+        trace = [arrival for arrival in trace if arrival.at < 60 * knobs.minutes]
+    rng = random.Random(knobs.seed)
+    return [arrival._replace(tenant=rng.randrange(knobs.tenants)) for arrival in trace]
+
+
+def play(
+    knobs: ClusterKnobs,
     traffic: Sequence[Arrival],
     hardware: Hardware,
     machine: Machine | None = None,
     progress: Progress = lambda share: None,
     topology: Topology | None = None,
 ) -> Run:
-    """`machine` replaces the large model's roofline, and `topology` the knobs' stages and fleet."""
+    """These very arrivals, for a caller that has made them and has set the knobs itself.
+
+    `machine` replaces the large model's roofline, and `topology` the knobs' stages and fleet.
+    """
     if not traffic:
         raise InvalidInput("No request arrives in that time. Raise the rate or the length.")
     if knobs.reserved >= knobs.replicas:
@@ -51,6 +113,10 @@ def simulate(
             "The design with a warm pool needs the autoscaler. Set 'Maximum replicas' above its "
             f"{knobs.replicas} 'Replicas', or its 'Warm pool' to 0."
         )
+    if isinstance(machine, MeasuredServer):
+        knobs, topology = as_measured(machine, knobs, topology)
+    elif is_my_server(knobs.gpu):
+        raise InvalidInput(NO_SERVER)
     return _Simulation(knobs, topology or usual_topology(knobs), traffic, hardware, machine, progress).run()
 
 
@@ -68,17 +134,20 @@ class _Simulation:
         self._knobs = knobs
         self._progress = progress
         self._traffic_s = max(1.0, traffic[-1].at)
+        self._meter = Meter()
 
         # The fleet.
         machines = {group: machine or group.deployment(hardware) for group in topology.large}
         # Prefixes matter only where prompts are read.
-        self._large = Pool(self._env, machines, knobs, "least loaded" if topology.prefill else None)
+        self._large = Pool(
+            self._env, machines, knobs, "least loaded" if topology.prefill else None, self._meter
+        )
         self._machine = machines[topology.large[0]]
         self._pools = {"large": self._large}
         if prefill := {group: machine or group.deployment(hardware) for group in topology.prefill}:
-            self._pools["prefill"] = Pool(self._env, prefill, knobs)
+            self._pools["prefill"] = Pool(self._env, prefill, knobs, meter=self._meter)
         if small := {group: group.deployment(hardware) for group in topology.small}:
-            self._pools["small"] = Pool(self._env, small, knobs)
+            self._pools["small"] = Pool(self._env, small, knobs, meter=self._meter)
         for replica in self._large.replicas[knobs.replicas - knobs.reserved :]:
             replica.reserved = True
 
@@ -118,7 +187,15 @@ class _Simulation:
         env.run(env.timeout(max(0, self._traffic_s - env.now)))
         self._look()
         last_arrival = max(visit.request.at for visit in self._visits)
-        return Run(knobs, self._visits, self._moments, max(self._traffic_s, last_arrival), self._load())
+        return Run(
+            knobs,
+            self._visits,
+            self._moments,
+            traffic_s=max(self._traffic_s, last_arrival),
+            load=self._load(),
+            itl=self._meter.gaps.summary(),
+            events=dict(self._meter.events),
+        )
 
     def _arrive(self) -> Process:
         latest: dict[int | None, simpy.Process] = {}  # each conversation's step
@@ -154,7 +231,7 @@ class _Simulation:
 
     def _run_batch_job(self, replica: Replica) -> Process:
         job = Job(-1, self._knobs.input, self._knobs.output, self._env.now, "batch", priority=-1)
-        is_whole = yield replica.submit(job).ended
+        is_whole = yield replica.submit(job, is_streamed=False).ended
         if is_whole:
             self._batch_jobs_done += 1
 
@@ -174,6 +251,7 @@ class _Simulation:
             paid_s=sum(pool.paid_s for pool in pools),
             useful_s=sum(pool.useful_s for pool in pools),
             dollars=self._gateway.stage_dollars + sum(pool.dollars for pool in pools),
+            longest_gap_s=self._meter.gaps.take_longest_s(),
         )
         self._moments.append(moment)
 

@@ -53,6 +53,8 @@ def _idle_ttft_s(plan: Plan, length: int) -> float:
 
 
 def _is_full(replica: ReplicaView, plan: Plan) -> bool:
+    if plan.server:  # what it runs out of is slots, which makes a plain queue
+        return False
     most = plan.decode.replica.largest_batch(plan.knobs.input + plan.knobs.output)
     return replica.kv_share > _NEARLY_ALL or replica.running >= most
 

@@ -18,14 +18,16 @@ from typing import Any
 from workbench.core.formatting import duration, percent
 from workbench.core.knobset import already_told
 from workbench.core.metrics import percentile
+from workbench.core.resources import DATA
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.simulation import Progress, play
 from workbench.sim.cluster.workloads import Arrival, length_around, poisson_times
-from workbench.sim.hardware import Hardware
+from workbench.sim.hardware import Hardware, current_hardware
 from workbench.sim.planner.causes import EXPLANATIONS, Cause, cause_of_miss
 from workbench.sim.planner.lengths import new_tokens, prompt_lengths
 from workbench.sim.planner.plans import Plan
 from workbench.sim.planner.steady import CHUNK_TOKENS
+from workbench.sim.roofline import Deployment
 
 _MOST_REPLICAS = 16
 _MOST_STREAMS = 2_000
@@ -70,9 +72,12 @@ def confirm(plan: Plan, spread: float | None = None, progress: Progress = lambda
     replica = plan.decode.replica
     lifetime_s = plan.ttft_s + plan.knobs.output * plan.tpot_s
     length_s = max(_LIFETIMES * lifetime_s, _FEWEST_REQUESTS / knobs.rate)
-    hardware = Hardware(models={knobs.model: replica.shape}, gpus={knobs.gpu: replica.gpu})
+    if isinstance(replica, Deployment):
+        hardware = Hardware(models={knobs.model: replica.shape}, gpus={knobs.gpu: replica.gpu})
+    else:
+        hardware = current_hardware(DATA)  # of which a measured server uses nothing
     with already_told():  # the simulator's knobs are the plan's doing, and not the user's
-        run = play(knobs, _traffic(plan, knobs.rate, length_s, spread), hardware, progress=progress)
+        run = play(knobs, _traffic(plan, knobs.rate, length_s, spread), hardware, plan.server, progress)
 
     counted = [visit for visit in run.visits if lifetime_s <= visit.request.at <= length_s - lifetime_s]
     served = [visit for visit in counted if visit.written]
@@ -103,7 +108,8 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
     long = prompt_lengths(asked, replica.max_context).long
     chunk = min(new_tokens(asked, max(long, asked.input)), CHUNK_TOKENS)
     slots = min(replica.largest_batch(asked.input + asked.output), 2 * state.batch + 16)
-    chunks = max(replica.attention_copies, math.ceil(2 * state.batch / asked.output))
+    copies = replica.attention_copies if isinstance(replica, Deployment) else 1
+    chunks = max(copies, math.ceil(2 * state.batch / asked.output))
     values: dict[str, Any] = {
         "rate": asked.rate * share,
         "max_batch_size": slots,
@@ -114,15 +120,15 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
         values["prefill_token_budget"] = max(8, chunk * prefill.steady.batch)
     for name, value in values.items():  # each within its knob's range
         values[name] = max(specs[name].low or 0, min(value, specs[name].high or value))
+    if isinstance(replica, Deployment):
+        values |= {"parallelism": replica.parallelism, "precision": replica.precision}
     return ClusterKnobs(
         model=asked.model,
         gpu=plan.gpu,
         gpus=replica.gpus,
-        parallelism=replica.parallelism,
-        precision=replica.precision,
         replicas=replicas,
         prefill_gpus=prefill.replica.gpus if prefill else 0,
-        prefill_parallelism=prefill.replica.parallelism if prefill else "same",
+        prefill_parallelism=prefill.parallelism if prefill else "same",
         slo_ttft_s=asked.slo_ttft_s,
         slo_tpot_ms=asked.slo_tpot_ms,
         client_timeout_s=max(30, 4 * asked.slo_ttft_s),

@@ -7,7 +7,7 @@ from workbench.sim.planner.knobs import PlannerKnobs
 from workbench.sim.planner.plans import Plan
 from workbench.sim.planner.search import Search
 
-_SIZING = ("slo_ttft_s", "slo_tpot_ms", "margin", "utilisation")
+_SIZING = {"slo_ttft_s": -1, "slo_tpot_ms": -1, "margin": 1, "utilisation": -1}  # the way that asks for more
 
 
 def slack_knobs(search: Search) -> dict[str, str]:
@@ -17,12 +17,14 @@ def slack_knobs(search: Search) -> dict[str, str]:
     sentences = {}
     for name in search.knobs.differences(PlannerKnobs()):
         title = specs[name].title
-        if name in known:
+        default = specs[name].default
+        # A plan can have room to spare on a tight target that has still ruled out a cheaper plan.
+        is_tighter = name in _SIZING and _SIZING[name] * (getattr(search.knobs, name) - default) > 0
+        if name in known and not is_tighter:
             sentences[name] = f"“{title}” does not limit this plan: {known[name]}."
-        elif name in _SIZING and _is_the_same_fleet(search, search.again(**{name: specs[name].default})):
-            sentences[name] = (
-                f"“{title}” at its default would give the same fleet, since replicas come whole."
-            )
+        elif name in _SIZING and _is_the_same_fleet(search, search.again(**{name: default})):
+            why = known.get(name, "replicas come whole")
+            sentences[name] = f"“{title}” at its default would give the same fleet: {why}."
     return sentences
 
 
@@ -42,7 +44,7 @@ def _slack(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "utilisation", "even one replica has room to spare"
 
     least = plan.knobs.least_precision
-    if least == "fp4" and plan.decode.replica.precision != "fp4":
+    if least == "fp4" and "fp4" not in plan.precision:
         yield "least_precision", f"no plan in fp4 is cheaper than this one in {plan.precision}"
     if least == "bf16" and plan.precision not in ("bf16", "fp16"):
         yield "least_precision", f"the checkpoint itself is in {plan.precision}, which is always allowed"

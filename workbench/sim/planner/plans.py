@@ -6,20 +6,29 @@ from functools import cached_property
 from typing import Any, Literal
 
 from workbench.core.formatting import counted
+from workbench.sim.machine import Machine
+from workbench.sim.measured import MeasuredServer
 from workbench.sim.planner.knobs import PlannerKnobs
 from workbench.sim.planner.lengths import prompt_lengths
 from workbench.sim.planner.steady import Steady
 from workbench.sim.roofline import NETWORK_BYTES_PER_S, Deployment
 
+_AS_MEASURED = "as measured"
+
 Limit = Literal[
-    "the TPOT target", "the TTFT target", "KV memory", "prefill arithmetic", "the smallest replica"
+    "the TPOT target",
+    "the TTFT target",
+    "KV memory",
+    "prefill arithmetic",
+    "the smallest replica",
+    "its slots",
 ]
 
 
 @dataclass(frozen=True)
 class Pool:
     role: Literal["mixed", "prefill", "decode"]
-    replica: Deployment
+    replica: Deployment | MeasuredServer
     replicas: int
     steady: Steady
     limit: Limit | None = None  # what stops a replica from taking more
@@ -28,9 +37,13 @@ class Pool:
     def gpus(self) -> int:
         return self.replicas * self.replica.gpus
 
+    @property
+    def parallelism(self) -> str:
+        return self.replica.parallelism if isinstance(self.replica, Deployment) else _AS_MEASURED
+
     def __str__(self) -> str:
         replica = self.replica
-        spread = f" ({replica.parallelism} parallel)" if replica.gpus > 1 else ""
+        spread = f" ({self.parallelism} parallel)" if replica.gpus > 1 else ""
         role = "replica" if self.role == "mixed" else f"{self.role} replica"
         return f"{counted(self.replicas, role)} of {counted(replica.gpus, 'GPU')}{spread}"
 
@@ -39,7 +52,7 @@ def replicas_for(knobs: PlannerKnobs, steady: Steady) -> int:
     return math.ceil(knobs.rate / (knobs.utilisation * steady.rate))
 
 
-def transfer_s(knobs: PlannerKnobs, sender: Deployment, ports: int) -> float:
+def transfer_s(knobs: PlannerKnobs, sender: Machine, ports: int) -> float:
     """Of a long prompt's KV cache, since the requests that are slow to read are also slow to send."""
     long = prompt_lengths(knobs, sender.max_context).long
     return sender.transfer_bytes(long) / (ports * NETWORK_BYTES_PER_S)
@@ -57,8 +70,19 @@ class Plan:
         return [self.prefill, self.decode] if self.prefill else [self.decode]
 
     @property
+    def server(self) -> MeasuredServer | None:
+        """The user's own, if the plan is made of copies of it."""
+        return self.decode.replica if isinstance(self.decode.replica, MeasuredServer) else None
+
+    @property
     def precision(self) -> str:
-        return self.decode.replica.weights[0].format
+        replica = self.decode.replica
+        return replica.weights[0].format if isinstance(replica, Deployment) else _AS_MEASURED
+
+    @property
+    def dollars_per_gpu_hour(self) -> float:
+        replica = self.decode.replica
+        return replica.gpu.dollars_per_hour if isinstance(replica, Deployment) else replica.dollars_per_hour
 
     @cached_property
     def gpus(self) -> int:
@@ -66,7 +90,7 @@ class Plan:
 
     @cached_property
     def dollars_per_hour(self) -> float:
-        return self.gpus * self.decode.replica.gpu.dollars_per_hour
+        return self.gpus * self.dollars_per_gpu_hour
 
     @property
     def dollars_per_million(self) -> float:
@@ -98,7 +122,7 @@ class Plan:
                 "role": pool.role,
                 "replicas": pool.replicas,
                 "gpus": pool.replica.gpus,
-                "parallelism": pool.replica.parallelism,
+                "parallelism": pool.parallelism,
                 "batch": pool.steady.batch,
                 "limit": pool.limit,
             }
@@ -119,4 +143,6 @@ class Plan:
         }
 
     def __str__(self) -> str:
+        if self.server:
+            return f"{self.gpus:,} × {self.gpu}"
         return f"{self.gpus:,} × {self.gpu} in {self.precision}: {' and '.join(map(str, self.pools))}"

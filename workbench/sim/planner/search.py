@@ -21,11 +21,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from workbench.core.errors import InvalidInput
-from workbench.core.formatting import duration
+from workbench.core.formatting import dollars, duration
 from workbench.core.knobset import Moot, already_told
 from workbench.settings import Settings
 from workbench.sim.hardware import Gpu, Hardware, current_hardware
+from workbench.sim.measured import MY_SERVER, MeasuredServer, is_my_server
 from workbench.sim.placement import Parallelism
+from workbench.sim.planner import own_server
 from workbench.sim.planner.knobs import PlannerKnobs
 from workbench.sim.planner.lengths import new_tokens, prompt_lengths
 from workbench.sim.planner.plans import Limit, Plan, Pool, replicas_for, transfer_s
@@ -56,6 +58,7 @@ class Search:
     samples: list[Plan]  # all that meet the TTFT target, at any speed
     hardware: Hardware
     problem: str = ""
+    server: MeasuredServer | None = None  # the user's own, if it was considered
 
     @property
     def best(self) -> Plan:
@@ -75,7 +78,23 @@ class Search:
 
     def again(self, **changes: Any) -> "Search":
         with already_told():
-            return plan_deployment(self.knobs.replace(**changes), self.hardware)
+            return plan_deployment(self.knobs.replace(**changes), self.hardware, self.server)
+
+    @property
+    def about_my_server(self) -> list[str]:
+        """Its best plan, be it the cheapest or not, and how far that can be trusted."""
+        if not self.server:
+            return []
+        knobs = self.knobs
+        plan = next((plan for plan in self.plans if plan.server), None)
+        if plan:
+            said = [f"{plan} meets the targets, for an assumed {dollars(plan.dollars_per_hour)} per hour."]
+        else:
+            said = [own_server.why_not(self.server, knobs)]
+        if not own_server.is_alone(knobs):
+            measured = self.server.model or "its own model"
+            said.append(f"It runs {measured}, and the GPUs are planned for {knobs.model}.")
+        return said + self.server.outside(knobs.input, knobs.output, plan.decode.steady.batch if plan else 1)
 
 
 def frontier_of(plans: Iterable[Plan]) -> list[Plan]:
@@ -87,14 +106,37 @@ def frontier_of(plans: Iterable[Plan]) -> list[Plan]:
     return kept
 
 
-def plan_deployment(knobs: PlannerKnobs | None = None, hardware: Hardware | None = None) -> Search:
+def plan_deployment(
+    knobs: PlannerKnobs | None = None, hardware: Hardware | None = None, server: MeasuredServer | None = None
+) -> Search:
     knobs = knobs or PlannerKnobs()
     hardware = hardware or current_hardware(Settings().home)
     knobs.notice_ignored(*moot_on(hardware, knobs))
-    shape = hardware.model(knobs.model)
-    plans: list[Plan] = []
-    samples: list[Plan] = []
+    server = own_server.considered(knobs, server)
     fitting: list[Deployment] = []
+    sizings: list[_Sizing] = []
+    for name, replicas in _kinds_of_replica(knobs, hardware):
+        fitting += replicas
+        sizings += _sizings(knobs, name, replicas)
+    if server and knobs.pools != "split" and server.largest_batch(knobs.input + knobs.output):
+        sizings.append(_Sizing(knobs, MY_SERVER, server, None))
+
+    samples = [plan for sizing in sizings for plan in sizing.samples()]
+    plans = [plan for sizing in sizings if (plan := sizing.cheapest())]
+    problem = ""
+    if not plans:
+        is_alone = own_server.is_alone(knobs)
+        problem = (
+            own_server.why_not(server, knobs) if server and is_alone else _why_not(knobs, samples, fitting)
+        )
+    return Search(knobs, sorted(plans, key=_cheap_then_fast), samples + plans, hardware, problem, server)
+
+
+def _kinds_of_replica(knobs: PlannerKnobs, hardware: Hardware) -> Iterator[tuple[str, list[Deployment]]]:
+    """For each GPU and precision, the GPU's name and the replicas that fit."""
+    if own_server.is_alone(knobs):
+        return
+    shape = hardware.model(knobs.model)
     length = knobs.input + knobs.output
     if length > shape.max_position_embeddings:
         raise InvalidInput(
@@ -102,19 +144,14 @@ def plan_deployment(knobs: PlannerKnobs | None = None, hardware: Hardware | None
         )
     longest = prompt_lengths(knobs, shape.max_position_embeddings).longest + knobs.output
     for name in dict.fromkeys(knobs.gpu_types or hardware.gpus):
-        gpu = hardware.gpu(name)
-        for precision in _precisions(knobs, gpu):
-            replicas = list(_replicas(shape, gpu, precision, max(length, longest)))
-            fitting += replicas
-            for sizing in _sizings(knobs, name, replicas):
-                samples += sizing.samples()
-                if cheapest := sizing.cheapest():
-                    plans.append(cheapest)
-    problem = "" if plans else _why_not(knobs, samples, fitting)
-    return Search(knobs, sorted(plans, key=_cheap_then_fast), samples + plans, hardware, problem)
+        if not is_my_server(name):
+            gpu = hardware.gpu(name)
+            for precision in _precisions(knobs, gpu):
+                yield name, list(_replicas(shape, gpu, precision, max(length, longest)))
 
 
 def moot_on(hardware: Hardware, knobs: PlannerKnobs) -> Iterator[Moot]:
+    yield from own_server.moot_for_a_server(knobs)
     names = [name.strip().lower() for name in knobs.gpu_types]
     gpus = [gpu for name, gpu in hardware.gpus.items() if name.lower() in names or not names]
     if not any(gpu.fp8_teraflops or gpu.fp4_teraflops for gpu in gpus):
@@ -126,12 +163,18 @@ def moot_on(hardware: Hardware, knobs: PlannerKnobs) -> Iterator[Moot]:
 class _Sizing:
     """One kind of replica, with the pool that reads its prompts if it does not."""
 
-    def __init__(self, knobs: PlannerKnobs, gpu: str, replica: Deployment, prefill: Pool | None) -> None:
+    def __init__(
+        self, knobs: PlannerKnobs, gpu: str, replica: Deployment | MeasuredServer, prefill: Pool | None
+    ) -> None:
         self._knobs = knobs
         self._gpu = gpu
         self._replica = replica
         self._prefill = prefill
-        state: Callable[[Deployment, PlannerKnobs, int], Steady] = decoding if prefill else mixing
+        state: Callable[..., Steady] = decoding if prefill else mixing
+        self._when_full: Limit = "KV memory"
+        if isinstance(replica, MeasuredServer):
+            state = own_server.serving
+            self._when_full = "its slots"
         self._at = functools.cache(functools.partial(state, replica, knobs))
         fitting = max(1, replica.largest_batch(held_tokens(replica, knobs)))
         self._largest = min(fitting, _MOST_STREAMS_A_GPU * replica.gpus)
@@ -163,7 +206,7 @@ class _Sizing:
 
         least = 1 + bisect.bisect_left(batches, True, hi=most, key=keeps_up)
 
-        limit: Limit = "KV memory"
+        limit = self._when_full
         if replicas == 1 and self._at(least).rate < self._at(most).rate / 2:
             limit = "the smallest replica"
         elif most < self._largest:

@@ -18,9 +18,9 @@ import math
 from typing import NamedTuple
 
 from workbench.engine.work import Work
+from workbench.sim.machine import Machine
 from workbench.sim.planner.knobs import PlannerKnobs
 from workbench.sim.planner.lengths import answer_lengths, new_tokens, prompt_lengths
-from workbench.sim.roofline import Deployment
 
 CHUNK_TOKENS = 8_192  # the most of one prompt in a step
 _LATE_SHARE = 0.1
@@ -38,13 +38,13 @@ class _Delay(NamedTuple):
     late_s: float  # which one request in ten exceeds
 
 
-def decoding(replica: Deployment, knobs: PlannerKnobs, batch: int) -> Steady:
+def decoding(replica: Machine, knobs: PlannerKnobs, batch: int) -> Steady:
     """A request waits out the step in progress, and gets its first token from the next."""
     step_s = replica.step_s(streams(replica, knobs, batch))
     return Steady(batch, batch / (knobs.output * step_s), step_s, 2 * step_s)
 
 
-def mixing(replica: Deployment, knobs: PlannerKnobs, batch: int) -> Steady:
+def mixing(replica: Machine, knobs: PlannerKnobs, batch: int) -> Steady:
     """Chunks of prompts ride in decode steps, and every stream in such a step waits for them."""
     decodes = streams(replica, knobs, batch)
     chunks = _chunks(new_tokens(knobs))
@@ -60,37 +60,37 @@ def mixing(replica: Deployment, knobs: PlannerKnobs, batch: int) -> Steady:
     # A prompt waits for the step in progress or for other prompts, and then takes a step for each chunk.
     prompt_s = chunks * (mixed_s - plain_s) / together
     unevenness = prompt_lengths(knobs, replica.max_context).unevenness
-    queue = _wait(prompt_s, unevenness, busy=rate * prompt_s)
+    queue = queue_wait(prompt_s, unevenness, busy=rate * prompt_s)
     waiting = _Delay(max(tpot_s, queue.mean_s), max(tpot_s, queue.late_s))
     return Steady(batch, rate, tpot_s, _late_sum_s(waiting, _reading(replica, knobs, chunks * mixed_s)))
 
 
-def prefilling(replica: Deployment, knobs: PlannerKnobs, batch: int, busy: float) -> Steady:
+def prefilling(replica: Machine, knobs: PlannerKnobs, batch: int, busy: float) -> Steady:
     """Prompts are read so many at a time, for this share of the time."""
     chunks = _chunks(new_tokens(knobs))
     reading_s = chunks * replica.step_s(_prompts(replica, knobs, batch, chunks))
     rate = busy * batch / reading_s
     replicas = max(1, knobs.rate / rate)
     unevenness = prompt_lengths(knobs, replica.max_context).unevenness
-    waiting = _wait(reading_s / batch, unevenness, busy, replicas)
+    waiting = queue_wait(reading_s / batch, unevenness, busy, replicas)
     ttft_s = _late_sum_s(waiting, _reading(replica, knobs, reading_s))
     if batch > 1:
         ttft_s += reading_s  # for the batch before its own
     return Steady(batch, rate, tpot_s=0, ttft_s=ttft_s)
 
 
-def streams(replica: Deployment, knobs: PlannerKnobs, batch: int) -> Work:
+def streams(replica: Machine, knobs: PlannerKnobs, batch: int) -> Work:
     """A stream is on average half-way through its answer, and long answers stay in the batch for longer."""
     unevenness = answer_lengths(knobs, replica.max_context).unevenness
     return Work.decode(batch, knobs.input + unevenness * knobs.output / 2)
 
 
-def held_tokens(replica: Deployment, knobs: PlannerKnobs) -> int:
+def held_tokens(replica: Machine, knobs: PlannerKnobs) -> int:
     """The KV cache for each stream: a whole request, or more if a few long answers fill the batch."""
     return max(knobs.input + knobs.output, math.ceil(streams(replica, knobs, 1).context))
 
 
-def alone_s(replica: Deployment, knobs: PlannerKnobs, length: int) -> float:
+def alone_s(replica: Machine, knobs: PlannerKnobs, length: int) -> float:
     """The prefill of one prompt on an idle replica. No number of replicas brings its TTFT below this."""
     new = new_tokens(knobs, length)
     chunks = _chunks(new)
@@ -98,11 +98,11 @@ def alone_s(replica: Deployment, knobs: PlannerKnobs, length: int) -> float:
 
 
 @functools.lru_cache(maxsize=1_024)  # a search asks again at every batch size
-def long_prefill_s(replica: Deployment, knobs: PlannerKnobs) -> float:
+def long_prefill_s(replica: Machine, knobs: PlannerKnobs) -> float:
     return alone_s(replica, knobs, prompt_lengths(knobs, replica.max_context).long)
 
 
-def _reading(replica: Deployment, knobs: PlannerKnobs, mean_s: float) -> _Delay:
+def _reading(replica: Machine, knobs: PlannerKnobs, mean_s: float) -> _Delay:
     """A long prompt shares its steps as the mean one does, and has its own extra tokens to read."""
     extra_s = long_prefill_s(replica, knobs) - alone_s(replica, knobs, knobs.input)
     return _Delay(mean_s, mean_s + max(0, extra_s))
@@ -112,7 +112,7 @@ def _chunks(tokens: int) -> int:
     return math.ceil(tokens / CHUNK_TOKENS)
 
 
-def _prompts(replica: Deployment, knobs: PlannerKnobs, count: float, chunks: int) -> Work:
+def _prompts(replica: Machine, knobs: PlannerKnobs, count: float, chunks: int) -> Work:
     """The mean chunk of each of so many prompts."""
     whole = Work.prefill(count, knobs.input, knobs.input - new_tokens(knobs))
     unevenness = prompt_lengths(knobs, replica.max_context).unevenness
@@ -123,7 +123,7 @@ def _mean_chunk(whole: Work, chunks: int) -> Work:
     return whole._replace(tokens=whole.tokens / chunks, pairs=whole.pairs / chunks)
 
 
-def _wait(service_s: float, unevenness: float, busy: float, servers: float = 1) -> _Delay:
+def queue_wait(service_s: float, unevenness: float, busy: float, servers: float = 1) -> _Delay:
     """The wait in a queue. Its tail is nearly exponential.
 
     Behind a balancer, an arrival waits only if every server is busy. That chance is Sakasegawa's estimate.

@@ -7,7 +7,7 @@ from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.planner.lengths import new_tokens, prompt_lengths
 from workbench.sim.planner.plans import Plan, Pool
 from workbench.sim.planner.steady import held_tokens, long_prefill_s, streams
-from workbench.sim.roofline import NETWORK_BYTES_PER_S
+from workbench.sim.roofline import NETWORK_BYTES_PER_S, Deployment
 
 
 def working(plan: Plan) -> Sheet:
@@ -38,8 +38,8 @@ def working(plan: Plan) -> Sheet:
         formula = reading
     sheet.add("ttft_s", "TTFT, for nine requests in ten", formula, plan.ttft_s, "s")
     formula = " + ".join(f"{pool.replicas:,} × {pool.replica.gpus}" for pool in plan.pools)
-    sheet.add("fleet_gpus", "GPUs", formula, plan.gpus, counts_gpus=True)
-    formula = f"{plan.gpus:,} × ${plan.decode.replica.gpu.dollars_per_hour:.2f}"
+    sheet.add("fleet_gpus", "Servers" if plan.server else "GPUs", formula, plan.gpus, counts_gpus=True)
+    formula = f"{plan.gpus:,} × ${plan.dollars_per_gpu_hour:.2f}"
     sheet.add("dollars_per_hour", "Cost per hour", formula, plan.dollars_per_hour, "$")
     formula = (
         f"${plan.dollars_per_hour:,.2f} ÷ ({knobs.rate:g} × {knobs.output:,} tokens × 3,600 s) × 1 million"
@@ -59,6 +59,27 @@ def _decode(sheet: Sheet, plan: Plan) -> None:
     pool = plan.decode
     replica = plan.decode.replica
     batch = plan.decode.steady.batch
+    if isinstance(replica, Deployment):
+        step_s = _step_on_gpus(sheet, plan, replica)
+    else:
+        step_s = replica.step_s(streams(replica, knobs, batch))
+        fixed_s = replica.times.step
+        formula = f"{q(fixed_s, 's')} + {counted(batch, 'stream')} × {q((step_s - fixed_s) / batch, 's')}"
+        sheet.add("decode_step_s", "A decode step, as fitted", formula, step_s, "s")
+    formula = q(step_s, "s")
+    if not plan.prefill:
+        formula += f" + {q(plan.tpot_s - step_s, 's')} lost to prompts"
+    sheet.add("tpot_s", "TPOT", formula, plan.tpot_s, "s")
+    formula = (
+        f"{counted(batch, 'stream')} ÷ ({knobs.output:,} tokens × {q(plan.tpot_s, 's')}), by Little's law"
+    )
+    sheet.add("decode_rate", "A replica finishes", formula, pool.steady.rate, "requests/s")
+    _replicas(sheet, plan, pool, "replicas", "Decode replicas" if plan.prefill else "Replicas")
+
+
+def _step_on_gpus(sheet: Sheet, plan: Plan, replica: Deployment) -> float:
+    knobs = plan.knobs
+    batch = plan.decode.steady.batch
     formula = f"{q(replica.usable_bytes, 'B')} usable − {q(replica.weight_bytes, 'B')} of weights"
     sheet.add("kv_room_bytes", "A replica's room for KV", formula, replica.kv_room_bytes, "B")
     each = replica.request_bytes(held_tokens(replica, knobs))
@@ -67,15 +88,7 @@ def _decode(sheet: Sheet, plan: Plan) -> None:
     )
     step = replica.step_time(streams(replica, knobs, batch))
     sheet.add("decode_step_s", "A decode step", sum_of(step), step.total, "s")
-    formula = q(step.total, "s")
-    if not plan.prefill:
-        formula += f" + {q(plan.tpot_s - step.total, 's')} lost to prompts"
-    sheet.add("tpot_s", "TPOT", formula, plan.tpot_s, "s")
-    formula = (
-        f"{counted(batch, 'stream')} ÷ ({knobs.output:,} tokens × {q(plan.tpot_s, 's')}), by Little's law"
-    )
-    sheet.add("decode_rate", "A replica finishes", formula, pool.steady.rate, "requests/s")
-    _replicas(sheet, plan, pool, "replicas", "Decode replicas" if plan.prefill else "Replicas")
+    return step.total
 
 
 def _replicas(sheet: Sheet, plan: Plan, pool: Pool, key: str, title: str) -> None:
