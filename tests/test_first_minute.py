@@ -135,7 +135,8 @@ def test_the_server_listens_before_any_page_is_imported_and_paints_before_anythi
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     listening, painted = (set(line.split()) for line in printed.splitlines())
     assert not listening & {"workbench.ui.frame", "workbench.pipeline.request", "markdown_it"}
-    assert "workbench.labs.playground.message_view" in painted and not painted & HEAVY
+    assert "workbench.labs.playground.message_view" in painted
+    assert painted & HEAVY == set()
 
 
 def test_the_first_page_waits_for_the_browser_and_the_collector_is_back_on(monkeypatch):

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-import numpy as np
 import pydantic_core
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -29,7 +28,7 @@ def _plain(value: Any) -> Any:
     """A named tuple would otherwise lose its names."""
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers. Every page would wait for its import.
         return value.tolist()
     if hasattr(value, "_asdict") or isinstance(value, dict):
         return {
