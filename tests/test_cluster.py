@@ -19,7 +19,7 @@ from workbench.sim.calibrated import Calibrated, Timings, fit
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.leaping import LeapingScheduler
 from workbench.sim.cluster.scenarios import current_scenarios
-from workbench.sim.cluster.simulation import simulate
+from workbench.sim.cluster.simulation import play
 from workbench.sim.cluster.workloads import Arrival, make_traffic
 from workbench.sim.hardware import current_hardware
 
@@ -33,7 +33,7 @@ SLOW = ClusterKnobs(
 
 def run(knobs, **changes):
     knobs = knobs.replace(**changes)
-    return simulate(knobs, make_traffic(knobs), HARDWARE)
+    return play(knobs, make_traffic(knobs), HARDWARE)
 
 
 def poisson(rate, outputs):
@@ -46,7 +46,7 @@ def poisson(rate, outputs):
 @pytest.mark.parametrize("lengths", [[50], [10, 10, 130]])
 def test_one_slot_is_an_m_g_1_queue(lengths):
     traffic = poisson(1.2, random.Random(0).choices(lengths, k=6_000))
-    result = simulate(
+    result = play(
         ClusterKnobs(replicas=1, max_batch_size=1, client_timeout_s=1_000), traffic, HARDWARE, TEN_MS_A_STEP
     )
     waiting = 1.2 * fmean((n / 100) ** 2 for n in lengths) / (2 * (1 - 0.6))
@@ -56,7 +56,7 @@ def test_one_slot_is_an_m_g_1_queue(lengths):
 
 def test_a_stage_is_an_m_m_c_queue():
     knobs = ClusterKnobs(stages="cache", hit_rate=1, cache_ms=1_000, cache_capacity=3)
-    result = simulate(knobs, poisson(2, [1] * 15_000), HARDWARE)
+    result = play(knobs, poisson(2, [1] * 15_000), HARDWARE)
     all_busy = 2**3 / math.factorial(3) * 3
     erlang_c = all_busy / (all_busy + sum(2**k / math.factorial(k) for k in range(3)))
     assert fmean(visit.total_s for visit in result.visits) == pytest.approx(1 + erlang_c, 0.07)
@@ -75,7 +75,7 @@ def test_leaping_over_steps_changes_nothing(requests, batch, kv_tokens, order):
     knobs = ClusterKnobs(replicas=1, max_batch_size=batch, token_budget=64, order=order, client_timeout_s=9)
 
     def times():
-        return [t for v in simulate(knobs, traffic, HARDWARE, machine).visits for t in (v.ttft_s, v.total_s)]
+        return [t for v in play(knobs, traffic, HARDWARE, machine).visits for t in (v.ttft_s, v.total_s)]
 
     leaping = times()
     with pytest.MonkeyPatch.context() as patch:
@@ -121,7 +121,7 @@ def test_each_comparison_shows_a_gain(name):
 @pytest.mark.parametrize(
     ("name", "solution"),
     [
-        ("Survive the launch", {"replicas": 2, "small_replicas": 1}),
+        ("Survive the launch", {"replicas": 4, "max_batch_size": 64}),
         ("Lose a region", {"replicas": 6, "regions": 2, "health_check_s": 1}),
     ],
 )
@@ -134,6 +134,12 @@ def test_a_challenge_can_be_solved_but_not_bought_or_rigged(name, solution):
     assert score(**solution) == 100
     assert score(rate=0.1, failure="none", slo_ttft_s=600) == score() < 60
     assert score(replicas=40, regions=2) < 60
+
+    # A 1B model answers nearly everyone in time and within the budget, and that is no win.
+    cheap = run(challenge.entry(challenge.start.replace(**solution | {"replicas": 2, "small_replicas": 2})))
+    assert cheap.attainment() > challenge.goal and cheap.dollars < challenge.budget
+    assert cheap.figures["degraded_share"] == cheap.figures["small_model_share"] > 0.7
+    assert challenge.score(cheap) < 35
 
 
 @pytest.mark.slow

@@ -7,7 +7,8 @@ from itertools import pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_estimator import HARDWARE, serving, worked_out
+from test_estimator import HARDWARE, serving
+from test_working import worked_out
 from typer.testing import CliRunner
 
 from workbench.cli.main import commands
@@ -81,7 +82,7 @@ def test_a_split_keeps_a_prompt_from_stalling_a_stream_and_pays_for_the_transfer
     (calm, quick), (_, slow) = (
         visits(LLAMA.replace(prefill_replicas=1, kv_link_gb_per_s=n), stream, prompt) for n in (50, 1)
     )
-    assert stalled.itl_s > 1.5 * alone.itl_s and calm.itl_s == pytest.approx(alone.itl_s, 0.02)
+    assert stalled.tpot_s > 1.5 * alone.tpot_s and calm.tpot_s == pytest.approx(alone.tpot_s, 0.02)
     assert slow.ttft_s - quick.ttft_s == pytest.approx(replica.transfer_bytes(30_000) / 2e9 * 0.98, abs=0.03)
     assert (calm.written, quick.written, quick.reused) == (200, 2, 0)
 
@@ -146,7 +147,7 @@ def test_speculation_pays_while_a_step_is_memory_bound():
         visits(LLAMA.replace(draft_tokens=n, acceptance=0.5, draft_cost=0), Arrival(0, 100, 300))[0]
         for n in (0, 3)
     )
-    assert plain.itl_s / quick.itl_s == pytest.approx(1.875, 0.01)
+    assert plain.tpot_s / quick.tpot_s == pytest.approx(1.875, 0.01)
 
 
 PLANS = [

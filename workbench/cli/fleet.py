@@ -10,12 +10,17 @@ import typer
 from workbench.cli.options import AsJson, KnobOptions, knob_values, print_figures
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import quantity
+from workbench.core.knobset import already_told
+from workbench.core.notices import collecting
 
 if TYPE_CHECKING:
     from workbench.sim.estimator.sheet import Line
     from workbench.sim.hardware import Hardware
 
-Model = Annotated[str | None, typer.Option(help="A preset, or the path of a config.json.")]
+Model = Annotated[
+    str | None,
+    typer.Option(help="A preset, a checkpoint's folder or config.json, a GGUF file, or a hub name."),
+]
 Gpu = Annotated[str | None, typer.Option(help="A preset.")]
 Gpus = Annotated[int | None, typer.Option(help="GPUs in one replica.")]
 Precision = Annotated[
@@ -52,12 +57,17 @@ def estimate(
     from workbench.sim.estimator.vectors import estimate_index
 
     lengths = {"batch": 0 if batch and batch.lower() == "max" else batch, "input": input, "output": output}
-    knobs = EstimatorKnobs(**_given(knob, model, gpu, gpus, precision, parallelism, **lengths))
+    values = _given(knob, model, gpu, gpus, precision, parallelism, **lengths)
+    if of != "serving" and not (precision or "precision" in knob_values(knob)):
+        del values["precision"]  # only serving reads it, and the user has not set it
+    knobs = EstimatorKnobs(**values)
     hardware = _hardware(knobs.model, knobs.precision)
     if of == "serving":
         replica = knobs.deployment(hardware)
         price = api_price(Settings().home, knobs.api_tier, replica.shape.parameters)
-        sheets = [estimate_serving(knobs, replica), estimate_fleet(knobs, replica, price)]
+        with already_told():  # the fleet reads every knob that one replica does, and more
+            serving = estimate_serving(knobs, replica)
+        sheets = [serving, estimate_fleet(knobs, replica, price)]
     elif of == "training":
         sheets = [estimate_training(knobs, hardware.model(knobs.model), hardware.gpu(knobs.gpu))]
     elif of == "images":
@@ -81,7 +91,7 @@ def estimate(
 
 
 def simulate(
-    trace: Annotated[Path | None, typer.Option(help="An Azure or Mooncake trace, or a plain CSV.")] = None,
+    trace: Annotated[Path | None, typer.Option(help="A CSV or JSON file. Set rate to scale it.")] = None,
     model: Model = None,
     gpu: Gpu = None,
     gpus: Gpus = None,
@@ -92,27 +102,29 @@ def simulate(
     parallelism: Parallelism = None,
 ) -> None:
     """Play traffic through a simulated cluster. Overload is a result, not an error."""
+    from workbench.cli.terminal import printable
     from workbench.sim.cluster import simulation
     from workbench.sim.cluster.knobs import ClusterKnobs
-    from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
-    from workbench.sim.cluster.workloads import make_traffic
 
     values = _given(knob, model, gpu, gpus, precision, parallelism, replicas=replicas)
     stages = values.get("stages")
     if isinstance(stages, str):
         values["stages"] = [name.strip() for name in stages.split(",") if name.strip()]
     knobs = ClusterKnobs(**values)
+    if not (precision or "precision" in knob_values(knob)):
+        knobs.model_fields_set.remove("precision")  # it is this command's default, and not the user's choice
     machine = None
-    traffic = read_trace(_read(trace, MAX_TRACE_BYTES)) if trace else make_traffic(knobs)
     if knobs.step_times == "this machine":
         from workbench.bench import Workbench
         from workbench.labs.cluster.check import calibrate
 
         with Workbench() as bench:
             machine = calibrate(bench).result()
-    print_figures(
-        simulation.simulate(knobs, traffic, _hardware(knobs.model, knobs.precision), machine).figures, as_json
-    )
+    with collecting() as notices:
+        run = simulation.simulate(knobs, trace, _hardware(knobs.model, knobs.precision), machine)
+    print_figures(run.figures, as_json)
+    for text in notices:
+        typer.echo(printable(text), err=True)
 
 
 def plan(
@@ -143,21 +155,29 @@ def plan(
     best = search.best
     lines = planner.working(best).lines
     simulated = planner.confirm(best) if confirm else None
+    advice = planner.advise(search, simulated) if simulated and not simulated.confirmed else None
+    slack = planner.slack_knobs(search)
     if as_json:
         more = {
             "formulas": {key: line.formula for key, line in lines.items()},
             "frontier": [one.figures for one in search.frontier],
             "simulated": simulated and asdict(simulated) | {"confirmed": simulated.confirmed},
+            "advice": advice and {"knobs": advice.changes, "plan": advice.plan and advice.plan.figures},
+            "slack": slack,
         }
         print_figures(best.figures | more, as_json)
         return
     print(printable(f"{best}.\nThe limit that binds is {best.limit}. All is estimated, at assumed prices.\n"))
+    for sentence in slack.values():
+        print(printable(f"{sentence}\n"))
     _print_working(lines)
     print("\nThe frontier, in tokens/s for one user and dollars for a million output tokens:")
     for one in search.frontier[:: 1 + len(search.frontier) // 10]:
         print(printable(f"{1 / one.tpot_s:6.0f} {quantity(one.dollars_per_million, '$'):>10}  {one}"))
     if simulated:
         print(f"\n{simulated}")
+    if advice:
+        print(printable(str(advice)))
 
 
 def _given(
@@ -178,7 +198,11 @@ def _given(
 
 
 def _with_options(pairs: list[str] | None, options: dict[str, Any]) -> dict[str, Any]:
-    return knob_values(pairs) | {name: value for name, value in options.items() if value is not None}
+    values = knob_values(pairs)
+    given = {name: value for name, value in options.items() if value is not None}
+    if twice := [name for name, value in given.items() if values.get(name, str(value)) != str(value)]:
+        raise InvalidInput(f"{twice[0]} is set both by its own option and by --knob. Give only one.")
+    return values | given
 
 
 def _print_working(lines: "Mapping[str, Line]") -> None:
@@ -191,20 +215,6 @@ def _print_working(lines: "Mapping[str, Line]") -> None:
 def _hardware(model: str, precision: str = "auto") -> "Hardware":
     from workbench.settings import Settings
     from workbench.sim.hardware import current_hardware
-    from workbench.sim.model_config import MAX_CONFIG_BYTES, shape_in_config
+    from workbench.sim.model_files import with_model_named
 
-    hardware = current_hardware(Settings().home)
-    path = Path(model).expanduser()
-    config = path if path.suffix.lower() == ".json" else path / "config.json"
-    if config == path or (model not in hardware.models and config.is_file()):
-        shape = shape_in_config(_read(config, MAX_CONFIG_BYTES), own_precision=precision == "auto")
-        return hardware.with_model(model, shape)
-    return hardware
-
-
-def _read(path: Path, most_bytes: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(most_bytes + 1)  # enough for its reader to refuse it
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+    return with_model_named(current_hardware(Settings().home), model, own_precision=precision == "auto")

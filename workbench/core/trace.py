@@ -259,6 +259,11 @@ class Trace(_DrawsItself):
         return 1 / speed if speed else None
 
     @property
+    def itl_max_s(self) -> float | None:
+        """The longest gap between two tokens. TPOT is their mean, which hides a stall."""
+        return max(self.token_gaps_ms) / 1000 if self.token_gaps_ms else None
+
+    @property
     def safety(self) -> str:
         """The gravest thing that screening did: blocked, redacted, flagged, clean or unscreened."""
         actions = {layer.action for layer in self.layers.values()}

@@ -59,7 +59,7 @@ def sweep(
                 bar.set_description(doing)
                 if progress:
                     progress(doing, len(rows) / total)
-    return pd.DataFrame(rows).astype({"ttft_s": float, "tpot_s": float})
+    return pd.DataFrame(rows).astype({"ttft_s": float, "tpot_s": float, "itl_max_s": float})
 
 
 def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -97,7 +97,7 @@ def _ask_warm(
 def _figures(reply: Reply) -> dict[str, Any]:
     return {
         "outcome": reply.outcome,
-        **{name: getattr(reply.trace, name) for name in ("ttft_s", "tpot_s", "total_s")},
+        **{name: getattr(reply.trace, name) for name in ("ttft_s", "tpot_s", "itl_max_s", "total_s")},
         "cost": float(reply.cost),
         **vars(reply.usage),
         "safety": reply.trace.safety,

@@ -54,7 +54,7 @@ def _answer_tokens(visits: Visits) -> float | None:
 
 
 def _tpot_ms(visits: Visits) -> float | None:
-    return percentile([1000 * visit.itl_s for visit in visits if visit.written > 1], 95)
+    return percentile([1000 * visit.tpot_s for visit in visits if visit.written > 1], 95)
 
 
 def _answer_hit_rate(visits: Visits) -> float:
@@ -202,7 +202,7 @@ def traces(incident: Incident, visits: Visits) -> Html:
             duration(visit.stage_s[0] if visit.stage_s else None),
             duration(None if visit.replica is None else visit.queued_s),
             duration(None if _failed(visit) else visit.ttft_s),
-            duration(visit.itl_s if visit.written > 1 else None),
+            duration(visit.tpot_s if visit.written > 1 else None),
             f"{visit.request.input:,} ({visit.reused:,})" if visit.written else f"{visit.request.input:,}",
             f"{visit.written:,}",
             visit.outcome,

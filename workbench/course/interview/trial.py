@@ -225,6 +225,12 @@ class _CannotRun(InvalidInput):
         self.box = box
 
 
+def _service_in_words(run: Run) -> str:
+    """A target can be met with the small model's answers, so the reader sees how many got one."""
+    degraded = f", with {run.degraded_share:.0%} degraded" if run.degraded_share >= 0.005 else ""
+    return f"{run.service:.1%}{degraded}"
+
+
 def _simulate(task: Task, world: ClusterKnobs, wiring: Wiring, under: Conditions) -> Result:
     knobs, topology = system_of(wiring, task.parts, world.replace(**under.changes), under.down, _jobs(task))
     for group in (*topology.large, *topology.small):
@@ -239,7 +245,7 @@ def _simulate(task: Task, world: ClusterKnobs, wiring: Wiring, under: Conditions
     run = of_honest_users(whole)
     hourly = whole.dollars_an_hour + machines * task.architecture.machine_dollars
     checks = (
-        Check(WITHIN_THE_SLO, f"{run.service:.1%}", f"at least {goal:.0%}", run.service >= goal),
+        Check(WITHIN_THE_SLO, _service_in_words(run), f"at least {goal:.0%}", run.service >= goal),
         Check(COST, dollars(hourly), f"at most {dollars(budget)}", hourly <= budget),
     )
     health = health_of(whole, topology, wiring, task.parts, goal)

@@ -24,10 +24,9 @@ def scoreboard(race: Race, slo_s: float | None = None) -> Html:
         "Policy",
         f"Goodput (TTFT ≤ {slo_s:g} s)",
         "Throughput",
-        "TTFT p50",
-        "p95",
-        "Token gap p50",
-        "p99",
+        "TTFT p50 / p95",
+        "TPOT p95",
+        "ITL p50 / p99 / max",
         "Padding",
         "Pre-empted",
         "Dropped",
@@ -37,7 +36,9 @@ def scoreboard(race: Race, slo_s: float | None = None) -> Html:
             lane.policy,
             f"{lane.goodput(slo_s):.1f} requests/s",
             f"{lane.tokens_per_s:,.0f} tokens/s",
-            *map(duration, (lane.ttft_s(50), lane.ttft_s(95), lane.gap_s(50), lane.gap_s(99))),
+            " / ".join(duration(lane.ttft_s(rank)) for rank in (50, 95)),
+            duration(lane.tpot_s(95)),
+            " / ".join(duration(lane.gap_s(rank)) for rank in (50, 99, 100)),
             f"{lane.padding_share:.0%}",
             lane.preemptions,
             lane.dropped,
@@ -166,8 +167,30 @@ def trade_off(race: Race) -> go.Figure:
     )
     figure.update_yaxes(rangemode="tozero")
     return styled(
-        figure, 300, yaxis_title="Time to first token, p95 (ms)", yaxis2_title="Gap between tokens, p99 (ms)"
+        figure, 300, yaxis_title="Time to first token, p95 (ms)", yaxis2_title="Inter-token latency, p99 (ms)"
     )
+
+
+def stalls(race: Race) -> go.Figure:
+    """The gaps between tokens, from the usual to the longest, beside the mean that would hide them."""
+    figure = go.Figure()
+    for lane, colour in zip(race.lanes, SERIES_COLOURS, strict=False):
+        seconds = {
+            "TPOT, p95": lane.tpot_s(95),
+            "ITL, p50": lane.gap_s(50),
+            "ITL, p99": lane.gap_s(99),
+            "ITL, longest": lane.gap_s(100),
+        }
+        figure.add_bar(
+            x=list(seconds),
+            y=[1000 * (one or 0) for one in seconds.values()],
+            text=[duration(one) for one in seconds.values()],
+            name=lane.policy,
+            marker_color=colour,
+            textposition="outside",
+            cliponaxis=False,
+        )
+    return styled(figure, 280, barmode="group", yaxis_title="Gap between tokens (ms, measured)")
 
 
 def fullest_moment(race: Race) -> float:

@@ -1,14 +1,16 @@
 """The knobs of the Batching lab. They belong to one run, and touch no live request."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from workbench.core.knobset import KnobSet, as_tuple, knob
+from workbench.core.knobset import KnobSet, Moot, as_tuple, knob
 from workbench.engine.policies import QueueOrder
 
 PolicyName = Literal["no batching", "static", "dynamic window", "continuous", "chunked prefill"]
 ModelName = Literal["small", "large"]
+SPIKE_S = 0.25
 
 
 class BatchingKnobs(KnobSet):
@@ -31,7 +33,8 @@ class BatchingKnobs(KnobSet):
 
     rate: float = knob(
         6.0, "traffic", "Arrival rate",
-        "Requests arrive at random moments, at this average rate.", "requests/s", 0.5, ge=0.5, le=40)
+        "Requests arrive at random moments, at this average rate. Setting it scales a trace.",
+        "requests/s", 0.5, ge=0.5, le=40)
     spike: int = knob(
         1, "traffic", "Spike",
         "Half-way through, the rate is multiplied by this for a quarter of a second.", "times", ge=1, le=100)
@@ -40,7 +43,7 @@ class BatchingKnobs(KnobSet):
         "Chat has short prompts and uneven answers. Mixed adds some long prompts; documents has only those.")
     requests: int = knob(
         12, "traffic", "Requests",
-        "How many arrive, besides the spike's.", ge=4, le=200)
+        "How many arrive, besides the spike's. Of a trace, how many are taken from its start.", ge=4, le=200)
     traffic_seed: int = knob(
         0, "traffic", "Seed",
         "Another seed gives other arrivals from the same mix.", ge=0, le=99)
@@ -81,3 +84,19 @@ class BatchingKnobs(KnobSet):
         "small", "memory and model", "Model",
         "The local model that serves the traffic.")
     # fmt: on
+
+    @property
+    def spike_requests(self) -> int:
+        return round((self.spike - 1) * self.rate * SPIKE_S)
+
+    def moot(self) -> Iterator[Moot]:
+        if "dynamic window" not in self.policies:
+            yield Moot(["window_ms"], "dynamic window is not among the policies")
+        if "chunked prefill" not in self.policies:
+            yield Moot(["token_budget"], "chunked prefill is not among the policies")
+        if set(self.policies) == {"no batching"}:
+            yield Moot(["batch_size"], "with no batching, requests run one at a time")
+        if self.order != "priority":
+            yield Moot(["ageing_s"], "the queue order is not priority")
+        if self.spike > 1 and not self.spike_requests:
+            yield Moot(["spike"], "at this rate, so small a spike adds no request")

@@ -2,6 +2,9 @@
 
 import functools
 from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
 
 from workbench.core.errors import InvalidInput, Overloaded
 from workbench.engine.blocks import BLOCK_SIZE, BlockAllocator
@@ -10,10 +13,11 @@ from workbench.engine.scheduler import Scheduler
 from workbench.engine.work import Work
 from workbench.labs import h100
 from workbench.labs.batching.knobs import BatchingKnobs
-from workbench.labs.batching.results import Lane, Race, RequestLog
+from workbench.labs.batching.results import PAST_DEADLINE, QUEUE_FULL, Lane, Race, RequestLog, StepLog
 from workbench.labs.batching.workload import Planned, make_policy, plan_arrivals
 
 _TICK_S = 0.002  # how far the clock moves while a policy is waiting for more requests
+_NO_BLOCK_MAP = np.empty(0)  # an H100 has too many blocks to record at every step
 HEAVIER = 10  # times, for an H100
 
 
@@ -27,14 +31,14 @@ def as_heavy_for_an_h100(knobs: BatchingKnobs) -> BatchingKnobs:
 
 
 @functools.lru_cache(maxsize=32)
-def simulated_race(knobs: BatchingKnobs) -> Race:
-    lanes = [_lane(name, knobs) for name in dict.fromkeys(knobs.policies)]
-    return Race(f"an H100 with {h100.MODEL}", len(lanes[0].requests), lanes, knobs)
+def simulated_race(knobs: BatchingKnobs, plan: tuple[Planned, ...] = ()) -> Race:
+    lanes = [_lane(name, knobs, plan or plan_arrivals(knobs)) for name in dict.fromkeys(knobs.policies)]
+    return Race(f"an H100 with {h100.MODEL}", len(lanes[0].requests), lanes, knobs, bool(plan))
 
 
-def _lane(policy: str, knobs: BatchingKnobs) -> Lane:
+def _lane(policy: str, knobs: BatchingKnobs, plan: Sequence[Planned]) -> Lane:
     replica = h100.replica()
-    coming = deque(plan_arrivals(knobs))
+    coming = deque(plan)
     lane = Lane(policy, replica.kv_tokens // BLOCK_SIZE)
     scheduler = Scheduler(make_policy(policy, knobs), BlockAllocator(lane.block_count, BLOCK_SIZE))
     while coming or scheduler.running or scheduler.queue.jobs:
@@ -47,11 +51,15 @@ def _lane(policy: str, knobs: BatchingKnobs) -> Lane:
         # deadlines
         for job in scheduler.queue.overdue(lane.now):
             scheduler.finish(job)
-            lane.requests[job.id].dropped = "past its deadline"
+            lane.requests[job.id].dropped = PAST_DEADLINE
 
         # one step
         slices = scheduler.schedule(lane.now)
+        start = lane.now
         lane.now += replica.step_s(Work.of(slices)) if slices else _TICK_S
+        if slices:
+            padding = sum(piece.job.padding for piece in slices)
+            lane.steps.append(StepLog(start, lane.now, len(slices) - padding, padding, _NO_BLOCK_MAP))
         _hand_out_tokens(slices, scheduler, lane)
     return lane
 
@@ -71,7 +79,7 @@ def _arrive(planned: Planned, scheduler: Scheduler, lane: Lane, deadline_s: floa
     try:
         scheduler.add(job)
     except (Overloaded, InvalidInput):
-        log.dropped = "queue full"
+        log.dropped = QUEUE_FULL
 
 
 def _hand_out_tokens(slices: list[Slice], scheduler: Scheduler, lane: Lane) -> None:

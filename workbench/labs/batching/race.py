@@ -17,7 +17,16 @@ from workbench.engine.harness import Harness, fixed_length, time_steps
 from workbench.engine.messages import Piece, Submit
 from workbench.engine.model import Llama
 from workbench.labs.batching.knobs import BatchingKnobs
-from workbench.labs.batching.results import Lane, Race, RequestLog, Span, StepLog
+from workbench.labs.batching.results import (
+    PAST_DEADLINE,
+    QUEUE_FULL,
+    TOO_LARGE,
+    Lane,
+    Race,
+    RequestLog,
+    Span,
+    StepLog,
+)
 from workbench.labs.batching.workload import Planned, make_policy, plan_arrivals
 
 _REPORT_EVERY_S = 0.4
@@ -27,6 +36,7 @@ _TICK_S = 0.001  # how far a clock moves while its policy is waiting for more re
 def race(harness: Harness, knobs: BatchingKnobs, plan: list[Planned] | None = None) -> Iterator[Race | str]:
     yield "Loading the model"
     model = harness.model(knobs.lab_model)
+    is_of_a_trace = plan is not None
     plan = plan or plan_arrivals(knobs)
     prompts = harness.prompts(model, [planned.prompt_tokens for planned in plan])
     time_steps(model, [fixed_length(prompts[0][:16], 2)])  # the first step of all is slow
@@ -34,7 +44,8 @@ def race(harness: Harness, knobs: BatchingKnobs, plan: list[Planned] | None = No
         (planned, _submit(planned, prompt, knobs)) for planned, prompt in zip(plan, prompts, strict=True)
     ]
     runners = [_Runner(name, model, arrivals, knobs) for name in dict.fromkeys(knobs.policies)]
-    result = Race(str(runners[0].engine.facts), len(plan), [runner.lane for runner in runners], knobs)
+    lanes = [runner.lane for runner in runners]
+    result = Race(str(runners[0].engine.facts), len(plan), lanes, knobs, is_of_a_trace)
 
     reported_at = time.monotonic()
     while not all(runner.done for runner in runners):
@@ -107,9 +118,9 @@ class _Runner:
         try:
             self.engine.add(job_id, submit, planned.at)
         except Overloaded:
-            log.dropped = "queue full"
+            log.dropped = QUEUE_FULL
         except InvalidInput:
-            log.dropped = "too large for the KV memory"
+            log.dropped = TOO_LARGE
         self.lane.requests.append(log)
 
     def _record_phases(self, step: Step, start: float) -> None:
@@ -133,7 +144,7 @@ class _Runner:
                 log.token_times.append(self.lane.now)
             else:
                 log.preemptions = output.preemptions
-                log.dropped = "past its deadline" if output.reason == "expired" else ""
+                log.dropped = PAST_DEADLINE if output.reason == "expired" else ""
 
     def _record_batch(self, step: Step, start: float) -> None:
         holders = np.full(self.lane.block_count, -1, dtype=np.int16)

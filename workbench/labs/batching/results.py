@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
 from workbench.core.metrics import percentile
 from workbench.labs.batching.knobs import BatchingKnobs
+
+QUEUE_FULL = "queue full"
+PAST_DEADLINE = "past its deadline"
+TOO_LARGE = "too large for the KV memory"
 
 _Array = Annotated[np.ndarray, PlainValidator(np.array), PlainSerializer(lambda array: array.tolist())]
 
@@ -35,6 +39,11 @@ class RequestLog:
     def ttft_s(self) -> float:
         """Time to first token, of a request that has one."""
         return self.token_times[0] - self.arrived_at
+
+    @property
+    def tpot_s(self) -> float:
+        """Time per output token, of a request that has two: the mean gap between its tokens."""
+        return (self.token_times[-1] - self.token_times[0]) / (len(self.token_times) - 1)
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,25 @@ class Lane:
             gaps += [later - earlier for earlier, later in pairwise(request.token_times)]
         return percentile(gaps, rank)
 
+    def tpot_s(self, rank: float) -> float | None:
+        return percentile([log.tpot_s for log in self.requests if len(log.token_times) > 1], rank)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """Under the names that the simulator gives them."""
+        return {
+            "requests": len(self.requests),
+            "dropped": self.dropped,
+            **{f"ttft_p{rank}_s": self.ttft_s(rank) for rank in (50, 95, 99)},
+            "itl_p50_s": self.gap_s(50),
+            "itl_p99_s": self.gap_s(99),
+            "itl_max_s": self.gap_s(100),
+            **{f"tpot_p{rank}_s": self.tpot_s(rank) for rank in (50, 95, 99)},
+            "output_tokens_per_s": self.tokens_per_s,
+            "padding_share": self.padding_share,
+            "preemptions": self.preemptions,
+        }
+
     def _answered(self, tier: str | None) -> list[RequestLog]:
         return [request for request in self.requests if request.token_times and tier in (None, request.tier)]
 
@@ -109,3 +137,4 @@ class Race:
     planned: int
     lanes: list[Lane]
     knobs: BatchingKnobs = field(default_factory=BatchingKnobs)
+    is_of_a_trace: bool = False

@@ -8,7 +8,8 @@ from workbench.core.takeaway import NO_CLEAR_DIFFERENCE, Takeaway, Twin, clearly
 from workbench.labs import h100
 from workbench.labs.batching import spare_capacity
 from workbench.labs.batching.on_h100 import HEAVIER, as_heavy_for_an_h100, simulated_race
-from workbench.labs.batching.results import Lane, Race
+from workbench.labs.batching.results import TOO_LARGE, Lane, Race
+from workbench.labs.batching.workload import Planned
 
 _LESSON = (
     "Continuous batching lets a request join at the next step and leave when it is done, so nobody waits "
@@ -54,7 +55,6 @@ def about_race(race: Race, slo_s: float | None = None) -> Takeaway:
 def _also(race: Race) -> list[str]:
     """Losses, and the other figures in which the policies clearly differ."""
     said = []
-    served = [lane for lane in race.lanes if lane.gap_s(99)]
     losses = {
         "Dropped": {lane.policy: lane.dropped for lane in race.lanes},
         "Pre-emptions": {lane.policy: lane.preemptions for lane in race.lanes},
@@ -62,6 +62,8 @@ def _also(race: Race) -> list[str]:
     for title, counts in losses.items():
         if listed := ", ".join(f"{count} with {policy}" for policy, count in counts.items() if count):
             said.append(f"{title}: {listed}.")
+    if too_large := sum(log.dropped == TOO_LARGE for log in race.lanes[0].requests):
+        said.append(f"The KV memory is too small for {counted(too_large, 'request')}, even alone. Raise it.")
     slow = min(race.lanes, key=lambda lane: lane.tokens_per_s)
     fast = max(race.lanes, key=lambda lane: lane.tokens_per_s)
     if clearly_differ(slow.tokens_per_s, fast.tokens_per_s):
@@ -69,21 +71,31 @@ def _also(race: Race) -> list[str]:
             f"Throughput was {fast.tokens_per_s:,.0f} tokens/s with {fast.policy}, against "
             f"{slow.tokens_per_s:,.0f} with {slow.policy}."
         )
-    gaps = sorted((lane.gap_s(99) or 0, lane.policy) for lane in served)
-    if gaps and gaps[-1][0] > 2 * gaps[0][0]:
-        said.append(
-            f"Answers paused longest with {gaps[-1][1]}: the worst 1% of gaps between tokens reached "
-            f"{duration(gaps[-1][0])}, against {duration(gaps[0][0])} with {gaps[0][1]}."
-        )
-    return said
+    return [*said, *_about_stalls(race)]
+
+
+def _about_stalls(race: Race) -> list[str]:
+    """By the longest gap. A long prompt stalls each stream just once, which may be under 1% of the gaps."""
+    longest_s = {lane.policy: lane.gap_s(100) or 0 for lane in race.lanes}
+    streaming = [lane for lane in race.lanes if longest_s[lane.policy]]
+    if not streaming:
+        return []
+    smooth = min(streaming, key=lambda lane: longest_s[lane.policy])
+    jerky = max(streaming, key=lambda lane: longest_s[lane.policy])
+    if longest_s[jerky.policy] <= 2 * longest_s[smooth.policy]:
+        return []
+    return [
+        f"Answers paused longest with {jerky.policy}: the gap between two tokens (ITL) reached "
+        f"{duration(jerky.gap_s(100))}, with a p99 of {duration(jerky.gap_s(99))}, against "
+        f"{duration(smooth.gap_s(100))} and {duration(smooth.gap_s(99))} with {smooth.policy}."
+    ]
 
 
 def _twin(race: Race, slo_s: float) -> Twin:
     def told(lane: Lane) -> str:
         return f"{lane.goodput(slo_s):.1f} requests/s, with a p95 TTFT of {duration(lane.ttft_s(95))}"
 
-    heavier = as_heavy_for_an_h100(race.knobs)
-    there = simulated_race(heavier)
+    there, load = _on_an_h100(race)
     figures = {
         f"Goodput with {ours.policy}": (told(ours), told(theirs))
         for ours, theirs in zip(race.lanes, there.lanes, strict=False)
@@ -101,12 +113,22 @@ def _twin(race: Race, slo_s: float) -> Twin:
             f"{ratio_here:.1f}×",
             f"{ratio_there:.2f}×",
         )
-    why = (
-        f"The H100 runs {h100.MODEL}, with {HEAVIER} times the batch size and {HEAVIER} times the traffic: "
-        f"{heavier.batch_size} slots and {heavier.rate:g} requests per second. A GPU can take that because "
-        "its whole batch shares one read of the weights."
+    return Twin(figures, f"The H100 runs {h100.MODEL}, {load}", "simulated")
+
+
+def _on_an_h100(race: Race) -> tuple[Race, str]:
+    """The simulated race, and its load in words."""
+    if race.is_of_a_trace:
+        logs = race.lanes[0].requests
+        plan = tuple(Planned(log.arrived_at, log.tier, log.prompt_tokens, log.answer_tokens) for log in logs)
+        return simulated_race(race.knobs, plan), "with the same knobs and the same requests from your trace."
+    heavier = as_heavy_for_an_h100(race.knobs)
+    load = (
+        f"with {HEAVIER} times the batch size and {HEAVIER} times the traffic: {heavier.batch_size} slots "
+        f"and {heavier.rate:g} requests per second. A GPU can take that because its whole batch shares one "
+        "read of the weights."
     )
-    return Twin(figures, why, "simulated")
+    return simulated_race(heavier), load
 
 
 def about_lanes(lanes: list[spare_capacity.Lane]) -> Takeaway:

@@ -1,15 +1,23 @@
-"""What a race is made of: its policies, and seeded arrivals with assumed lengths, the same for each."""
+"""What a race is made of: its policies, and arrivals, seeded or from a trace, the same for each."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.core.errors import InvalidInput
+from workbench.core.formatting import counted
+from workbench.core.notices import notice
 from workbench.engine import policies
-from workbench.labs.batching.knobs import BatchingKnobs
+from workbench.labs.batching.knobs import SPIKE_S, BatchingKnobs
+from workbench.sim.cluster.traces import at_rate
+from workbench.sim.cluster.workloads import Arrival
 
 TIER_SHARES = {"free": 0.6, "pro": 0.25, "enterprise": 0.15}  # in rising priority
-_SPIKE_S = 0.25
+LONGEST_REQUEST = 8_192  # tokens, which is the context of the local models
+_FEWEST_REQUESTS = 4
+_MOST_REQUESTS = 200
+_USUAL_TOKENS = 6_000  # of a trace. Each policy takes a laptop's CPU up to a minute over so many.
 _LONG_PROMPT_EVERY = {"mixed": 8, "documents": 1}
 
 
@@ -32,11 +40,45 @@ def plan_arrivals(knobs: BatchingKnobs) -> list[Planned]:
         times.append(times[-1] + draw.expovariate(knobs.rate))
     steady = list(_requests(times, knobs.lengths, draw))
     # Drawn afterwards, so that adding a spike leaves the steady traffic as it was.
-    extra = round((knobs.spike - 1) * knobs.rate * _SPIKE_S)
     half_way = times[-1] / 2
-    spike_times = [half_way + draw.uniform(0, _SPIKE_S) for _ in range(extra)]
+    spike_times = [half_way + draw.uniform(0, SPIKE_S) for _ in range(knobs.spike_requests)]
     spike = _requests(spike_times, knobs.lengths, draw)
     return sorted([*steady, *spike], key=lambda planned: planned.at)
+
+
+def usable(trace: Sequence[Arrival]) -> list[Arrival]:
+    """A trace without the requests that no local model could hold."""
+    fitting = [arrival for arrival in trace if arrival.input + arrival.output <= LONGEST_REQUEST]
+    limit = f"the local models' context of {LONGEST_REQUEST:,} tokens"
+    if not fitting:
+        raise InvalidInput(f"Every request of the trace is longer than {limit}. The simulator can play it.")
+    if too_long := len(trace) - len(fitting):
+        notice(f"Left out, as longer than {limit}: {counted(too_long, 'request')} of {len(trace):,}.")
+    return fitting
+
+
+def usual_count(trace: Sequence[Arrival]) -> int:
+    """How many of a trace's requests to race, unless the user says. Every policy really runs each."""
+    tokens = 0
+    for count, arrival in enumerate(trace[:_MOST_REQUESTS]):
+        tokens += arrival.input + arrival.output
+        if tokens > _USUAL_TOKENS and count >= _FEWEST_REQUESTS:
+            return count
+    return min(len(trace), _MOST_REQUESTS)
+
+
+def plan_trace(trace: Sequence[Arrival], knobs: BatchingKnobs, chosen: Collection[str]) -> list[Planned]:
+    """A trace keeps its own rate unless that knob is among the `chosen`. The seed deals out the tiers."""
+    taken = trace[: knobs.requests if "requests" in chosen else usual_count(trace)]
+    if "rate" in chosen:
+        taken = at_rate(taken, knobs.rate)
+    draw = random.Random(knobs.traffic_seed)
+    tiers = draw.choices(list(TIER_SHARES), list(TIER_SHARES.values()), k=len(taken))
+    start = taken[0].at
+    return [
+        Planned(arrival.at - start, tier, arrival.input, arrival.output)
+        for arrival, tier in zip(taken, tiers, strict=True)
+    ]
 
 
 def _requests(times: list[float], lengths: str, draw: random.Random) -> Iterator[Planned]:

@@ -17,12 +17,15 @@ from workbench.sim.cluster.results import Moment, ReplicaView, Run
 from workbench.sim.cluster.workloads import TIERS
 
 _LINES = ({"color": stage_colour("route"), "width": 2.5}, {"color": stage_colour("generate"), "width": 2})
+_COLUMNS = 4
 _SPANS = 30
 _MOST_TILES = 64
 _PANELS = (
     "Goodput (requests/s)",
     "Waiting (requests)",
     "TTFT, p95 (s)",
+    "ITL, longest (s)",
+    "Degraded (requests/s)",
     "Replicas ready",
     "Utilisation",
     "Cost so far",
@@ -38,15 +41,18 @@ def scoreboard(runs: Sequence[Run], names: Sequence[str]) -> Html:
             row(
                 name,
                 tag("span", tag("b", percent(run.attainment())), f" of {own}" if own != first else None),
+                percent(run.degraded_share),
                 " / ".join(percent(run.attainment(tier)) for tier in TIERS),
                 f"{run.figures['goodput_per_s']:,.1f}/s",
                 f"{duration(run.ttft_s(50))} / {duration(run.ttft_s(99))}",
+                " / ".join(map(duration, (run.itl.p50_s, run.itl.p99_s, run.itl.max_s))),
                 percent(run.figures["utilisation"]),
                 dollars(run.dollars),
             )
         )
-    headings = ["Design", f"Met the SLO: {first}", "Free / pro / enterprise", "Goodput", "TTFT p50 / p99"]
-    return table([*headings, "Utilisation", "Cost"], rows)
+    service = [f"Met the SLO: {first}", "Degraded", "Free / pro / enterprise", "Goodput"]
+    latency = ["TTFT p50 / p99", "ITL p50 / p99 / max"]
+    return table(["Design", *service, *latency, "Utilisation", "Cost"], rows)
 
 
 def slo(knobs: ClusterKnobs) -> str:
@@ -56,6 +62,8 @@ def slo(knobs: ClusterKnobs) -> str:
 def outcomes(run: Run) -> str:
     figures = run.figures
     counts = [f"{count:,} {outcome}" for outcome, count in figures["outcomes"].items()]
+    if by_small_model := sum(visit.by_small_model for visit in run.visits):
+        counts.append(f"{by_small_model:,} answered by {run.knobs.small_model}")
     retries = figures["attempts"] - figures["requests"]
     if retries:
         counts.append(f"{retries:,} {'retry' if retries == 1 else 'retries'}")
@@ -68,7 +76,12 @@ def outcomes(run: Run) -> str:
 
 def timeline(runs: Sequence[Run], names: Sequence[str], at: float | None = None) -> go.Figure:
     figure = make_subplots(
-        2, 3, shared_xaxes="all", subplot_titles=_PANELS, vertical_spacing=0.14, horizontal_spacing=0.06
+        2,
+        _COLUMNS,
+        shared_xaxes="all",
+        subplot_titles=_PANELS,
+        vertical_spacing=0.14,
+        horizontal_spacing=0.05,
     )
     edges = np.linspace(0, runs[0].traffic_s, _SPANS + 1)
     offered = _rate([visit.request.at for visit in runs[0].visits], edges)
@@ -85,19 +98,20 @@ def timeline(runs: Sequence[Run], names: Sequence[str], at: float | None = None)
             trace = go.Scatter(
                 x=x, y=y, name=name, legendgroup=name, showlegend=not panel, mode="lines", line=line
             )
-            figure.add_trace(trace, 1 + panel // 3, 1 + panel % 3)
+            figure.add_trace(trace, 1 + panel // _COLUMNS, 1 + panel % _COLUMNS)
     marks = [] if at is None else [_mark(at, panel) for panel in range(1, len(_PANELS) + 1)]
     figure.update_annotations(font_size=13).update_yaxes(rangemode="tozero")
     figure.update_xaxes(title="Seconds (simulated)", title_standoff=4, row=2)
     margin = {"l": 10, "r": 10, "t": 46, "b": 10}
+    figure.update_yaxes(rangemode="nonnegative", row=2, col=1)  # or a line of zeros would float mid-way
     return styled(
         figure,
         340,
         shapes=marks,
         margin=margin,
         legend_y=1.07,
-        yaxis5_tickformat=".0%",
-        yaxis6_tickprefix="$",
+        yaxis7_tickformat=".0%",
+        yaxis8_tickprefix="$",
     )
 
 
@@ -127,10 +141,16 @@ def _series(run: Run, edges: np.ndarray) -> list[tuple[Any, Any]]:
     # A moment holds totals so far, so each span's part is a difference.
     useful = np.diff(np.interp(edges, times, [moment.useful_s for moment in moments]))
     paid = np.diff(np.interp(edges, times, [moment.paid_s for moment in moments]))
+    longest_gaps_s = np.zeros(_SPANS)
+    for moment in moments:
+        span = min(_SPANS - 1, int(moment.at / edges[1]))
+        longest_gaps_s[span] = max(longest_gaps_s[span], moment.longest_gap_s)
     return [
         (middles, _rate([visit.request.at for visit in run.good], edges)),
         (times, [moment.waiting for moment in moments]),
         (middles, [percentile(span, 95) for span in waits]),
+        (middles, longest_gaps_s),
+        (middles, _rate([visit.request.at for visit in run.visits if visit.is_degraded], edges)),
         (times, [moment.ready for moment in moments]),
         (middles, np.minimum(1, useful / paid)),
         (times, [moment.dollars for moment in moments]),

@@ -15,7 +15,7 @@ from workbench.labs.batching.workload import Planned, plan_arrivals
 from workbench.sim.calibrated import Calibrated, fit
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
-from workbench.sim.cluster.simulation import simulate
+from workbench.sim.cluster.simulation import play
 from workbench.sim.cluster.workloads import Arrival
 from workbench.sim.hardware import current_hardware
 
@@ -110,7 +110,7 @@ def _predict(bench: "Workbench", knobs: CheckKnobs, plan: list[Planned], machine
         replicas=1, max_batch_size=knobs.batch_size, token_budget=_TOKEN_BUDGET, client_timeout_s=86_400
     )
     traffic = [Arrival(planned.at, planned.prompt_tokens, planned.answer_tokens) for planned in plan]
-    return simulate(design, traffic, current_hardware(bench.settings.home), machine)
+    return play(design, traffic, current_hardware(bench.settings.home), machine)
 
 
 def about_check(check: Check) -> Takeaway:

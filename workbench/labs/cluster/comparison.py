@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from workbench.core.errors import InvalidInput
-from workbench.core.formatting import counted, dollars, percent
+from workbench.core.formatting import counted, dollars, duration, percent
 from workbench.core.takeaway import Takeaway
 from workbench.core.trace import CACHE_HITS
 from workbench.experiments.manifest import Prediction
@@ -17,7 +17,7 @@ from workbench.sim.calibrated import Calibrated
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.scenarios import Scenario
-from workbench.sim.cluster.simulation import simulate
+from workbench.sim.cluster.simulation import play
 from workbench.sim.cluster.topology import Topology
 from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival, make_traffic
 from workbench.sim.hardware import Hardware
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from workbench.ops.observation import Observation
 
 _CLEAR_GAP = 0.02  # in the share that meets the SLO
+_CLEAR_STALL = 1.5  # times as long as the other design's
 _HIDDEN_GAP = 0.2  # between one tier's share and everyone's
 _LIVE_STAGES = {"moderation": "screen_input", "cache": "cache", "retrieval": "retrieve"}
 
@@ -52,7 +53,7 @@ def simulate_designs(
         for knobs in designs:
             machine = this_machine if knobs.step_times == "this machine" else None
             progress = functools.partial(report_share, len(runs))
-            runs.append(simulate(knobs, traffic, hardware, machine, progress, topology))
+            runs.append(play(knobs, traffic, hardware, machine, progress, topology))
         return runs
 
 
@@ -78,9 +79,7 @@ def about_designs(a: Run, b: Run) -> Takeaway:
     if a.knobs == b.knobs:
         finding = "The two designs are the same, and so are their results. Choose something for B to change."
         return Takeaway(finding, answer=in_a, basis="simulated")
-    verdict = "There is no clear difference in service"
-    if abs(in_a - in_b) > _CLEAR_GAP:
-        verdict = f"{'B' if in_b > in_a else 'A'} serves its users better"
+    verdict = _verdict(in_b - in_a, b.degraded_share - a.degraded_share)
     service = f"Under A, {percent(in_a)} of requests meet the SLO, and under B {percent(in_b)}. {verdict}."
     costs = (
         f"A costs {dollars(a.dollars)} at {percent(a.figures['utilisation'])} utilisation, and B "
@@ -95,9 +94,39 @@ def about_designs(a: Run, b: Run) -> Takeaway:
     )
 
 
+def _verdict(b_more_in_time: float, b_more_degraded: float) -> str:
+    """A design that is quicker only because it gives worse answers has not served its users better."""
+    quicker = "B" if b_more_in_time > 0 else "A"
+    poorer = "B" if b_more_degraded > 0 else "A"
+    differ_in_quality = abs(b_more_degraded) > _CLEAR_GAP
+    if abs(b_more_in_time) <= _CLEAR_GAP:
+        if differ_in_quality:
+            return f"They are about as quick, but {poorer} gives more users a degraded answer"
+        return "There is no clear difference in service"
+    if differ_in_quality and poorer == quicker:
+        return f"{quicker} is in time more often, but gives more users a degraded answer"
+    return f"{quicker} serves its users better"
+
+
+def about_degrading(run: Run) -> str:
+    """What was done to the requests that were degraded, in words."""
+    cut_short = run.degraded_share - run.small_model_share
+    ways = []
+    if run.small_model_share:
+        ways.append(f"sends {percent(run.small_model_share)} of requests to {run.knobs.small_model}")
+    if cut_short:
+        ways.append(f"cuts the answers to {percent(cut_short)} of requests short")
+    return ", and ".join(ways)
+
+
 def _beneath_the_total(a: Run, b: Run) -> list[str]:
     """What the share of all requests would hide."""
-    said = []
+    said = [f"{name} {about_degrading(run)}." for name, run in (("A", a), ("B", b)) if run.degraded_share]
+    if _stalls_differ(a, b):
+        said.append(
+            f"The gap between two tokens (ITL) is {duration(a.itl.p99_s)} at p99 and {duration(a.itl.max_s)} "
+            f"at its longest under A, and {duration(b.itl.p99_s)} and {duration(b.itl.max_s)} under B."
+        )
     pro_a = a.attainment("pro")
     pro_b = b.attainment("pro")
     if pro_a is not None and pro_b is not None and abs(pro_b - (b.attainment() or 0)) > _HIDDEN_GAP:
@@ -109,6 +138,11 @@ def _beneath_the_total(a: Run, b: Run) -> list[str]:
     if jobs_a != jobs_b:
         said.append(f"In its quiet hours, B finishes {counted(jobs_b, 'offline request')}, and A {jobs_a:,}.")
     return said
+
+
+def _stalls_differ(a: Run, b: Run) -> bool:
+    pairs = [(a.itl.p99_s, b.itl.p99_s), (a.itl.max_s, b.itl.max_s)]
+    return any(max(one, other) > _CLEAR_STALL * min(one, other) for one, other in pairs if one and other)
 
 
 def prediction_for(scenario: Scenario) -> Prediction:

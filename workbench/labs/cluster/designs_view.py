@@ -1,6 +1,7 @@
 """The Cluster page's comparisons and challenges."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -8,24 +9,28 @@ import streamlit as st
 
 from workbench.charts.markup import callout, explained, tag
 from workbench.charts.summary import Figure, tiles
-from workbench.core.formatting import dollars, percent
+from workbench.core.formatting import counted, dollars, duration, percent
+from workbench.core.knobset import Moot, no_effect
 from workbench.experiments.running import Experiment
 from workbench.experiments.sharing import shared
 from workbench.labs.cluster import charts
 from workbench.labs.cluster.check import CheckKnobs, calibrate
 from workbench.labs.cluster.comparison import (
+    about_degrading,
     about_designs,
     prediction_for,
     simulate_designs,
     stages_as_measured,
     with_enough_gpus,
 )
-from workbench.labs.estimator.hardware_view import say_what_was_changed
+from workbench.labs.estimator.hardware_view import is_edited, say_what_was_changed
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.scenarios import Challenge, Comparison, Scenario
-from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
-from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival
+from workbench.sim.cluster.simulation import fit_trace
+from workbench.sim.cluster.traces import CANNOT_BE_SCALED, MAX_TRACE_BYTES, read_trace
+from workbench.sim.cluster.unused import outlasting_a_trace, replaced_by_a_trace, unused_in
+from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival, mean_rate
 from workbench.sim.hardware import Hardware
 from workbench.ui import address, hooks
 from workbench.ui.actions import notify
@@ -55,6 +60,7 @@ class _Asked(NamedTuple):
     designs: tuple[ClusterKnobs, ...]
     hardware: Hardware
     trace: File[list[Arrival]] | None = None
+    chosen: frozenset[str] = frozenset()  # the knobs that the reader moved, which may scale a trace
 
 
 class _Shown(NamedTuple):
@@ -65,7 +71,9 @@ class _Shown(NamedTuple):
 def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
-        name, scenario, a = _choose("Scenario", comparisons, hardware)
+        name, scenario = _choose("Scenario", comparisons)
+        start = _start_for(scenario, memory().get("trace"))
+        a = knob_panel(start, _presets(hardware), _in_view(scenario), moot=_moot_beside_a_trace)
     with right:
         starts = {knob: value for knob, value in scenario.start if a.specs()[knob].group != "traffic"}
         b = side_b(a, starts | scenario.changes, list(scenario.changes), _presets(hardware))
@@ -82,56 +90,111 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
         if b.gpus != designs[1].gpus != designs[0].gpus:
             needs = f"{b.model} does not fit as set, so each of its replicas has {designs[1].gpus} GPUs."
             st.html(callout("Design B:", needs, "caution"))
-        asked = _Asked(tuple(designs), hardware, trace)
+        asked = _Asked(tuple(designs), hardware, trace, frozenset(a.differences(start)))
         if shown := _simulated(f"scenario {name}", asked, "AB"):
-            _compare(shown, asked)
+            _compare(shown, asked, start)
 
 
-def _compare(shown: _Shown, asked: _Asked) -> None:
+def _start_for(scenario: Scenario, trace: File[list[Arrival]] | None) -> ClusterKnobs:
+    """With a trace, the rate and the length begin at its own, so that moving one scales or cuts it."""
+    if trace is None:
+        return scenario.start
+    own = {"rate": round(mean_rate(trace.content) or 1, 2), "minutes": math.ceil(trace.content[-1].at / 60)}
+    return scenario.start.nearest(**own)
+
+
+def _in_view(scenario: Scenario) -> list[str]:
+    return list(dict.fromkeys(["rate", *scenario.featured] if memory().get("trace") else scenario.featured))
+
+
+def _moot_beside_a_trace(knobs: ClusterKnobs) -> list[Moot]:
+    return [replaced_by_a_trace(knobs)] if memory().get("trace") else []
+
+
+def _compare(shown: _Shown, asked: _Asked, start: ClusterKnobs) -> None:
     a, b = shown.runs
+    if trace := shown.made_from.trace:
+        st.caption(_about_the_trace(trace, a))
+    if shown.made_from == asked:
+        rules = _moot_beside_a_trace(a.knobs)
+        already_said = a.knobs.ignored(*rules, base=start)
+        if trace:
+            rules.append(outlasting_a_trace(trace.content, len(a.visits)))
+        _tell_of_unused("A", a, asked.chosen - already_said.keys(), asked.hardware, rules)
+        _tell_of_unused("B", b, b.knobs.differences(a.knobs), asked.hardware, rules)
     said = about_designs(a, b)
-    if shown.made_from.trace:
-        said = replace(said, answer=None)  # the prediction asks about the scenario's own traffic
+    if shown.made_from.trace or is_edited(shown.made_from.hardware):
+        said = replace(said, answer=None)  # the prediction asks about the scenario's own traffic and GPUs
     takeaway(said, {"A": a.figures, "B": b.figures}, final=shown.made_from == asked)
     _draw(shown.runs, ["A", "B"])
+
+
+def _about_the_trace(trace: File[list[Arrival]], run: Run) -> str:
+    played = f"{counted(len(run.visits), 'request')} from your trace, over {duration(run.traffic_s)}"
+    rate = run.figures["arrival_rate"]
+    own_rate = mean_rate(trace.content)
+    if not (rate and own_rate):
+        return f"{played}."
+    return f"{played}, at {rate:,.3g} per second. Its own rate is {own_rate:,.3g}. *Arrival rate* scales it."
+
+
+def _tell_of_unused(
+    side: str, run: Run, moved: Iterable[str], hardware: Hardware, rules: Sequence[Moot] = ()
+) -> None:
+    reasons = unused_in(run, hardware, *rules)
+    titled = {
+        f"“{run.knobs.specs()[name].title}”": reasons[name] for name in sorted(moved) if name in reasons
+    }
+    if titled:
+        st.html(callout(f"Not used in {side}.", " ".join(no_effect(titled)), "caution"))
 
 
 def challenge_view(challenges: Mapping[str, Challenge], hardware: Hardware) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
-        name, challenge, design = _choose("Challenge", challenges, hardware)
+        name, challenge = _choose("Challenge", challenges)
+        start = challenge.start
+        design = knob_panel(start, _presets(hardware), challenge.featured, moot=lambda _: [challenge.fixed])
     task = (
         f"Meet the SLO ({charts.slo(challenge.start)}) for {percent(challenge.goal)} of requests, for "
-        f"{dollars(challenge.budget)} or less."
+        f"{dollars(challenge.budget)} or less, with at most {percent(challenge.most_degraded)} degraded."
     )
-    right.html(callout(task, f"{challenge.question} Traffic, conditions, stages and the model are fixed."))
+    fixed = "Traffic, conditions, stages, prices and the model are fixed."
+    right.html(callout(task, f"{challenge.question} {fixed}"))
     asked = _Asked((challenge.start, challenge.entry(design)), hardware)
     if shown := _simulated(f"challenge {name}", asked, ["Start", "Yours"]):
         runs = shown.runs
-        score = challenge.score(runs[1])
-        service = runs[1].service
-        cost = runs[1].dollars
-        figures = [
-            Figure("Score", f"{score} of 100", "solved" if score == 100 else "turn the knobs in the sidebar"),
-            Figure(
-                "Service", percent(service), "a degraded answer counts for half", service < challenge.goal
-            ),
-            Figure("Cost", dollars(cost), "at assumed prices", cost > challenge.budget),
-        ]
-        st.html(tiles(figures))
+        st.html(tiles(_judged(challenge, runs[1])))
+        if runs[1].degraded_share > challenge.most_degraded:
+            why = f"Your design {about_degrading(runs[1])}. A worse answer does not win by being quick."
+            st.html(callout("Too many are degraded.", why, "alarm"))
+        if shown.made_from == asked:
+            moved = set(design.differences(start)) - design.ignored(challenge.fixed, base=start).keys()
+            _tell_of_unused("yours", runs[1], moved, hardware)
         screen().data = runs[1].figures
         _draw(runs, ["Start", "Yours"])
+
+
+def _judged(challenge: Challenge, run: Run) -> list[Figure]:
+    score = challenge.score(run)
+    in_time = run.attainment() or 0
+    is_too_degraded = run.degraded_share > challenge.most_degraded
+    return [
+        Figure("Score", f"{score} of 100", "solved" if score == 100 else "turn the knobs in the sidebar"),
+        Figure("Met the SLO", percent(in_time), "simulated", in_time < challenge.goal),
+        Figure("Degraded", percent(run.degraded_share), "cut short, or by the small model", is_too_degraded),
+        Figure("Cost", dollars(run.dollars), "at assumed prices", run.dollars > challenge.budget),
+    ]
 
 
 def _presets(hardware: Hardware) -> dict[str, list[str]]:
     return {"model": list(hardware.models), "small_model": list(hardware.models), "gpu": list(hardware.gpus)}
 
 
-def _choose(label: str, scenarios: Mapping[str, Kind], hardware: Hardware) -> tuple[str, Kind, ClusterKnobs]:
+def _choose(label: str, scenarios: Mapping[str, Kind]) -> tuple[str, Kind]:
     name = st.selectbox(label, list(scenarios), **address.choosing(label.lower(), scenarios))
     address.keep_apart(f"{label} {name}", KNOBS)
-    scenario = scenarios[name]
-    return name, scenario, knob_panel(scenario.start, _presets(hardware), scenario.featured)
+    return name, scenarios[name]
 
 
 def _own_traffic() -> File[list[Arrival]] | None:
@@ -162,9 +225,12 @@ def _simulated(name: str, asked: _Asked, sides: Sequence[str]) -> _Shown | None:
             return None
     classroom = hooks.classroom()
     most_requests = classroom.most_simulated if classroom and is_student() else MAX_REQUESTS
-    arrivals = asked.trace.content if asked.trace else None
+    if asked.trace and "rate" in asked.chosen and mean_rate(asked.trace.content) is None:
+        st.html(callout("Not simulated.", CANNOT_BE_SCALED, "alarm"))
+        return None
 
     def begin() -> Experiment[list[Run]]:
+        arrivals = asked.trace and fit_trace(asked.trace.content, asked.designs[0], asked.chosen)
         return shared(simulate_designs, asked.designs, asked.hardware, arrivals, this_machine, most_requests)
 
     if runs := when_simulated(name, begin, asked):
@@ -214,5 +280,6 @@ def _scrub(runs: Sequence[Run], names: Sequence[str]) -> None:
     st.caption(
         "All simulated, at assumed prices. Goodput counts the requests that met the SLO. Percentiles count "
         "only the requests that were answered. Utilisation is the share of paid GPU time that did useful "
-        "work, so a batch's empty slots count as idle."
+        "work, so a batch's empty slots count as idle. ITL, or inter-token latency, is the gap between two "
+        "tokens of an answer. A degraded answer was cut short, or came from the small model."
     )

@@ -8,9 +8,10 @@ import streamlit as st
 from workbench.labs.cluster import charts
 from workbench.labs.cluster.check import Check, CheckKnobs, about_check, predict_then_check
 from workbench.labs.cluster.designs_view import KNOBS, challenge_view, comparison_view
-from workbench.labs.estimator.hardware_view import presets
+from workbench.labs.estimator.hardware_view import page_presets
 from workbench.settings import Settings
 from workbench.sim.cluster.scenarios import current_scenarios
+from workbench.sim.hardware import current_hardware
 from workbench.ui import address
 from workbench.ui.frame import show_tabs
 from workbench.ui.knobs import knob_panel
@@ -35,8 +36,9 @@ def check_view(knobs: CheckKnobs) -> None:
 def show() -> None:
     scenarios = current_scenarios(Settings().home)
     tabs: dict[str, Callable[[], None]] = {
-        "Two designs": lambda: comparison_view(scenarios.comparisons, presets()),
-        "Challenges": lambda: challenge_view(scenarios.challenges, presets()),
+        "Two designs": lambda: comparison_view(scenarios.comparisons, page_presets()),
+        # A challenge's budget is set at the presets' own prices, so an edited price must not win it.
+        "Challenges": lambda: challenge_view(scenarios.challenges, current_hardware(Settings().home)),
     }
     if screen().tab_title not in tabs:
         address.keep_apart("check", KNOBS)

@@ -32,7 +32,7 @@ from workbench.gateway.overload import SHORT_ANSWER_TOKENS, Degradation, step_do
 from workbench.gateway.routing import Conditions, route
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.pool import Pool
-from workbench.sim.cluster.replica import BLOCK_TOKENS, Attempt, Process, Replica
+from workbench.sim.cluster.replica import BLOCK_TOKENS, BREAKER_FAILURES, Attempt, Process, Replica
 from workbench.sim.cluster.results import Outcome, Visit
 from workbench.sim.cluster.topology import Service
 from workbench.sim.cluster.workloads import PREFIX_BLOCK, Arrival
@@ -78,6 +78,7 @@ class Gateway:
         self._prefill = prefill
 
         # Totals so far.
+        self._events = large.meter.events
         self.attempts = 0
         self.stage_dollars = 0.0
 
@@ -92,6 +93,7 @@ class Gateway:
             visit.queued_s = 0
             visit.last_stop = ""
             visit.outcome = yield from self._within_limit(visit, self._env.now + self._knobs.client_timeout_s)
+            self._events[visit.outcome] += 1
             may_retry = self._knobs.retries != "never" and attempt <= _MOST_RETRIES
             if not (may_retry and visit.outcome in _WORTH_RETRYING):
                 break
@@ -110,6 +112,8 @@ class Gateway:
         reservation = limiter.reserve(wanted, self._env.now)
         if not reservation.granted:
             return "rate limited"
+        if reservation.wait_s:
+            self._events["paced"] += 1
         yield self._env.timeout(reservation.wait_s)
         outcome = yield from self._answer(visit, deadline)
         used = visit.request.input + visit.written if visit.written else 0
@@ -155,6 +159,7 @@ class Gateway:
         if service.stage or service.ms:
             with self._slots[service].request() as turn:
                 if not turn.triggered:
+                    self._events[f"queued for {service.stage}"] += 1
                     yield turn | env.timeout(max(0, deadline - env.now))
                 if not turn.triggered:
                     return "timed out"
@@ -187,6 +192,7 @@ class Gateway:
         chosen = self._small if self._small and level >= Degradation.SMALL_MODEL else pool
 
         outcome = yield from self._generate(visit, chosen, output, deadline)
+        visit.by_small_model = outcome == "generated" and chosen is self._small
         got_less = output < request.output or chosen is not pool
         return "degraded" if outcome == "generated" and got_less else outcome
 
@@ -212,6 +218,7 @@ class Gateway:
             cached, load_s = replica.cached(request)
             job.received = min(max(cached, request.cached), request.input - 1)
             if load_s:
+                self._events["loaded from a tier"] += 1
                 yield from _after_transfer(replica, replica.occupy("tiers", load_s))
         outcome, first_token_at = yield from self._run(visit, replica, job, deadline)
 
@@ -264,6 +271,8 @@ class Gateway:
         env = self._env
         visit.replica = replica.number
         visit.last_stop = replica.group
+        if replica.failures_in_a_row >= BREAKER_FAILURES:
+            self._events["sent to a failing replica"] += 1
         try:
             attempt = replica.submit(job)
         except Overloaded:
@@ -272,9 +281,12 @@ class Gateway:
         left_queue_at = env.now if job.started_at is None else job.started_at
         visit.queued_s += left_queue_at - job.arrived_at
         visit.preemptions += job.preemptions
+        replica.failures_in_a_row = replica.failures_in_a_row + 1 if replica.fault else 0
         # As in the live gateway, a full queue is no fault of the replica's.
         if self._knobs.breaker and (outcome == "generated" or replica.fault):
             replica.breaker.record(outcome == "generated", env.now)
+            if replica.breaker.wait_s(env.now):
+                self._events["breaker open"] += 1
         if outcome == "generated":
             replica.tiers.keep(visit.request.whole_blocks)
         return outcome, attempt.first_token_at
@@ -286,6 +298,7 @@ class Gateway:
             yield attempt.ended | self._env.timeout(self._knobs.client_timeout_s)
         if attempt.ended.triggered:
             return "generated" if attempt.ended.value else "failed"
+        replica.streams.close(attempt.job)
         if self._knobs.cancel_abandoned:  # otherwise the replica goes on to write an answer for nobody
             replica.cancel(attempt.job)
         return "timed out"

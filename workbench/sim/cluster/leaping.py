@@ -22,6 +22,7 @@ class Leap(NamedTuple):
     slices: list[Slice]  # of those that are not coasting
     work: Work  # of the first step
     steps: int  # in which nobody would start, finish or run out of memory
+    left_out: list[Job]  # were running, and get no token: pre-empted, out of budget, or still in prefill
 
 
 class LeapingScheduler(Scheduler):
@@ -50,6 +51,7 @@ class LeapingScheduler(Scheduler):
             for job in list(self._coasting):
                 self._catch_up(job)
             self.running = self.batch
+        were_running = list(self.running)
         slices = self.schedule(now)
         streams = len(self._coasting)
         if not (slices or streams):
@@ -58,7 +60,9 @@ class LeapingScheduler(Scheduler):
         work = Work(
             tokens + streams, written + streams, context + self._context, pairs + self._context, prompts
         )
-        return Leap(slices, work, self._uneventful_steps(slices))
+        writing = {piece.job for piece in slices if piece.writes}
+        left_out = [job for job in were_running if job not in writing]
+        return Leap(slices, work, self._uneventful_steps(slices), left_out)
 
     def leap(self, slices: list[Slice], steps: int) -> list[Job]:
         """Returns the jobs that may have begun or finished their answers."""
@@ -78,8 +82,9 @@ class LeapingScheduler(Scheduler):
         for job, start, end in slices:
             self.blocks.grow(job.block_table, end + steps - 1)
             piece = Slice(job, start, end + steps - 1)
-            self.advance(piece, steps * piece.writes)
-            if self._is_uneventful(job):
+            written = steps * piece.writes
+            self.advance(piece, written)
+            if written and self._is_uneventful(job):
                 self.running.remove(job)
                 self._coast(job)
         return [*ended, *(job for job, _, _ in slices)]

@@ -24,6 +24,7 @@ import simpy
 from workbench.engine.policies import ChunkedPrefill
 from workbench.sim.cluster.balancing import Balancer
 from workbench.sim.cluster.knobs import Balancing, ClusterKnobs
+from workbench.sim.cluster.meter import Meter
 from workbench.sim.cluster.replica import BLOCK_TOKENS, Fault, Process, Replica, block_count
 from workbench.sim.cluster.topology import Group
 from workbench.sim.cluster.workloads import TIERS, Arrival
@@ -43,8 +44,10 @@ class Pool:
         machines: Mapping[Group, Machine],
         knobs: ClusterKnobs,
         balancing: Balancing | None = None,
+        meter: Meter | None = None,
     ) -> None:
         self._env = env
+        self.meter = meter or Meter()
         self._machines = machines
         self._knobs = knobs
         self._first = next(iter(machines))
@@ -94,6 +97,8 @@ class Pool:
         top_tier = priority == len(TIERS) - 1
         usable = [r for r in self.serving if (top_tier or not r.reserved) and not r.breaker.wait_s(now)]
         near = [replica for replica in usable if replica.region == region]
+        if usable and not near:
+            self.meter.events["replicas only elsewhere"] += 1
         return near or (usable if self._knobs.failover else [])
 
     def choose(self, request: Arrival, region: int) -> Replica | None:
@@ -116,6 +121,8 @@ class Pool:
             needed = math.ceil(in_flight / (knobs.target_load * knobs.max_batch_size))
             wanted = max(knobs.replicas, min(knobs.most_replicas, needed))
             wishes.append(wanted)
+            if knobs.replicas < max(wishes) < knobs.most_replicas:
+                self.meter.events["wanted less than the ceiling"] += 1
             # Those that are still starting count, or every look during a cold start would order more.
             active = [r for r in self.replicas if r.state in ("starting", "ready") and r.passes_checks]
 
@@ -157,6 +164,7 @@ class Pool:
         if noticed_s < self._knobs.outage_s:
             yield self._env.timeout(noticed_s)
             replica.passes_checks = False
+            self.meter.events["taken out"] += 1
             replica.restart()
         yield over
         replica.fault = ""
@@ -168,6 +176,7 @@ class Pool:
         spare = next(spares, None)
         replica = spare or self._add(self._first)
         replica.state = "starting"
+        self.meter.events["warm start" if spare else "cold start"] += 1
         yield self._env.timeout(_WARM_START_S if spare else self._knobs.cold_start_s)
         if replica.state == "starting":
             replica.state = "ready"
@@ -184,9 +193,9 @@ class Pool:
             ageing_s=_AGEING_S,
             max_queue=max(ChunkedPrefill.max_queue, group.knobs.max_batch_size),
         )
-        replica = Replica(
-            self._env, self._machines[group], policy, region, next(self._numbers), group.name, group.knobs
-        )
+        machine = self._machines[group]
+        number = next(self._numbers)
+        replica = Replica(self._env, machine, policy, region, number, group.name, group.knobs, self.meter)
         self.replicas.append(replica)
         self._replica_s[group.name] -= self._env.now
         return replica

@@ -24,14 +24,17 @@ from workbench.engine.job import Job, Slice
 from workbench.engine.policies import BatchingPolicy
 from workbench.engine.work import Work
 from workbench.gateway.breaker import CircuitBreaker
+from workbench.sim.cluster.gaps import Steps, Streams
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.leaping import Leap, LeapingScheduler
+from workbench.sim.cluster.meter import Meter
 from workbench.sim.cluster.tiers import KvTiers
 from workbench.sim.cluster.workloads import PREFIX_BLOCK, Arrival
 from workbench.sim.machine import Machine
 from workbench.sim.speculation import Speculation
 
 BLOCK_TOKENS = 128  # larger than the engine's, since a GPU's cache would have too many to count quickly
+BREAKER_FAILURES = 5  # in a row
 
 Process = Generator[simpy.Event, Any, None]
 Fault = Literal["", "crashed", "hung"]
@@ -58,9 +61,11 @@ class Replica:
         number: int = 0,
         group: str = "",
         knobs: ClusterKnobs | None = None,
+        meter: Meter | None = None,
     ) -> None:
         knobs = knobs or ClusterKnobs()
         self._env = env
+        self._meter = meter or Meter()
         self.region = region
         self.number = number
         self.group = group
@@ -77,7 +82,8 @@ class Replica:
         self.fault: Fault = ""
         self.passes_checks = True
         self.reserved = False  # for the top tier
-        self.breaker = CircuitBreaker()
+        self.breaker = CircuitBreaker(BREAKER_FAILURES)
+        self.failures_in_a_row = 0  # counted even with no breaker, to tell whether one would have helped
 
         # Its requests.
         self.attempts: dict[Job, Attempt] = {}
@@ -130,13 +136,17 @@ class Replica:
         self._link_free_at[link] = self._env.now + seconds
         return self._env.timeout(seconds)
 
-    def submit(self, job: Job) -> Attempt:
+    def submit(self, job: Job, *, is_streamed: bool = True) -> Attempt:
         attempt = Attempt(job, self._env.event())
         if self.fault == "crashed":
             attempt.ended.succeed(False)
             return attempt
         self.scheduler.add(job)
         self.attempts[job] = attempt
+        if is_streamed:
+            self.streams.open(job)
+        if self.scheduler.queue.jobs[-1] is not job:
+            self._meter.events["overtook"] += 1
         if self.scheduler.batch_size < self.policy.max_batch:
             self._rouse()
         return attempt
@@ -153,6 +163,7 @@ class Replica:
             attempt.ended.succeed(False)
         self.attempts = {}
         self._cancelled = []
+        self.streams = Streams(self._meter.gaps)
         self.tiers.clear()
         self.scheduler = LeapingScheduler(
             self.policy, BlockAllocator(block_count(self.machine), BLOCK_TOKENS)
@@ -175,8 +186,11 @@ class Replica:
         env = self._env
         scheduler = self.scheduler
         began = env.now
-        slices, work, steps = leap
+        slices, work, steps, left_out = leap
         first_s = self._speculation.step_s(self.machine, work)
+        growth_s = 0.0
+        if work.tokens == self.policy.token_budget:
+            self._meter.events[f"full step in {self.group}"] += 1
         if steps == 1:
             yield env.timeout(first_s)
         else:
@@ -194,6 +208,8 @@ class Replica:
                 yield env.timeout(end_of(steps) - env.now)
         # A restart in the meantime has made a new scheduler, and this work is lost.
         if scheduler is self.scheduler and not self.fault:
+            writing = [piece.job for piece in slices if piece.writes]
+            self.streams.record(began, Steps(first_s, growth_s, steps), writing, left_out)
             self._hand_out(slices, steps)
             # A GPU is busy with even one request. Of a step's fixed cost, the empty slots' share is waste.
             empty = max(0, 1 - work.tokens / self.policy.max_batch)
@@ -205,6 +221,7 @@ class Replica:
                 attempt.first_token_at = attempt.first_token_at or self._env.now
                 if job.generated == job.max_tokens:
                     self.scheduler.finish(job)
+                    self.streams.close(job)
                     self.attempts.pop(job).ended.succeed(True)
 
     def _doze(self, until: simpy.Event) -> Process:

@@ -1,14 +1,15 @@
 """What a simulation records, and the figures that are read from it. Times are simulated seconds."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from workbench.core.formatting import counted
 from workbench.core.metrics import percentile
+from workbench.sim.cluster.gaps import Itl
 from workbench.sim.cluster.knobs import ClusterKnobs
-from workbench.sim.cluster.workloads import TIERS, Arrival
+from workbench.sim.cluster.workloads import TIERS, Arrival, mean_rate
 
 Outcome = Literal[
     "generated", "cached", "degraded", "blocked", "rate limited", "refused", "timed out", "failed", "too long"
@@ -38,6 +39,7 @@ class Visit:
     queued_s: float = 0.0
     last_stop: str = ""  # the service or group of replicas at which it ended
     first_failure: tuple[Outcome, str] | None = None  # how and where, if it was retried
+    by_small_model: bool = False
 
     @property
     def ttft_s(self) -> float:
@@ -48,13 +50,19 @@ class Visit:
         return self.ended_at - self.request.at
 
     @property
-    def itl_s(self) -> float:
+    def tpot_s(self) -> float:
+        """Time per output token: the mean gap between its tokens."""
         return (self.total_s - self.ttft_s) / max(1, self.written - 1)
+
+    @property
+    def is_degraded(self) -> bool:
+        """Cut short, or from the small model. Its user cannot tell whether load or the router chose."""
+        return self.by_small_model or self.outcome == "degraded"
 
     def meets_slo(self, knobs: ClusterKnobs) -> bool:
         """A prompt that moderation stops in time has had the right answer too."""
         answered = self.first_token_at is not None or self.outcome == "blocked"
-        return answered and self.ttft_s <= knobs.slo_ttft_s and 1000 * self.itl_s <= knobs.slo_tpot_ms
+        return answered and self.ttft_s <= knobs.slo_ttft_s and 1000 * self.tpot_s <= knobs.slo_tpot_ms
 
 
 class ReplicaView(NamedTuple):
@@ -75,6 +83,7 @@ class Moment(NamedTuple):
     paid_s: float
     useful_s: float
     dollars: float
+    longest_gap_s: float = 0.0  # between two tokens of an answer, since the moment before
 
     @property
     def waiting(self) -> int:
@@ -92,6 +101,8 @@ class Run:
     moments: list[Moment]
     traffic_s: float  # the run goes on past this, until every request has ended
     load: float  # the traffic's mean rate, over what the fleet could serve at its largest
+    itl: Itl = field(default_factory=Itl)
+    events: dict[str, int] = field(default_factory=dict)  # as the meter counted them
 
     @cached_property
     def served(self) -> list[Visit]:
@@ -111,8 +122,17 @@ class Run:
 
     @property
     def service(self) -> float:
-        """The share of requests that met the SLO, with a degraded answer counting for half."""
+        """The share of requests that met the SLO, with an answer that overload degraded counting for half."""
         return sum(0.5 if visit.outcome == "degraded" else 1 for visit in self.good) / len(self.visits)
+
+    @property
+    def small_model_share(self) -> float:
+        return sum(visit.by_small_model for visit in self.visits) / len(self.visits)
+
+    @property
+    def degraded_share(self) -> float:
+        """The share of requests that got less than the main model's whole answer."""
+        return sum(visit.is_degraded for visit in self.visits) / len(self.visits)
 
     def attainment(self, tier: str | None = None) -> float | None:
         """The share of requests that met the SLO: of one tier's, or of all."""
@@ -128,6 +148,9 @@ class Run:
 
     def total_s(self, rank: float) -> float | None:
         return percentile([visit.total_s for visit in self.served], rank)
+
+    def tpot_s(self, rank: float) -> float | None:
+        return percentile([visit.tpot_s for visit in self.served if visit.written > 1], rank)
 
     @property
     def overloaded(self) -> bool:
@@ -156,16 +179,25 @@ class Run:
         read = sum(visit.request.input for visit in self.served if visit.written)
         return {
             "requests": len(self.visits),
+            "arrival_rate": mean_rate([visit.request for visit in self.visits]),
             "completed": len(self.served),
             "outcomes": dict(Counter(visit.outcome for visit in self.visits)),
             "attempts": last.attempts,
             **{f"ttft_p{rank}_s": self.ttft_s(rank) for rank in (50, 95, 99)},
             **{f"total_p{rank}_s": self.total_s(rank) for rank in (50, 95, 99)},
-            "gap_p95_s": percentile([visit.itl_s for visit in self.served if visit.written > 1], 95),
+            "itl_p50_s": self.itl.p50_s,
+            "itl_p99_s": self.itl.p99_s,
+            "itl_max_s": self.itl.max_s,
+            **{f"tpot_p{rank}_s": self.tpot_s(rank) for rank in (50, 95, 99)},
+            "gap_p95_s": self.tpot_s(95),  # its name in earlier releases' docs
             "output_tokens_per_s": sum(visit.written for visit in self.served) / last.at,
             "goodput_per_s": len(self.good) / self.traffic_s,
+            "slo_ttft_s": self.knobs.slo_ttft_s,
+            "slo_tpot_ms": self.knobs.slo_tpot_ms,
             "slo_attainment": self.attainment(),
             "slo_attainment_by_tier": {tier: self.attainment(tier) for tier in TIERS},
+            "degraded_share": self.degraded_share,
+            "small_model_share": self.small_model_share,
             "prefix_reuse": sum(visit.reused for visit in self.served) / max(1, read),
             "utilisation": last.useful_s / last.paid_s,
             "most_replicas": max(len(moment.replicas) for moment in self.moments),

@@ -14,7 +14,7 @@ from statistics import fmean
 import simpy
 
 from workbench.core.errors import InvalidInput
-from workbench.core.knobset import notice_knobs
+from workbench.core.knobset import Moot, notice_knobs
 from workbench.core.notices import notice
 from workbench.engine.job import Job
 from workbench.settings import Settings
@@ -69,6 +69,7 @@ def simulate(
         rules += knobs.set_aside_by_my_server()
     elif machine:
         rules.append(knobs.set_aside_by_a_machine())
+        rules.append(Moot(["step_times"] if knobs.step_times == "roofline" else [], "a machine was given"))
     elif knobs.step_times != "roofline":
         raise InvalidInput(f"To take step times from {knobs.step_times}, pass its measurements as `machine`.")
 

@@ -1,10 +1,11 @@
 """Recorded traffic: the public traces of Azure, Mooncake, Bailian, BurstGPT and Vidur, or any like them."""
 
 import itertools
+import os
 import random
 import re
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from workbench.core.cells import (
     SERIALS,
@@ -18,10 +19,16 @@ from workbench.core.cells import (
 )
 from workbench.core.errors import InvalidInput
 from workbench.core.notices import notice
-from workbench.core.tables import read_table
-from workbench.sim.cluster.workloads import MAX_REQUESTS, PREFIX_BLOCK, Arrival
+from workbench.core.tables import read_file, read_table
+from workbench.sim.cluster.workloads import MAX_REQUESTS, PREFIX_BLOCK, Arrival, mean_rate
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+TraceSource: TypeAlias = "str | os.PathLike[str] | DataFrame"
 
 MAX_TRACE_BYTES = 200 * 2**20
+CANNOT_BE_SCALED = "The trace's requests all arrive at one moment, so it has no rate to scale."
 _LONGEST_DAYS = 366
 _MOST_TOKENS = 10**8
 _TENANTS = 20
@@ -63,6 +70,59 @@ class _Row(NamedTuple):
     input: int
     output: int
     prefix: tuple[int, ...]
+
+
+def load_trace(source: TraceSource) -> list[Arrival]:
+    """From a file's path, or from a DataFrame with the columns that a file would have."""
+    if isinstance(source, str | os.PathLike):
+        return read_trace(read_file(source, MAX_TRACE_BYTES))
+    return read_trace(_as_csv(source))
+
+
+def _as_csv(frame: "DataFrame") -> bytes:
+    """Written out, so that a DataFrame is read by the very rules of a file, and gives the same result."""
+    import pandas as pd  # here, since the command line starts a second sooner without it
+
+    if not isinstance(frame, pd.DataFrame):
+        raise InvalidInput(f"A trace must be a file's path or a DataFrame, not {type(frame).__name__}.")
+    if frame.empty:
+        raise InvalidInput("The DataFrame is empty.")
+    if len(frame) > MAX_REQUESTS:
+        raise InvalidInput(f"The limit is {MAX_REQUESTS:,} rows.")
+
+    # A time series keeps its times in the index.
+    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and frame.index.name is None:
+        frame = frame.rename_axis("at")
+    has_own_index = any(name is not None and name not in frame.columns for name in frame.index.names)
+    frame = frame.reset_index(drop=not has_own_index)
+
+    columns = []
+    for name, column in frame.items():
+        if column.dtype.kind == "m":  # a duration has its own unit, whatever its column is called
+            column = column.dt.total_seconds().rename("time_s" if _is_a_time(str(name)) else name)
+        if column.dtype.kind == "f":
+            column = column.map(_written, na_action="ignore")
+        elif column.dtype.kind == "O":  # numpy would print a long array of hash ids with its middle left out
+            column = column.map(lambda cell: cell.tolist() if hasattr(cell, "tolist") else cell)
+        columns.append(column)
+    return pd.concat(columns, axis=1).to_csv(index=False).encode()
+
+
+def _is_a_time(heading: str) -> bool:
+    return re.sub(r"[\s_]+", " ", heading).strip().lower() in _COLUMNS["time"]
+
+
+def _written(number: float) -> str:
+    """With no exponent, and never with three decimals, which could be read as a group of thousands."""
+    return f"{number:.0f}" if number % 1 == 0 else f"{number:.9f}"
+
+
+def at_rate(trace: Sequence[Arrival], rate: float) -> list[Arrival]:
+    """Every gap is stretched by one factor, so the trace keeps its bursts and its lengths."""
+    own_rate = mean_rate(trace)
+    if own_rate is None:
+        raise InvalidInput(CANNOT_BE_SCALED)
+    return [arrival._replace(at=arrival.at * own_rate / rate) for arrival in trace]
 
 
 def read_trace(data: bytes) -> list[Arrival]:

@@ -9,7 +9,7 @@ import itertools
 import math
 import random
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.core.errors import InvalidInput
@@ -42,6 +42,21 @@ class Arrival(NamedTuple):
         return "FPE".index(_TIER_OF_TENANT[self.tenant % len(_TIER_OF_TENANT)])
 
 
+class MadeTraffic(list[Arrival]):
+    """Arrivals that remember their knobs, so that a run can tell when it is given other ones."""
+
+    def __init__(self, arrivals: Iterable[Arrival], knobs: ClusterKnobs) -> None:
+        super().__init__(arrivals)
+        self.knobs = knobs
+
+
+def mean_rate(arrivals: Sequence[Arrival]) -> float | None:
+    """Requests per second: one over the mean gap between them. Those that all come at once have none."""
+    times = [arrival.at for arrival in arrivals]
+    span_s = max(times) - min(times)
+    return (len(times) - 1) / span_s if span_s else None
+
+
 def check_size(knobs: ClusterKnobs, most: int) -> None:
     mean = (3 + knobs.spike) / 4 if knobs.pattern == "spike" else 1
     if (expected := knobs.rate * mean * 60 * knobs.minutes) > most:
@@ -68,10 +83,10 @@ def make_traffic(knobs: ClusterKnobs, most: int = MAX_REQUESTS) -> list[Arrival]
         output = length_around(knobs.output, knobs.spread, rng)
         arrivals.append(Arrival(at, input, output, tenant, prefixes[tenant]))
     if knobs.turns == 1:
-        return arrivals
+        return MadeTraffic(arrivals, knobs)
     if knobs.tool_s:
-        return list(_as_agents(arrivals, knobs))
-    return list(_as_conversations(arrivals, knobs))
+        return MadeTraffic(_as_agents(arrivals, knobs), knobs)
+    return MadeTraffic(_as_conversations(arrivals, knobs), knobs)
 
 
 def poisson_times(rate: float, length_s: float, rng: random.Random) -> Iterator[float]:
