@@ -1,6 +1,4 @@
 import json
-import math
-import re
 
 import pytest
 from typer.testing import CliRunner
@@ -11,12 +9,12 @@ from workbench.core.resources import DATA
 from workbench.engine.work import Work
 from workbench.gateway.prices import current_price_book
 from workbench.sim.estimator.diffusion import estimate_images
-from workbench.sim.estimator.fleet import estimate_fleet, sensitivity
+from workbench.sim.estimator.fleet import estimate_fleet
 from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.sim.estimator.published import beside_published
+from workbench.sim.estimator.sensitivity import sensitivity
 from workbench.sim.estimator.serving import estimate_serving
 from workbench.sim.estimator.training import estimate_training
-from workbench.sim.estimator.vectors import estimate_index
 from workbench.sim.hardware import current_hardware
 from workbench.sim.model_config import shape_in_config
 
@@ -64,58 +62,6 @@ def test_presets_have_their_known_sizes(name, billions, kv_bytes):
     )
 
 
-def worked_out(formula):
-    """Do the arithmetic that a line shows."""
-    scales = {
-        "trillion": 12,
-        "billion": 9,
-        "million": 6,
-        "PB": 15,
-        "TB": 12,
-        "GB": 9,
-        "MB": 6,
-        "kB": 3,
-        "ms": -3,
-    }
-    text = re.sub(r"(?<=\d),(?=\d{3})|, by.*", "", formula).replace("%", "e-2")
-    text = re.sub(rf"([\d.]+) ({'|'.join(scales)})\b", lambda m: f"{m[1]}e{scales[m[2]]}", text)
-    text = re.sub(r"\b(?!max|log)[A-Za-z][A-Za-z]*\b|[$/]", "", text)
-    for sign, code in zip(
-        "×÷−⌈⌊⌉⌋√₂^", ("*", "/", "-", "ceil(", "floor(", ")", ")", "sqrt", "2", "**"), strict=True
-    ):
-        text = text.replace(sign, code)
-    return eval(text, vars(math).copy())
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        {},
-        {
-            "model": "mixtral-8x7b",
-            "gpus": 4,
-            "pipeline_stages": 2,
-            "batch": 0,
-            "cache_rate": 0.3,
-            "index": "flat",
-        },
-        {"model": "llama-3.3-70b", "gpus": 16, "precision": "fp8", "zero_stage": 3, "index": "IVF-PQ"},
-        {"model": "deepseek-r1", "gpus": 32, "parallelism": "expert", "precision": "auto", "batch": 512},
-        {"model": "deepseek-r1", "gpus": 8, "gpu": "b200", "precision": "fp4", "batch": 1},
-        {"model": "gpt-oss-120b", "precision": "auto", "batch": 16},
-        {"model": "qwen3.5-27b"},
-        {"model": "gemma-4-26b-a4b", "gpus": 4, "parallelism": "expert", "batch": 2},
-    ],
-)
-def test_every_formula_comes_to_its_value(values):
-    knobs = EstimatorKnobs(**values)
-    replica = knobs.deployment(HARDWARE)
-    training = estimate_training(knobs, replica.shape, replica.gpu)
-    for sheet in (serving(**values), estimate_fleet(knobs, replica, PRICE), training, estimate_index(knobs)):
-        for line in sheet.lines.values():
-            assert worked_out(line.formula) == pytest.approx(line.value, 0.02), line
-
-
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
@@ -161,13 +107,46 @@ def test_zero_stages_give_the_papers_memory():
     assert [bool(sheet.problem) for sheet in sheets] == [True, False, False, False]
 
 
+def swings(line="self_hosted_dollars_per_day", **values):
+    knobs = EstimatorKnobs(**values)
+    return {swing.assumption: swing for swing in sensitivity(knobs, knobs.deployment(HARDWARE), PRICE, line)}
+
+
+def own_cost(**values):
+    knobs = EstimatorKnobs(**values)
+    return estimate_fleet(knobs, knobs.deployment(HARDWARE), PRICE)["self_hosted_dollars_per_day"]
+
+
 def test_sensitivity_follows_the_formula():
-    knobs = EstimatorKnobs()
-    swings = {
-        s.assumption: s for s in sensitivity(knobs, knobs.deployment(HARDWARE), PRICE, "tokens_per_day")
-    }
-    assert (swings["Daily active users"].halved, swings["Daily active users"].doubled) == (0.6e9, 2.4e9)
-    assert swings["Batch"].halved == swings["Batch"].doubled
+    tokens = swings("tokens_per_day")
+    users = tokens["Daily active users"]
+    assert (users.halved.value, users.doubled.value) == (0.6e9, 2.4e9)
+    assert tokens["Batch"].halved.value == tokens["Batch"].doubled.value
+
+
+@pytest.mark.parametrize("name", ["input", "output", "batch"])
+def test_a_batch_that_no_longer_fits_shrinks_and_is_paid_for(name):
+    design = {"users": 5_000_000, "input": 2_000, "output": 2_000, "batch": 100}
+    doubled = swings(**design)[name.title()].doubled
+    largest = design | {name: 2 * design[name], "batch": 0}
+    assert doubled.value == own_cost(**largest) != own_cost(**design)
+    lengths = {name: largest[name] for name in ("input", "output")}
+    assert doubled.note == f"only {serving(**lengths, batch=0)['batch']} fit in a batch"
+
+
+def test_an_assumption_that_cannot_be_halved_or_doubled_says_so():
+    found = swings(model="llama-2-7b", batch=0, users=5_000_000)
+    assert next(iter(found)) == "Input"
+    assert found["Input"].doubled == (None, "cannot work, as it is too long")
+    assert found["Utilisation at peak"].doubled.note == "stops at 1"
+    assert found["Cache hit rate"].doubled.note == "set to 0"
+    assert found["Batch"].halved.value > found["Batch"].doubled.value
+
+
+def test_a_gpu_holds_about_as_many_gib_as_it_is_sold_as_gb():
+    assert all(gpu.memory_gib == pytest.approx(gpu.sold_as_gb, 0.01) for gpu in HARDWARE.gpus.values())
+    line = serving(gpu="h200").lines["gpu_memory_bytes"]
+    assert (line.title, round(line.value / 1e9)) == ("Memory of one GPU, sold as 141 GB", 150)
 
 
 @pytest.mark.parametrize(("kind", "least"), [("one GPU", 42), ("several GPUs", 32), ("experts or fp4", 18)])

@@ -24,7 +24,7 @@ def gpu_specs(gpu: str) -> str:
     for name, sheet in sheets.items():
         if name.split("-")[0] in words:
             return (
-                f"{name}: {sheet['memory_gib']} GiB of memory, {sheet['memory_gb_per_s']} GB/s of bandwidth, "
+                f"{name}: {sheet['sold_as_gb']} GB of memory, {sheet['memory_gb_per_s']} GB/s of bandwidth, "
                 f"and {sheet['teraflops']} teraflops in 16 bits."
             )
     raise ToolError(f"There is no such GPU. They are: {', '.join(sheets)}.")

@@ -41,8 +41,8 @@ def stage_title(name: str) -> str:
     return re.sub(r"(?i)\b(api|slo|kv|json)\b", lambda word: word[0].upper(), words)
 
 
-def quantity(value: float, unit: str = "") -> str:
-    """Three significant figures, in words or a unit that suit their size. "B" is bytes, and "$" dollars."""
+def quantity(value: float, unit: str = "", digits: int = 3) -> str:
+    """A few significant figures, in words or a unit that suit their size. "B" is bytes, and "$" dollars."""
     if unit == "$":
         return dollars(value)
     if unit == "%":
@@ -54,7 +54,7 @@ def quantity(value: float, unit: str = "") -> str:
         size, word = next(pair for pair in _WORDS if value >= pair[0])
         value /= size
         unit = f"{word} {unit}"
-    figure = f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"
+    figure = f"{value:,.0f}" if 10 ** (digits - 1) <= value < 1e15 else f"{value:,.{digits}g}"
     if 1e-9 < value < 1e-3:  # Python would write an exponent
         figure = f"{Decimal(figure):f}"
     return f"{figure} {_PLURAL.sub('', unit) if figure in ('1', '-1') else unit}".rstrip()

@@ -16,7 +16,8 @@ Preset = TypeVar("Preset", bound=Table)
 
 class Gpu(Table):
     source: str = "your own"
-    memory_gib: _Rate
+    memory_gib: _Rate  # as the driver reports it
+    sold_as_gb: _Rate | None = None  # what its data sheet calls that. No estimate uses it.
     memory_gb_per_s: _Rate
     teraflops: _Rate  # at 16 bits
     fp8_teraflops: _Rate | None = None

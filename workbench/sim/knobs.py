@@ -34,7 +34,8 @@ class ReplicaKnobs(KnobSet):
         "in. A GPU that supports fp8 or fp4 also computes faster in it.")
     kv_precision: KvPrecision = knob(
         "auto", "replica", "KV cache precision",
-        "The number format of the KV cache. Auto is fp8 if the weights are fp8 or fp4, and otherwise fp16.")
+        "The number format of the KV cache. Auto is what the checkpoint asks for, or fp8 if you chose fp8 or "
+        "fp4 weights, and otherwise fp16.")
     expert_skew: float = knob(
         0.3, "replica", "Expert skew",
         "How unevenly tokens pick experts: the standard deviation of their load, divided by its mean. "

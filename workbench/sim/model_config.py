@@ -3,12 +3,16 @@
 Only the families listed here are read. Another would usually parse, and give figures that are quietly wrong.
 """
 
+import contextlib
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from workbench.core.errors import InvalidInput
+from workbench.sim.gguf import Header
 from workbench.sim.hardware import checked
-from workbench.sim.precision import checkpoint_formats
+from workbench.sim.precision import shape_fields
+from workbench.sim.quantisation import stored_as
 from workbench.sim.shape import MOST_LAYERS, Shape
 
 MAX_CONFIG_BYTES = 16 * 2**20  # a quantised checkpoint may list every one of its modules
@@ -55,6 +59,7 @@ _NOT_MODELLED = {
     "index_topk_pattern": "layers that share an indexer",
     "cross_attention_layers": "cross-attention",
 }
+_OF_A_SCHEME = {"quantization", "quant_algo", "quant_method", "bits", "w_bit"}
 _LAYER_TYPES = (
     "full_attention",
     "indexed_attention",
@@ -64,31 +69,90 @@ _LAYER_TYPES = (
 )
 
 
-def shape_in_config(data: bytes, *, own_precision: bool = True) -> Shape:
+def shape_in_config(
+    data: bytes, beside: Mapping[str, bytes] | None = None, *, own_precision: bool = True
+) -> Shape:
     """Of a model that also reads pictures, the language model alone.
 
-    Without `own_precision`, the checkpoint's quantisation is not read, and so cannot be refused.
+    `beside` are the files, by name, in which a checkpoint states its quantisation outside its config. Without
+    `own_precision`, the quantisation is not read, and so cannot be refused.
     """
+    outer = _object(data, "The config")
+    beside = beside or {}
+    with _wrong_kinds():
+        given = {**outer, **(outer.get("text_config") or {})}
+        scheme: Config = {}
+        if own_precision:
+            stated = [_object(text, name) for name, text in beside.items()]
+            for one in (*stated, given.get("quantization_config") or outer.get("quantization_config") or {}):
+                scheme |= _present(one.get("quantization") or one)  # Model Optimizer nests it
+        return _shape(given, scheme, " and ".join(["your config.json", *beside]))
+
+
+def shape_in_gguf(headers: Sequence[Header]) -> Shape:
+    """From the headers of all a model's files. Each tensor counts at its own size."""
+    header = Header(
+        {key: value for one in headers for key, value in one.values.items()},
+        [tensor for one in headers for tensor in one.tensors],
+    )
+    if (files := header.values.get("split.count") or 1) != len(headers):
+        raise InvalidInput(f"The model is in {files} GGUF files, and {len(headers)} were given.")
+    config = header.config()
+    if [] in config.values():
+        raise InvalidInput("This GGUF model has layers of many sizes, which are not modelled.")
+    with _wrong_kinds():
+        shape = _shape(config, {}, "your GGUF file")
+    held = sum(tensor.parameters for tensor in header.tensors)
+    if abs(shape.parameters / held - 1) > 0.02:
+        raise InvalidInput(
+            f"The GGUF file holds {held:,} parameters, but its sizes give {shape.parameters:,}, so it has "
+            "parts that are missing or not modelled."
+        )
+    return checked(Shape, shape.model_dump() | shape_fields(header.matrices(bool(shape.expert_layers))))
+
+
+def is_quantisation(data: bytes) -> bool:
+    """Whether a file states only a checkpoint's quantisation, as hf_quant_config.json does."""
+    with contextlib.suppress(InvalidInput):
+        keys = _object(data, "").keys()
+        return bool(keys & _OF_A_SCHEME) and not keys & {"model_type", "hidden_size", "text_config"}
+    return False
+
+
+def _object(data: bytes, name: str) -> Config:
     if len(data) > MAX_CONFIG_BYTES:
         raise InvalidInput(f"That is over {MAX_CONFIG_BYTES >> 20} MB, so it is no config.json.")
     try:
-        outer = {**json.loads(data)}
-        given = {**outer, **(outer.get("text_config") or {})}
+        return {**json.loads(data)}
     except (ValueError, RecursionError, TypeError) as error:
-        raise InvalidInput(f"The config must be one JSON object: {error}.") from None
+        raise InvalidInput(f"{name} must be one JSON object: {error}.") from None
+
+
+@contextlib.contextmanager
+def _wrong_kinds() -> Iterator[None]:
     try:
-        config = _in_one_spelling({name: value for name, value in given.items() if value is not None})
-        sizes = {name: config[name] for name in Shape.model_fields if config.get(name)}
-        layers = int(config.get("num_hidden_layers") or 0)
-        if 0 < layers <= MOST_LAYERS:  # any other number is refused below, with the rest of the shape
-            sizes |= _attention(config, layers) | _experts(config, layers)
-            if own_precision and (quantisation := config.get("quantization_config")):
-                sizes["mlp_format"], sizes["other_format"] = checkpoint_formats(quantisation, layers)
+        yield
+    except InvalidInput:
+        raise
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
-        if isinstance(error, InvalidInput):
-            raise
         raise InvalidInput(f"The config has a value of the wrong kind: {error}.") from None
-    return checked(Shape, sizes | {"source": "your config.json"})
+
+
+def _present(values: Config) -> Config:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _shape(given: Config, scheme: Config, source: str) -> Shape:
+    config = _in_one_spelling(_present(given))
+    sizes = {name: config[name] for name in Shape.model_fields if config.get(name)} | {"source": source}
+    layers = int(config.get("num_hidden_layers") or 0)
+    if 0 < layers <= MOST_LAYERS:  # any other number is refused below, with the rest of the shape
+        sizes |= _attention(config, layers) | _experts(config, layers)
+    shape = checked(Shape, sizes)
+    if not scheme:
+        return shape
+    dense = _dense_layers(config, layers) if shape.expert_layers else set()
+    return checked(Shape, sizes | stored_as(scheme, shape, dense, _linear_layers(config, layers)))
 
 
 def _in_one_spelling(given: Config) -> Config:
@@ -109,12 +173,9 @@ def _in_one_spelling(given: Config) -> Config:
 def _attention(config: Config, layers: int) -> Config:
     """How many layers slide or are linear. Families say so with a list, or with a period."""
     sliding = 0
-    linear = 0
+    linear = len(_linear_layers(config, layers))
     if kinds := config.get("layer_types"):
         sliding = kinds.count("sliding_attention") + kinds.count("chunked_attention")
-        linear = kinds.count("linear_attention")
-    elif every := config.get("full_attention_interval"):
-        linear = layers - layers // every
     elif every := config.get("sliding_window_pattern"):
         sliding = layers - layers // every
     elif config.get("use_sliding_window"):
@@ -143,6 +204,19 @@ def _experts(config: Config, layers: int) -> Config:
             "The config has experts, but does not say how many a token uses: num_experts_per_tok."
         )
     width = config.get("moe_intermediate_size") or config["intermediate_size"]
+    shared = config.get("shared_expert_intermediate_size") or config.get("n_shared_experts", 0) * width
+    if config["model_type"] in ("gemma4", "llama4"):  # a dense MLP runs beside the experts
+        shared = config["intermediate_size"]
+    return {
+        "moe_intermediate_size": width,
+        "intermediate_size": config.get("intermediate_size_mlp") or config.get("intermediate_size") or width,
+        "shared_expert_intermediate_size": shared,
+        "dense_layers": len(_dense_layers(config, layers)),
+    }
+
+
+def _dense_layers(config: Config, layers: int) -> set[int]:
+    """In a mixture of experts, the layers that have none."""
     every = (
         config.get("decoder_sparse_step")
         or config.get("interleave_moe_layer_step")
@@ -153,12 +227,11 @@ def _experts(config: Config, layers: int) -> Config:
     dense |= {layer for layer in range(layers) if (layer + 1) % every}
     if kinds := config.get("mlp_layer_types"):
         dense = {layer for layer, kind in enumerate(kinds) if kind == "dense"}
-    shared = config.get("shared_expert_intermediate_size") or config.get("n_shared_experts", 0) * width
-    if config["model_type"] in ("gemma4", "llama4"):  # a dense MLP runs beside the experts
-        shared = config["intermediate_size"]
-    return {
-        "moe_intermediate_size": width,
-        "intermediate_size": config.get("intermediate_size_mlp") or config.get("intermediate_size") or width,
-        "shared_expert_intermediate_size": shared,
-        "dense_layers": len(dense),
-    }
+    return dense
+
+
+def _linear_layers(config: Config, layers: int) -> set[int]:
+    if kinds := config.get("layer_types"):
+        return {layer for layer, kind in enumerate(kinds) if kind == "linear_attention"}
+    every = config.get("full_attention_interval") or 1
+    return {layer for layer in range(layers) if (layer + 1) % every}

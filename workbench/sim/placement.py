@@ -41,11 +41,12 @@ class Weights(NamedTuple):
     name: str
     parameters: float
     format: Format
+    bytes_each: float
     copies: int = 1
 
     @property
     def bytes(self) -> float:
-        return self.parameters * WEIGHT_BYTES[self.format] * self.copies
+        return self.parameters * self.bytes_each * self.copies
 
 
 @dataclass(frozen=True)
@@ -113,17 +114,19 @@ class Placement:
         """The routed experts or a dense model's MLPs, the layers' other weights, and the vocabulary."""
         shape = self.shape
         copies = self.attention_copies
-        formats: tuple[Format, Format, Format]
-        if self.precision == "auto":
-            formats = (shape.mlp_format, shape.other_format, "fp16")
-        else:
-            formats = (self.precision, self.precision, self.precision)
+
+        def part(name: str, parameters: float, stored: Format, size: float | None, copies: int) -> Weights:
+            if self.precision == "auto":
+                return Weights(name, parameters, stored, size or WEIGHT_BYTES[stored], copies)
+            return Weights(name, parameters, self.precision, WEIGHT_BYTES[self.precision], copies)
+
+        mlp_name = "in experts" if shape.expert_layers else "in MLPs"
         mlp = shape.num_local_experts * shape.expert_parameters or shape.dense_parameters
         others = shape.parameters - mlp - shape.table_parameters
         return (
-            Weights("in experts" if shape.expert_layers else "in MLPs", mlp, formats[0]),
-            Weights("in the other layers", others, formats[1], copies),
-            Weights("in the vocabulary", shape.table_parameters, formats[2], copies),
+            part(mlp_name, mlp, shape.mlp_format, shape.mlp_bytes, 1),
+            part("in the other layers", others, shape.other_format, shape.other_bytes, copies),
+            part("in the vocabulary", shape.table_parameters, shape.table_format, shape.table_bytes, copies),
         )
 
     @cached_property
@@ -139,7 +142,9 @@ class Placement:
         return self.usable_bytes - self.weight_bytes
 
     @cached_property
-    def kv_value_bytes(self) -> int:
+    def kv_value_bytes(self) -> float:
+        if self.kv_precision == "auto" and self.precision == "auto":
+            return WEIGHT_BYTES[self.shape.kv_format]
         stored_as = self.precision if self.kv_precision == "auto" else self.kv_precision
         return 1 if stored_as in ("fp8", "fp4") else 2
 
@@ -152,7 +157,7 @@ class Placement:
         return max(kind.kv_heads, self.slices)
 
     def _bytes_per_token(self, kind: Attention) -> int:
-        return kind.layers * self.kv_heads_held(kind) * kind.values * self.kv_value_bytes
+        return math.ceil(kind.layers * self.kv_heads_held(kind) * kind.values * self.kv_value_bytes)
 
     @cached_property
     def index_bytes_per_token(self) -> int:

@@ -30,7 +30,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from workbench.engine.work import Work
-from workbench.sim.placement import Placement
+from workbench.sim.placement import Placement, Weights
 from workbench.sim.precision import WEIGHT_BYTES, Format
 
 GPUS_A_MACHINE = 8
@@ -60,7 +60,7 @@ class Losses(NamedTuple):
 class StepTime(NamedTuple):
     """The parts of one step, in seconds."""
 
-    weights_read: float
+    weights_read: float  # with the time to unpack them, where the GPU must
     arithmetic: float
     attention: float
     communication: float
@@ -109,23 +109,22 @@ class Deployment(Placement):
         tokens = work.tokens
         uneven_tokens = self._token_imbalance(work)
 
+        mlps_read, others_read, table_read = self.parameters_read(tokens)
+        read_s = mlps_read * mlp.read_s + others_read * other.read_s + table_read * table.read_s
+
         # Attention's projections, and the output layer. Only a token that is sampled from needs logits.
         others = self.weights[1].parameters
-        read_s = copies * (others * other.read_s + shape.vocabulary_parameters * table.read_s)
         multiply_s = uneven_tokens * tokens * others * other.multiply_s
         sampled = self._imbalance(work.written) * work.written
         multiply_s += sampled * shape.vocabulary_parameters * table.multiply_s
 
-        # The MLPs. A token is multiplied only by the experts that it picks, but the step reads every expert
-        # that any token picks.
+        # The MLPs. A token is multiplied only by the experts that it picks.
         if shape.expert_layers:
             picks = tokens * shape.num_experts_per_tok * self.expert_imbalance(tokens)
-            read_s += self.experts_read(tokens) * shape.expert_parameters * mlp.read_s
             multiply_s += picks * shape.expert_parameters * mlp.multiply_s / self._expert_speed
             sorted_values = picks * self.slices * shape.expert_layers * shape.hidden_size
             multiply_s += sorted_values * self.losses.routing_bytes / self.bytes_per_s
         else:
-            read_s += shape.dense_parameters * mlp.read_s
             multiply_s += tokens * shape.dense_parameters * mlp.multiply_s
 
         # Attention. A stream's scores overlap its reading only in part, so the time for both lies between
@@ -149,6 +148,20 @@ class Deployment(Placement):
             communication=exchange_s + (self.stages - 1) * hand_over_s,
             overhead=shape.num_hidden_layers * self.losses.layer_s,
         )
+
+    def parameters_read(self, tokens: float) -> tuple[float, float, float]:
+        """Of each of `weights`, in one step. A step reads every expert that any of its tokens picks."""
+        shape = self.shape
+        copies = self.attention_copies
+        if shape.expert_layers:
+            mlps = self.experts_read(tokens) * shape.expert_parameters
+        else:
+            mlps = shape.dense_parameters
+        return mlps, copies * self.weights[1].parameters, copies * shape.vocabulary_parameters
+
+    def must_unpack(self, part: Weights) -> bool:
+        """A GPU with no arithmetic in a narrow format turns each weight into 16 bits before it multiplies."""
+        return WEIGHT_BYTES[part.format] < 2 and not self._teraflops(part.format)
 
     def experts_read(self, tokens: float) -> float:
         """In a layer, as if every GPU read as many as the busiest.
@@ -283,13 +296,12 @@ class Deployment(Placement):
 
     @cached_property
     def _costs(self) -> list[_Cost]:
-        def cost(stored: Format) -> _Cost:
-            read_bytes = WEIGHT_BYTES[stored]
-            if read_bytes < 2 and not self._teraflops(stored):
-                read_bytes += self.losses.unpacking_share
-            return _Cost(read_s=read_bytes / self.bytes_per_s, multiply_s=2 / self._operations_per_s(stored))
+        def cost(part: Weights) -> _Cost:
+            unpacking = self.losses.unpacking_share if self.must_unpack(part) else 0
+            read_s = (part.bytes_each + unpacking) / self.bytes_per_s
+            return _Cost(read_s, multiply_s=2 / self._operations_per_s(part.format))
 
-        return [cost(part.format) for part in self.weights]
+        return [cost(part) for part in self.weights]
 
     @cached_property
     def _attention_operations_per_s(self) -> float:

@@ -34,6 +34,7 @@ _UNGATED = ("gpt_neox", "phi", "starcoder2", "nemotron")  # their MLP has two ma
 _STATE_VALUE_BYTES = 4  # a recurrent state gathers rounding errors, so it is kept in float32
 _Size = Annotated[int, Field(ge=1, le=10**8)]
 _Count = Annotated[int, Field(ge=0, le=10**8)]
+_WeightBytes = Annotated[float, Field(ge=0.1, le=8)]
 
 
 class Attention(NamedTuple):
@@ -94,9 +95,16 @@ class Shape(Table):
     linear_num_value_heads: _Count = 0
     linear_value_head_dim: _Count = 0
 
-    # How the checkpoint stores the routed experts (or a dense model's MLPs), and the layers' other weights.
+    # How the checkpoint stores the routed experts (or a dense model's MLPs), the layers' other weights and
+    # the two tables, and the format that it asks for in the KV cache.
     mlp_format: Format = "fp16"
     other_format: Format = "fp16"
+    table_format: Format = "fp16"
+    kv_format: Format = "fp16"
+    # A weight's mean size, where it is not the format's usual one, as when some layers were left in 16 bits.
+    mlp_bytes: _WeightBytes | None = None
+    other_bytes: _WeightBytes | None = None
+    table_bytes: _WeightBytes | None = None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -198,25 +206,32 @@ class Shape(Table):
         return (1 if self.tie_word_embeddings else 2) * self.vocabulary_parameters
 
     @cached_property
-    def attention_parameters(self) -> int:
+    def linear_parameters(self) -> int:
+        """Of one layer's linear attention."""
         keys = self.linear_num_key_heads * self.linear_key_head_dim
         values = self.linear_num_value_heads * self.linear_value_head_dim
-        linear = self.hidden_size * (2 * keys + 3 * values)  # query and key; value, gate and output
-        return self.linear_layers * linear + sum(k.layers * k.parameters for k in (self.full, self.sliding))
+        return self.hidden_size * (2 * keys + 3 * values)  # query and key; value, gate and output
+
+    @cached_property
+    def attention_parameters(self) -> int:
+        linear = self.linear_layers * self.linear_parameters
+        return linear + sum(kind.layers * kind.parameters for kind in (self.full, self.sliding))
 
     @cached_property
     def expert_parameters(self) -> int:
         """Of one routed expert from each layer."""
-        return self._mlp(self.expert_layers * self.expert_width)
+        return self.mlp_parameters(self.expert_layers * self.expert_width)
 
     @cached_property
     def dense_parameters(self) -> int:
         """The MLPs that every token passes: whole layers, shared experts and routers."""
         whole = (self.num_hidden_layers - self.expert_layers) * self.intermediate_size
         routers = self.expert_layers * self.hidden_size * self.num_local_experts
-        return self._mlp(whole + self.expert_layers * self.shared_expert_intermediate_size) + routers
+        return (
+            self.mlp_parameters(whole + self.expert_layers * self.shared_expert_intermediate_size) + routers
+        )
 
-    def _mlp(self, width: int) -> int:
+    def mlp_parameters(self, width: int) -> int:
         return (2 if self.model_type in _UNGATED else 3) * self.hidden_size * width
 
     @cached_property

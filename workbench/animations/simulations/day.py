@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import simpy
 
+from workbench.core.knobset import already_told
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.pool import Pool
 from workbench.sim.cluster.topology import Group
@@ -59,7 +60,8 @@ def run(
 ) -> Day:
     """Without the autoscaler, the fleet is the estimator's: enough for the usual peak, and a spare."""
     deployment = PRODUCT.deployment(hardware)
-    request_s = estimate_serving(PRODUCT, deployment)["request_s"]
+    with already_told():  # its users are for the day's traffic
+        request_s = estimate_serving(PRODUCT, deployment)["request_s"]
     replica_rate = PRODUCT.batch / request_s
     for_the_peak = math.ceil(usual_rate(PEAK_AT) / (replica_rate * utilisation)) + PRODUCT.spares
 

@@ -11,7 +11,7 @@ from pydantic import create_model
 from workbench.agents.arithmetic import calculate
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import quantity
-from workbench.core.knobset import knob
+from workbench.core.knobset import already_told, knob
 from workbench.core.resources import DATA
 from workbench.course.interview.walkthrough import PLACEHOLDER, Number, Sum, Walkthrough
 from workbench.course.simulator import hardware
@@ -29,6 +29,8 @@ _SHEETS = ("fleet", "replica", "training", "index", "images", "sums")
 
 
 class Facts:
+    """One set of knobs serves every sheet, so no sheet complains of those that are for the others."""
+
     def __init__(self, knobs: EstimatorKnobs, sums: Mapping[str, Sum] | None = None) -> None:
         self.knobs = knobs
         self._sums = sums or {}
@@ -78,25 +80,30 @@ class Facts:
         return PLACEHOLDER.sub(figure, text)
 
     @cached_property
+    @already_told()
     def fleet(self) -> Sheet:
         replica = self.knobs.deployment(hardware())
         price = api_price(DATA, self.knobs.api_tier, replica.shape.parameters)
         return estimate_fleet(self.knobs, replica, price)
 
     @cached_property
+    @already_told()
     def replica(self) -> Sheet:
         return estimate_serving(self.knobs, self.knobs.deployment(hardware()))
 
     @cached_property
+    @already_told()
     def training(self) -> Sheet:
         presets = hardware()
         return estimate_training(self.knobs, presets.model(self.knobs.model), presets.gpu(self.knobs.gpu))
 
     @cached_property
+    @already_told()
     def index(self) -> Sheet:
         return estimate_index(self.knobs)
 
     @cached_property
+    @already_told()
     def images(self) -> Sheet:
         return estimate_images(self.knobs, hardware().gpu(self.knobs.gpu))
 

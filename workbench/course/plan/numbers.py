@@ -1,7 +1,7 @@
 """The numbers to know, on one sheet. The estimator works them out from the hardware presets."""
 
 from workbench.charts.markup import Html, row, tag
-from workbench.core.formatting import counted, dollars
+from workbench.core.formatting import NOTHING, counted, dollars
 from workbench.core.formatting import quantity as q
 from workbench.course.interview.facts import Facts
 from workbench.course.simulator import hardware
@@ -22,7 +22,8 @@ _BATCH = 64
 _CONTEXT = 8_192  # tokens in one request, as in the lessons
 _SIZED = (("llama-3.1-8b", 1), ("llama-3.3-70b", 2), ("llama-3.3-70b", 4))  # each model, and its GPUs
 _MEMORY_NOTE = (
-    f"An “80 GB” H100 holds 80 GiB, which is about 86 GB, and {q(RESERVED_BYTES, 'B')} of each GPU is "
+    "Makers count memory in powers of two, so an “80 GB” H100 holds about 80 GiB, which is 86 billion bytes. "
+    f"Every other GB here is a billion bytes, and {q(RESERVED_BYTES, 'B')} of each GPU is "
     "assumed to be reserved. Real engines keep more back by default (vLLM uses about 90% of the memory), "
     "which takes away most of the room on two GPUs."
 )
@@ -51,7 +52,7 @@ def sheet() -> Html:
     formulas = [row(*formula) for formula in _FORMULAS.items()]
     return tag(
         "div",
-        *_section("GPUs, from their data sheets", _gpus()),
+        *_section("GPUs", _gpus()),
         *_section(f"What fits on H100s in fp16, at {_CONTEXT:,} tokens per request (estimated)", _memory()),
         tag("p", _MEMORY_NOTE, class_="wb-quiet"),
         *_section(f"Speed on H100s, with {_INPUT:,} tokens in and {_OUTPUT} out (estimated)", _replicas()),
@@ -79,9 +80,10 @@ def _columns(headings: list[str], columns: list[dict[str, str]]) -> list[Html]:
 def _gpus() -> list[Html]:
     columns = [
         {
-            "Memory (HBM)": f"{gpu.memory_bytes / 2**30:.0f} GiB, or {q(gpu.memory_bytes, 'B')}",
-            "Memory bandwidth": f"{q(gpu.memory_gb_per_s * 1e9, 'B')}/s",
-            "Peak arithmetic in fp16, without sparsity": f"{gpu.teraflops:,.0f} TFLOPS",
+            "Memory (HBM), by its data sheet": f"{gpu.sold_as_gb:g} GB" if gpu.sold_as_gb else NOTHING,
+            "Memory that the driver reports": f"{gpu.memory_gib:g} GiB, or {q(gpu.memory_bytes, 'B')}",
+            "Memory bandwidth, by its data sheet": f"{q(gpu.memory_gb_per_s * 1e9, 'B')}/s",
+            "Peak arithmetic in fp16 without sparsity, by its data sheet": f"{gpu.teraflops:,.0f} TFLOPS",
             "Arithmetic intensity at which it becomes compute-bound": (
                 f"{1000 * gpu.teraflops / gpu.memory_gb_per_s:.0f} FLOPs per byte"
             ),

@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 from workbench.charts.markup import Html, row, table, tag
 from workbench.charts.palette import GREY, SERIES_COLOURS, stage_colour, styled
 from workbench.core.formatting import quantity
-from workbench.sim.estimator.fleet import Swing
 from workbench.sim.estimator.published import Published
+from workbench.sim.estimator.sensitivity import Swing
 from workbench.sim.estimator.sheet import Sheet
 
 
@@ -55,22 +55,33 @@ def step_parts(seconds: Mapping[str, float]) -> go.Figure:
 
 def tornado(swings: Sequence[Swing], base: float, title: str) -> go.Figure:
     figure = go.Figure()
-    names = [swing.assumption for swing in swings]
+    names = [_with_notes(swing) for swing in swings]
     for name, colour in (("halved", stage_colour("generate")), ("doubled", stage_colour("route"))):
-        values = [getattr(swing, name) for swing in swings]
+        values = [getattr(swing, name).value for swing in swings]
         figure.add_bar(
             y=names,
-            x=[value - base for value in values],
+            x=[None if value is None else value - base for value in values],
             base=base,
             orientation="h",
             name=name,
             marker_color=colour,
-            hovertext=[quantity(value, "$") for value in values],
+            hovertext=["" if value is None else quantity(value, "$") for value in values],
             hoverinfo="text",
         )
     figure.add_vline(base, line={"color": GREY})
     xaxis = {"title": f"{title} (estimated)", "tickprefix": "$", "showgrid": True}
-    return styled(figure, height=320, barmode="overlay", xaxis=xaxis, yaxis_autorange="reversed")
+    yaxis = {"autorange": "reversed", "dtick": 1}
+    return styled(figure, height=380, barmode="group", xaxis=xaxis, yaxis=yaxis)
+
+
+def _with_notes(swing: Swing) -> str:
+    """An assumption's name, and under it what kept it from simply halving or doubling."""
+    if swing.halved.note == swing.doubled.note:
+        notes = swing.halved.note
+    else:
+        outcomes = {"halved": swing.halved, "doubled": swing.doubled}
+        notes = "; ".join(f"{name}: {outcome.note}" for name, outcome in outcomes.items() if outcome.note)
+    return f"{swing.assumption}<br><i>{notes}</i>" if notes else swing.assumption
 
 
 def batch_trade_off(sheets: Sequence[Sheet], chosen: Sheet) -> go.Figure:
@@ -104,7 +115,8 @@ def training_memory(by_stage: Sequence[Sheet], gpu_bytes: float) -> go.Figure:
         figure.add_bar(
             x=stages, y=[sheet[f"{part}_bytes"] / 1e9 for sheet in by_stage], name=part, marker_color=colour
         )
-    figure.add_hline(gpu_bytes / 1e9, line={"color": GREY, "dash": "dash"}, annotation_text="one GPU")
+    one_gpu = f"one GPU: {gpu_bytes / 2**30:.0f} GiB, or {quantity(gpu_bytes, 'B')}"
+    figure.add_hline(gpu_bytes / 1e9, line={"color": GREY, "dash": "dash"}, annotation_text=one_gpu)
     return styled(
         figure, height=320, barmode="stack", yaxis_title="GB on each GPU", legend_traceorder="normal"
     )

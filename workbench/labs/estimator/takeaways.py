@@ -26,8 +26,10 @@ def about_fleet(sheet: Sheet, price: Price) -> Takeaway:
 
 
 def parts_of_a_step(sheet: Sheet) -> dict[str, float]:
+    unpacking = {"unpacking the weights": sheet["unpacking_s"]} if "unpacking_s" in sheet.lines else {}
     return {
         "reading the weights": sheet["weights_read_s"],
+        **unpacking,
         "reading the KV cache": sheet["kv_read_s"],
         "arithmetic": sheet["arithmetic_s"],
     }

@@ -13,12 +13,19 @@ from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.gateway.prices import api_price
 from workbench.labs.estimator import charts, takeaways
-from workbench.labs.estimator.hardware_view import edit_presets, is_edited, presets, say_what_was_changed
+from workbench.labs.estimator.hardware_view import (
+    edit_presets,
+    is_edited,
+    page_presets,
+    presets,
+    say_what_was_changed,
+)
 from workbench.settings import Settings
 from workbench.sim.estimator.diffusion import estimate_images, savings
-from workbench.sim.estimator.fleet import at_other_sizes, estimate_fleet, sensitivity
+from workbench.sim.estimator.fleet import at_other_sizes, estimate_fleet
 from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.sim.estimator.published import beside_published
+from workbench.sim.estimator.sensitivity import sensitivity
 from workbench.sim.estimator.serving import batch_sweep, estimate_serving, nearest_that_works
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.estimator.training import estimate_training
@@ -58,7 +65,7 @@ def _with_presets(view: Callable[[EstimatorKnobs, Hardware], None]) -> View:
         above = st.container()
         hardware = presets()
         if not screen().is_embedded:
-            hardware = edit_presets(hardware, knobs)
+            edit_presets(knobs)
         with above:
             try:
                 view(knobs, hardware)
@@ -84,7 +91,8 @@ def fleet(knobs: EstimatorKnobs, hardware: Hardware) -> None:
     swings = Panel(
         "Which assumption matters most?",
         charts.tornado(sensitivity(knobs, replica, price, line), sheet[line], sheet.lines[line].title),
-        "Each bar halves or doubles one assumption. With no bar, the number of replicas does not change.",
+        "Each bar halves or doubles one assumption, and the batch shrinks if it no longer fits. With neither "
+        "a bar nor a note, the number of replicas does not change.",
     )
     draw(sheet, costs, swings)
 
@@ -98,7 +106,7 @@ def one_replica(knobs: EstimatorKnobs, hardware: Hardware) -> None:
     parts = Panel(
         "Where does a step's time go?",
         charts.step_parts(takeaways.parts_of_a_step(sheet)),
-        "The arithmetic happens while the weights are being read, so only the longer of those two counts.",
+        "The arithmetic happens while the weights are being read and unpacked, so only the longer counts.",
     )
     batches = Panel(
         "What does a larger batch cost each user?",
@@ -174,7 +182,7 @@ def _working(knobs: EstimatorKnobs, hardware: Hardware) -> EstimatorKnobs:
 
 
 def show() -> None:
-    hardware = presets()
+    hardware = page_presets()
     knobs = knob_panel(
         EstimatorKnobs(api_tier="same size", precision="auto"),
         {"model": hardware.models, "gpu": hardware.gpus},

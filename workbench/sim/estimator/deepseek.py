@@ -19,7 +19,8 @@ from workbench.core.formatting import quantity as q
 from workbench.core.knobset import KnobSet, borrowed, knob
 from workbench.core.resources import DATA
 from workbench.engine.work import Work
-from workbench.sim.estimator.serving import sum_of
+from workbench.sim.estimator.printing import share
+from workbench.sim.estimator.serving import requests_that_fit, sum_of
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.hardware import current_hardware
 from workbench.sim.knobs import ReplicaKnobs
@@ -107,7 +108,7 @@ def _prefill(sheet: Sheet, unit: Deployment, knobs: DeepSeekKnobs) -> None:
     sheet.add(
         "input_tokens_per_s_per_node", "A node takes in, cache hits included", formula, each, "tokens/s"
     )
-    formula = f"{q(each)} × (1 − {knobs.hit_rate:.1%} found in the cache)"
+    formula = f"{q(each)} × (1 − {share(knobs.hit_rate)} found in the cache)"
     computed = each * (1 - knobs.hit_rate)
     sheet.add("computed_tokens_per_s_per_node", "Of those, it really computes", formula, computed, "tokens/s")
     formula = f"{q(INPUT_TOKENS)} input tokens ÷ {DAY_S:,} s ÷ {q(each)}"
@@ -132,10 +133,7 @@ def _decode(sheet: Sheet, unit: Deployment, knobs: DeepSeekKnobs) -> str:
             f"Even with one stream on each GPU, a user gets {1 / step_s(1):.0f} tokens/s. Ask for less."
         )
 
-    formula = (
-        f"⌊{q(unit.kv_room_bytes / unit.gpus, 'B')} ÷ ({knobs.context:,} tokens × "
-        f"{q(unit.kv_bytes_per_token, 'B')})⌋"
-    )
+    formula = requests_that_fit(unit, knobs.context)
     sheet.add("streams_that_fit", "Requests that fit on one GPU", formula, room)
     step = unit.step_time(Work.decode(streams * unit.gpus, knobs.context))
     sheet.add("decode_step_s", f"A decode step, with {streams} on each GPU", sum_of(step), step.total, "s")

@@ -14,7 +14,9 @@ import math
 
 from workbench.core.formatting import counted
 from workbench.core.formatting import quantity as q
+from workbench.core.knobset import already_told
 from workbench.sim.estimator.knobs import EstimatorKnobs
+from workbench.sim.estimator.printing import given, per_hour, precisely, round_up, share
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.hardware import Gpu
 
@@ -25,6 +27,7 @@ _BYTES_PER_PIXEL = 0.25
 
 
 def estimate_images(knobs: EstimatorKnobs, gpu: Gpu) -> Sheet:
+    knobs.notice_ignored(*knobs.unused_by("images"))
     sheet = Sheet()
     _one_image(sheet, knobs, gpu)
     _fleet(sheet, knobs)
@@ -34,13 +37,13 @@ def estimate_images(knobs: EstimatorKnobs, gpu: Gpu) -> Sheet:
 
 def _one_image(sheet: Sheet, knobs: EstimatorKnobs, gpu: Gpu) -> None:
     side = knobs.image_side
-    formula = f"({side:,} pixels ÷ {_POSITION_SIDE})²"
+    formula = f"⌊{side:,} pixels ÷ {_POSITION_SIDE}⌋²"
     positions = sheet.add("positions", "Patches, each like one token", formula, (side // _POSITION_SIDE) ** 2)
 
     parameters = knobs.image_billions * 1e9
     peak_flops = gpu.teraflops * 1e12
     pass_s = 2 * parameters * positions / (peak_flops * knobs.flops_share)
-    achieved = f"{q(peak_flops)} FLOPs/s × {knobs.flops_share:.0%}"
+    achieved = f"{q(peak_flops)} FLOPs/s × {share(knobs.flops_share)}"
     formula = f"2 × {q(parameters)} parameters × {q(positions)} ÷ ({achieved})"
     sheet.add("pass_s", "One pass", formula, pass_s, "s")
 
@@ -53,35 +56,40 @@ def _one_image(sheet: Sheet, knobs: EstimatorKnobs, gpu: Gpu) -> None:
 
     drafts = knobs.draft_share
     mean_s = (1 - drafts) * image_s + drafts * _DRAFT_STEPS * pass_s
-    of_drafts = f"{drafts:.0%} drafts × {_DRAFT_STEPS} × {q(pass_s, 's')}"
+    of_drafts = f"{share(drafts)} drafts × {_DRAFT_STEPS} × {q(pass_s, 's')}"
     sheet.add(
         "mean_s",
         "GPU time for the average image",
-        f"{1 - drafts:.0%} × {q(image_s, 's')} + {of_drafts}",
+        f"{share(1 - drafts)} × {q(image_s, 's')} + {of_drafts}",
         mean_s,
         "s",
     )
 
 
 def _fleet(sheet: Sheet, knobs: EstimatorKnobs) -> None:
-    formula = f"{counted(knobs.users, 'user')} × {knobs.requests_each:g} each"
+    formula = f"{counted(knobs.users, 'user')} × {given(knobs.requests_each)} each"
     daily = sheet.add("per_day", "Images per day", formula, knobs.users * knobs.requests_each, is_daily=True)
-    formula = f"{q(daily)} × {knobs.peak_share:.1%} in the peak hour ÷ 3,600 s"
+    formula = f"{q(daily)} × {share(knobs.peak_share)} in the peak hour ÷ 3,600 s"
     peak = sheet.add("peak_per_s", "Peak", formula, daily * knobs.peak_share / 3600, "images/s")
-    formula = f"{q(peak)} × {knobs.shed_share:.0%}"
+    formula = f"{q(peak)} × {share(knobs.shed_share)}"
     shed = sheet.add("shed_per_s", "Turned away", formula, peak * knobs.shed_share, "images/s")
 
     drawn = peak - shed
     mean_s = sheet["mean_s"]
-    formula = f"⌈{q(drawn)} × {q(mean_s, 's')} ÷ {knobs.utilisation:.0%} used⌉, by Little's law"
-    sheet.add("gpus", "GPUs", formula, math.ceil(drawn * mean_s / knobs.utilisation), counts_gpus=True)
+
+    def needed(rate: float, seconds: float) -> int:
+        return round_up(rate * seconds / knobs.utilisation)
+
+    rate, seconds = precisely(needed, (drawn, ""), (mean_s, "s"))
+    formula = f"⌈{rate} × {seconds} ÷ {share(knobs.utilisation)} used⌉, by Little's law"
+    sheet.add("gpus", "GPUs", formula, needed(drawn, mean_s), counts_gpus=True)
 
 
 def _costs(sheet: Sheet, knobs: EstimatorKnobs, gpu: Gpu) -> None:
     gpus = sheet["gpus"]
     daily = sheet["per_day"]
     dollars = gpus * gpu.dollars_per_hour * 24
-    formula = f"{counted(gpus, 'GPU')} × ${gpu.dollars_per_hour:.2f} × 24 hours"
+    formula = f"{counted(gpus, 'GPU')} × {per_hour(gpu.dollars_per_hour)} × 24 hours"
     sheet.add("dollars_per_day", "Cost per day", formula, dollars, "$", is_daily=True)
     formula = f"{q(dollars, '$')} ÷ {q(daily)} × 1,000"
     sheet.add("dollars_per_thousand", "Cost per 1,000 images", formula, 1_000 * dollars / daily, "$")
@@ -93,6 +101,7 @@ def _costs(sheet: Sheet, knobs: EstimatorKnobs, gpu: Gpu) -> None:
     )
 
 
+@already_told()
 def savings(knobs: EstimatorKnobs, gpu: Gpu) -> dict[str, float]:
     """The GPUs that each change would leave, if it were the only one."""
     changes: dict[str, dict[str, float]] = {

@@ -1,9 +1,30 @@
 """The assumptions behind an estimate."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from workbench.core.knobset import knob
+from workbench.core.knobset import Moot, knob
 from workbench.sim.knobs import ReplicaKnobs
+
+Estimate = Literal["replica", "fleet", "training", "index", "images"]
+
+_REPLICA = (*ReplicaKnobs.specs(), "input", "output", "prefix_hit_rate", "batch")
+_PEAK = ("users", "requests_each", "peak_share", "utilisation")
+_TRAINING = ("training_trillions", "training_gpus", "zero_stage", "tokens_at_once")
+# The knobs that each estimate reads, and what a message calls it.
+_READS: dict[Estimate, tuple[tuple[str, ...], str]] = {
+    "replica": (_REPLICA, "one replica"),
+    "fleet": ((*_REPLICA, *_PEAK, "cache_rate", "spares", "api_tier", "log_days"), "a fleet for text"),
+    "training": (("model", "gpu", "flops_share", *_TRAINING), "training"),
+    "index": (("million_vectors", "dimensions", "index", "queries_per_s", "machine_gb"), "a vector index"),
+    "images": (
+        (
+            *_PEAK, "gpu", "flops_share", "image_billions", "image_side", "denoising_steps", "guided",
+            "draft_share", "shed_share",
+        ),
+        "an image service",
+    ),
+}  # fmt: skip
 
 
 class EstimatorKnobs(ReplicaKnobs):
@@ -103,3 +124,19 @@ class EstimatorKnobs(ReplicaKnobs):
         0.0, "images", "Turned away",
         "The share of the peak hour's images that are refused, or put off until later.", ge=0, le=0.99)
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        if self.gpus == self.pipeline_stages:
+            yield Moot(["parallelism", "expert_skew", "overlap"], "no two GPUs share a layer")
+        if self.parallelism == "tensor":
+            yield Moot(["expert_skew"], "tensor parallelism gives every GPU the same work")
+        if self.training_gpus == 1:
+            yield Moot(["zero_stage"], "one GPU has no other to split anything with")
+        if self.prefix_hit_rate and not int(self.input * self.prefix_hit_rate):
+            yield Moot(["prefix_hit_rate"], "that share of the prompt is less than one token")
+
+    def unused_by(self, estimate: Estimate) -> Iterator[Moot]:
+        reads, name = _READS[estimate]
+        if estimate == "training":
+            yield Moot(["gpus"], "training has a knob of its own, training_gpus")
+        yield Moot(self.all_but(reads), f"the estimate is of {name}")

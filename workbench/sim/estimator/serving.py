@@ -14,21 +14,24 @@ The figures come from `placement` and `roofline`. This module writes out the wor
 """
 
 import contextlib
+import math
 
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted
 from workbench.core.formatting import quantity as q
+from workbench.core.knobset import already_told
 from workbench.engine.work import Work
 from workbench.sim.estimator.knobs import EstimatorKnobs
+from workbench.sim.estimator.printing import given, precisely, share
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.hardware import Hardware
 from workbench.sim.machine import batch_s
 from workbench.sim.placement import RESERVED_BYTES, Weights
-from workbench.sim.precision import WEIGHT_BYTES
 from workbench.sim.roofline import Deployment, StepTime
 
 
 def estimate_serving(knobs: EstimatorKnobs, replica: Deployment) -> Sheet:
+    knobs.notice_ignored(*knobs.unused_by("replica"))
     sheet = Sheet()
     length = knobs.input + knobs.output
     if length > replica.max_context:
@@ -51,6 +54,7 @@ def estimate_serving(knobs: EstimatorKnobs, replica: Deployment) -> Sheet:
     return sheet
 
 
+@already_told()
 def batch_sweep(knobs: EstimatorKnobs, replica: Deployment) -> list[Sheet]:
     """Doubling, up to the largest that fits."""
     largest = estimate_serving(knobs.replace(batch=0), replica)
@@ -74,15 +78,15 @@ def _weights(sheet: Sheet, replica: Deployment) -> None:
             f"{q(shape.parameters)} − {q(shape.parameters - shape.active_parameters)} that are only looked up"
         )
     sheet.add("active_parameters", "Active parameters per token", formula, shape.active_parameters)
-    if len({(part.format, part.copies) for part in replica.weights}) == 1:
-        formula = f"{q(shape.parameters)} parameters × {WEIGHT_BYTES[replica.weights[0].format]} bytes"
+    if len({(part.bytes_each, part.copies) for part in replica.weights}) == 1:
+        formula = f"{q(shape.parameters)} parameters × {replica.weights[0].bytes_each:.5g} bytes"
     else:
         formula = " + ".join(map(_bytes_of, replica.weights))
     sheet.add("weight_bytes", "Weights", formula, replica.weight_bytes, "B")
 
 
 def _bytes_of(part: Weights) -> str:
-    formula = f"{q(part.parameters)} {part.name} × {WEIGHT_BYTES[part.format]} bytes"
+    formula = f"{q(part.parameters)} {part.name} × {part.bytes_each:.5g} bytes"
     if part.copies > 1:
         formula += f" × {part.copies} copies"
     return formula
@@ -94,7 +98,6 @@ def _memory(sheet: Sheet, replica: Deployment, length: int) -> None:
     # What one request holds.
     token = replica.kv_bytes_per_token
     sheet.add("kv_bytes_per_token", "KV cache per token", _kv_per_token(replica), token, "B")
-    request = f"{length:,} tokens × {q(token, 'B')}"
     if fixed := replica.fixed_bytes(length):
         held = []
         if shape.sliding_layers:
@@ -103,17 +106,43 @@ def _memory(sheet: Sheet, replica: Deployment, length: int) -> None:
         if shape.linear_layers:
             held.append(f"{q(shape.state_bytes, 'B')} of state in the linear layers")
         sheet.add("fixed_bytes_per_request", "Fixed memory per request", " + ".join(held), fixed, "B")
-        request += f" + {q(fixed, 'B')}"
 
     # How many of those fit.
-    each = f"{q(replica.gpu.memory_bytes, 'B')} − {q(RESERVED_BYTES, 'B')} reserved"
-    formula = f"{counted(replica.gpus, 'GPU')} × ({each}) − {q(replica.weight_bytes, 'B')}"
-    room = sheet.add("kv_room_bytes", "Room for KV cache", formula, replica.kv_room_bytes, "B")
-    copies = replica.attention_copies
-    formula = f"⌊{q(room / copies, 'B')} ÷ ({request})⌋"
-    if copies > 1:
-        formula = f"{copies} GPUs × {formula}"
+    gpu = replica.gpu
+    title = "Memory of one GPU"
+    if gpu.sold_as_gb and math.isclose(
+        gpu.sold_as_gb, gpu.memory_gib, rel_tol=0.02
+    ):  # so not if it is edited
+        title += f", sold as {gpu.sold_as_gb:g} GB"
+    formula = f"{given(gpu.memory_gib)} GiB × {2**30 / 1e9:.4g} GB per GiB"
+    sheet.add("gpu_memory_bytes", title, formula, gpu.memory_bytes, "B")
+
+    def left(memory: float, weights: float) -> float:
+        return replica.gpus * (memory - RESERVED_BYTES) - weights
+
+    sizes = (replica.gpu.memory_bytes, "B"), (replica.weight_bytes, "B")
+    memory, weights = precisely(left, *sizes, within=0.005)
+    formula = f"{counted(replica.gpus, 'GPU')} × ({memory} − {q(RESERVED_BYTES, 'B')} reserved) − {weights}"
+    sheet.add("kv_room_bytes", "Room for KV cache", formula, replica.kv_room_bytes, "B")
+    formula = requests_that_fit(replica, length)
+    if replica.attention_copies > 1:
+        formula = f"{replica.attention_copies} GPUs × {formula}"
     sheet.add("largest_batch", "Largest batch", formula, replica.largest_batch(length), "requests")
+
+
+def requests_that_fit(replica: Deployment, length: int) -> str:
+    """The working for one GPU if each has requests of its own, and otherwise for the whole replica."""
+
+    def fitting(room: float, token: float, fixed: float) -> int:
+        return math.floor(room / (length * token + fixed))
+
+    sizes = replica.kv_room_bytes / replica.attention_copies, replica.kv_bytes_per_token
+    fixed_bytes = replica.fixed_bytes(length)
+    room, token, fixed = precisely(fitting, *((size, "B") for size in (*sizes, fixed_bytes)))
+    request = f"{length:,} tokens × {token}"
+    if fixed_bytes:
+        request += f" + {fixed}"
+    return f"⌊{room} ÷ ({request})⌋"
 
 
 def _kv_per_token(replica: Deployment) -> str:
@@ -159,7 +188,7 @@ def _speeds(sheet: Sheet, replica: Deployment) -> None:
     """The two roofs: bandwidth and arithmetic."""
     gpus = counted(replica.ways, "GPU")
     peak = q(replica.gpu.memory_gb_per_s * 1e9, "B")
-    formula = f"{gpus} × {peak} × {replica.losses.memory_share:.0%} achieved"
+    formula = f"{gpus} × {peak} × {share(replica.losses.memory_share)} achieved"
     sheet.add("bytes_per_s", "Memory read per second", formula, replica.bytes_per_s, "B")
     formula = f"{gpus} × {q(replica.operations_per_s / replica.ways)} achieved by each"
     sheet.add("operations_per_s", "Arithmetic per second", formula, replica.operations_per_s, "FLOPs")
@@ -174,16 +203,18 @@ def _decode_step(sheet: Sheet, replica: Deployment, batch: int, context: float) 
     streams = batch / min(batch, replica.stages)  # in one pipeline stage at a time
 
     # The weights, which the batch shares.
-    formula = f"{q(step.weights_read * bandwidth, 'B')} ÷ {q(bandwidth, 'B')}/s achieved"
-    sheet.add("weights_read_s", "Reading a step's weights", formula, step.weights_read, "s")
+    unpacking_s = _reading_weights(sheet, replica, streams)
 
     # The KV cache, which it does not.
     kv_read_s = replica.kv_read_s(Work.decode(streams, context))
-    if replica.fixed_bytes(context) or shape.index_topk or streams < replica.attention_copies:
-        each = q(kv_read_s * bandwidth / streams, "B")
+    idling = max(1, replica.attention_copies / streams)  # a request's cache is on one GPU, which reads alone
+    if replica.fixed_bytes(context) or shape.index_topk:
+        each = q(kv_read_s * bandwidth / streams / idling, "B")
     else:
-        each = f"{q(context, 'tokens')} × {q(replica.kv_bytes_per_token, 'B')}"
-    formula = f"{q(streams)} × {each} ÷ {q(bandwidth, 'B')}/s achieved"
+        each = f"{given(context)} tokens × {q(replica.kv_bytes_per_token, 'B')}"
+    formula = f"{q(streams, digits=4)} × {each} ÷ {q(bandwidth, 'B')}/s achieved"
+    if idling > 1:
+        formula += f" × {idling:.4g} for the GPUs that have no request"
     sheet.add("kv_read_s", "Reading a step's KV cache", formula, kv_read_s, "s")
     formula = f"{q(kv_read_s, 's')} to read it + {q(step.attention - kv_read_s, 's')} for scores and softmax"
     sheet.add("attention_s", "A step's attention", formula, step.attention, "s")
@@ -195,14 +226,42 @@ def _decode_step(sheet: Sheet, replica: Deployment, batch: int, context: float) 
         f"{q(streams, 'tokens')} ÷ {q(arithmetic)} FLOPs/s achieved"
     )
     slowed = step.arithmetic * arithmetic / operations
-    if slowed > 1.005:
-        cause = "routing and small batches per expert" if shape.expert_layers else "wider weights"
-        formula += f" × {slowed:.2f} for {cause}"
+    if abs(slowed - 1) > 0.001:
+        cause = "routing and small batches per expert, as fitted" if shape.expert_layers else "mixed formats"
+        formula += f" × {slowed:,.4g} for {cause}"
     sheet.add("arithmetic_s", "A step's arithmetic", formula, step.arithmetic, "s")
 
     formula = f"{q(step.overhead, 's')} to launch kernels + {q(step.communication, 's')} between GPUs"
     sheet.add("step_overhead_s", "A step's overheads", formula, step.overhead + step.communication, "s")
-    sheet.add("decode_step_s", "A decode step", sum_of(step), step.total, "s")
+    sheet.add("decode_step_s", "A decode step", sum_of(step, unpacking_s), step.total, "s")
+
+
+def _reading_weights(sheet: Sheet, replica: Deployment, streams: float) -> float:
+    """Gives the time for unpacking, which is no part of the bytes that are read."""
+    title = "Weights that a step reads"
+    gpus = replica.attention_copies
+    if gpus > 1:
+        title = "Weights that the busiest GPU reads in a step"
+    bandwidth = replica.bytes_per_s / gpus
+    achieved = f"{q(bandwidth, 'B')}/s achieved"
+    counts = [count / gpus for count in replica.parameters_read(streams)]
+    read = list(zip(replica.weights, counts, strict=True))
+
+    if len({part.bytes_each for part in replica.weights}) == 1:
+        formula = f"{q(sum(counts))} parameters × {replica.weights[0].bytes_each:.5g} bytes"
+    else:
+        formula = " + ".join(f"{q(count)} {part.name} × {part.bytes_each:.5g} bytes" for part, count in read)
+    size = sum(count * part.bytes_each for part, count in read)
+    sheet.add("weights_read_bytes", title, formula, size, "B")
+    formula = f"{q(size, 'B')} ÷ {achieved}"
+    sheet.add("weights_read_s", "Reading a step's weights", formula, size / bandwidth, "s")
+
+    packed = sum(count for part, count in read if replica.must_unpack(part))
+    if not packed:
+        return 0
+    penalty = replica.losses.unpacking_share
+    formula = f"{q(packed)} weights ÷ {achieved} × {penalty} as a fitted penalty"
+    return sheet.add("unpacking_s", "Unpacking them to 16 bits", formula, packed * penalty / bandwidth, "s")
 
 
 def _whole_requests(sheet: Sheet, replica: Deployment, batch: int, knobs: EstimatorKnobs) -> None:
@@ -225,13 +284,17 @@ def _whole_requests(sheet: Sheet, replica: Deployment, batch: int, knobs: Estima
     sheet.add("output_tokens_per_s", "Throughput", formula, batch * output / whole_s, "output tokens/s")
 
 
-def sum_of(time: StepTime) -> str:
+def sum_of(time: StepTime, unpacking_s: float = 0) -> str:
     """A step's time, as the formula that adds up its parts."""
     parts = {name: q(seconds, "s") for name, seconds in time._asdict().items() if seconds}
-    slower = f"max({parts.pop('weights_read')} weights, {parts.pop('arithmetic')} arithmetic)"
+    weights = f"{parts.pop('weights_read')} weights"
+    if unpacking_s:
+        weights = f"{q(time.weights_read - unpacking_s, 's')} weights + {q(unpacking_s, 's')} unpacking"
+    slower = f"max({weights}, {parts.pop('arithmetic')} arithmetic)"
     return " + ".join([slower, *(f"{seconds} {name}" for name, seconds in parts.items())])
 
 
+@already_told()
 def nearest_that_works(knobs: EstimatorKnobs, hardware: Hardware) -> EstimatorKnobs:
     """Shorten the prompt to the model's context, then add GPUs. If nothing helps, the knobs as they are."""
     room = hardware.model(knobs.model).max_position_embeddings - knobs.output

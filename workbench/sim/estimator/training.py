@@ -19,6 +19,7 @@ from typing import NamedTuple
 from workbench.core.formatting import counted
 from workbench.core.formatting import quantity as q
 from workbench.sim.estimator.knobs import EstimatorKnobs
+from workbench.sim.estimator.printing import per_hour, share
 from workbench.sim.estimator.sheet import Sheet
 from workbench.sim.hardware import Gpu
 from workbench.sim.placement import RESERVED_BYTES
@@ -43,12 +44,13 @@ _GPU_HOURS_PER_FAILURE = 16_384 * 54 * 24 / 419
 
 
 def estimate_training(knobs: EstimatorKnobs, shape: Shape, gpu: Gpu) -> Sheet:
+    knobs.notice_ignored(*knobs.unused_by("training"))
     sheet = Sheet()
     needed = _memory(sheet, knobs, shape)
     if needed > gpu.memory_bytes:
         sheet.problem = (
-            f"It does not fit: each GPU needs {q(needed, 'B')} and has {q(gpu.memory_bytes, 'B')}. "
-            "Use a higher ZeRO stage, more GPUs or a smaller micro-batch."
+            f"It does not fit: each GPU needs {q(needed, 'B')} and has {q(gpu.memory_bytes, 'B')} "
+            f"({gpu.memory_gib:g} GiB). Use a higher ZeRO stage, more GPUs or a smaller micro-batch."
         )
         return sheet
     _communication(sheet, knobs, shape)
@@ -91,11 +93,11 @@ def _time_and_cost(sheet: Sheet, knobs: EstimatorKnobs, shape: Shape, gpu: Gpu) 
     flops = sheet.add("flops", "Arithmetic", formula, 6 * shape.active_parameters * tokens, "FLOPs")
 
     hours = flops / (gpu.teraflops * 1e12 * knobs.flops_share) / 3600
-    formula = f"{q(flops)} ÷ ({q(gpu.teraflops * 1e12)} FLOPs/s × {knobs.flops_share:.0%}) ÷ 3,600 s"
+    formula = f"{q(flops)} ÷ ({q(gpu.teraflops * 1e12)} FLOPs/s × {share(knobs.flops_share)}) ÷ 3,600 s"
     sheet.add("gpu_hours", "GPU-hours", formula, hours, counts_gpus=True)
     sheet.add("gpus", "GPUs", counted(gpus, "GPU"), gpus, counts_gpus=True)
     sheet.add("days", "Time", f"{q(hours)} ÷ {counted(gpus, 'GPU')} ÷ 24", hours / gpus / 24, "days")
-    formula = f"{q(hours)} × ${gpu.dollars_per_hour:.2f}"
+    formula = f"{q(hours)} × {per_hour(gpu.dollars_per_hour)}"
     sheet.add("dollars", "Cost", formula, hours * gpu.dollars_per_hour, "$")
 
     # Any one GPU's failure stops the whole run, so failures come as much more often as there are GPUs.

@@ -19,6 +19,7 @@ import math
 from workbench.core.formatting import counted
 from workbench.core.formatting import quantity as q
 from workbench.sim.estimator.knobs import EstimatorKnobs
+from workbench.sim.estimator.printing import precisely, round_up
 from workbench.sim.estimator.sheet import Sheet
 
 # All assumed.
@@ -31,6 +32,7 @@ _LISTS_PROBED = 64
 
 
 def estimate_index(knobs: EstimatorKnobs) -> Sheet:
+    knobs.notice_ignored(*knobs.unused_by("index"))
     sheet = Sheet()
     count = knobs.million_vectors * 1e6
 
@@ -39,8 +41,13 @@ def estimate_index(knobs: EstimatorKnobs) -> Sheet:
     each = stored + _ID_BYTES
     sheet.add("vector_bytes", "A vector", f"{formula} + {_ID_BYTES} for its id", each, "B")
     total = sheet.add("index_bytes", "The index", f"{q(count)} × {q(each, 'B')}", count * each, "B")
-    formula = f"⌈{q(total, 'B')} ÷ ({knobs.machine_gb:,} GB × {_FILL:.0%})⌉"
-    shards = sheet.add("shards", "Shards", formula, math.ceil(total / (knobs.machine_gb * 1e9 * _FILL)))
+
+    def shards_for(size: float) -> int:
+        return round_up(size / (knobs.machine_gb * 1e9 * _FILL))
+
+    (size,) = precisely(shards_for, (total, "B"))
+    formula = f"⌈{size} ÷ ({knobs.machine_gb:,} GB × {_FILL:.0%})⌉"
+    shards = sheet.add("shards", "Shards", formula, shards_for(total))
 
     # Traffic sets the replicas.
     formula, compared = _vectors_compared(knobs.index, count / shards)
@@ -49,8 +56,13 @@ def estimate_index(knobs: EstimatorKnobs) -> Sheet:
     rate = speed / (compared * each)
     formula = f"{q(speed, 'B')}/s ÷ ({q(compared)} × {q(each, 'B')})"
     sheet.add("machine_queries_per_s", "A machine serves", formula, rate, "searches/s")
-    replicas = math.ceil(knobs.queries_per_s / rate) + 1
-    formula = f"⌈{knobs.queries_per_s:,} ÷ {q(rate)}⌉ + 1 spare"
+
+    def replicas_at(rate: float) -> int:
+        return round_up(knobs.queries_per_s / rate)
+
+    (served,) = precisely(replicas_at, (rate, ""))
+    replicas = replicas_at(rate) + 1
+    formula = f"⌈{knobs.queries_per_s:,} ÷ {served}⌉ + 1 spare"
     sheet.add("replicas", "Replicas of each shard", formula, replicas)
 
     formula = f"{counted(shards, 'shard')} × {counted(replicas, 'replica')}"
@@ -67,8 +79,10 @@ def _vector_bytes(index: str, dimensions: int) -> tuple[str, float]:
 
 
 def _vectors_compared(index: str, held: float) -> tuple[str, float]:
-    if index == "flat":
-        return f"{q(held)} in the shard", held
-    if index == "HNSW":
-        return f"{_VISITED_PER_DOUBLING} × log₂({q(held)})", _VISITED_PER_DOUBLING * math.log2(held)
-    return f"{_LISTS_PROBED} lists × √({q(held)})", _LISTS_PROBED * math.sqrt(held)
+    visited = _VISITED_PER_DOUBLING * math.log2(held)
+    scanned = _LISTS_PROBED * math.sqrt(held)
+    if index == "HNSW" and visited < held:
+        return f"{_VISITED_PER_DOUBLING} × log₂({q(held)})", visited
+    if index == "IVF-PQ" and scanned < held:
+        return f"{_LISTS_PROBED} lists × √({q(held)})", scanned
+    return f"{q(held)} in the shard", held  # no search compares more than there are
