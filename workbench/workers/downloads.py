@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
+from filelock import FileLock
 from huggingface_hub import constants, model_info
 from huggingface_hub.errors import (
     HfHubHTTPError,
@@ -19,7 +20,6 @@ from huggingface_hub.errors import (
     OfflineModeIsEnabled,
     RepositoryNotFoundError,
 )
-from huggingface_hub.utils import WeakFileLock
 
 from workbench.core.errors import ModelUnavailable, NotDownloaded, WorkbenchError
 
@@ -28,7 +28,6 @@ HOW_TO_CHOOSE = (
     "such as HuggingFaceTB/SmolLM2-135M-Instruct, or a folder."
 )
 _OUR_MARK = "fetched-by-workbench"  # other programs share the cache, and their files are left alone
-_LOCK_WAIT_S = 0.2
 
 
 @contextlib.contextmanager
@@ -52,10 +51,11 @@ def remove_partial_files(source: str) -> None:
     for partial in cache.glob("models--*/blobs/*.incomplete"):
         model = partial.parent.parent.name
         etag = partial.name.partition(".")[0]
-        # The lock may be held, which is a TimeoutError, or the cache may be read-only.
-        with contextlib.suppress(OSError):
+        # The lock may be held, which is a TimeoutError. The disk may be read-only, or have no locks.
+        with contextlib.suppress(OSError, NotImplementedError):
             if model == _folder_name(source) or (_locks(model) / _OUR_MARK).exists():
-                with WeakFileLock(_locks(model) / f"{etag}.lock", timeout=_LOCK_WAIT_S):
+                lock = _locks(model) / f"{etag}.lock"
+                with FileLock(lock, timeout=0, mode=0o664, fallback_to_soft=False):  # as the client takes it
                     partial.unlink()
 
 
