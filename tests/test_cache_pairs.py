@@ -1,13 +1,17 @@
 """The Cache page's Trade-off tab, on a user's own pairs."""
 
+import contextlib
 import json
 
 import pandas as pd
 import pytest
-from support import eventually
+from support import eventually, python_blocks
 
 from workbench.core.errors import InvalidInput
 from workbench.core.notices import collecting
+from workbench.core.resources import ROOT
+from workbench.experiments.runs import Inputs, Runs
+from workbench.labs.background import Experiment, pause
 from workbench.labs.cache import charts
 from workbench.labs.cache.knobs import CacheKnobs
 from workbench.labs.cache.own_pairs import MAX_PAIRS, Pair, load_pairs, read_own_pairs, read_typed_pairs
@@ -111,7 +115,7 @@ def test_pairs_of_one_kind_claim_nothing_of_the_other(same, unknown):
     some = judged((same, 0.99), (same, 0.5))
     knobs = CacheKnobs()
     finding = about_pairs(some, knobs, 0.01).finding
-    assert finding.startswith("Of your 2 pairs from mine.csv, 50% hit")
+    assert finding.startswith("On your 2 pairs from mine.csv, 50% hit")
     assert unknown in finding
     assert a_day(some, knobs, 0.01) is None
     assert len(charts.right_and_wrong_hits(some, knobs).data) == 1
@@ -130,3 +134,25 @@ def test_own_pairs_are_judged_billed_and_can_be_stopped(bench, tenant):
     assert work.doing.endswith("of 5,000 pairs")
     work.stop()
     assert 0 < len(work.result()) < 5_000
+
+
+def test_a_stop_keeps_the_part_of_a_new_input_over_the_whole_of_an_older_one():
+    def endless():
+        yield "some of mine"
+        pause(60)
+
+    runs = Runs()
+    runs.start("pairs", lambda: Experiment(lambda: "all of the lab's"), Inputs(CacheKnobs()))
+    runs.slot("pairs").attempt.work.result()
+    for given, keeps_a_part in (("mine.csv", True), (None, False)):
+        runs.start("pairs", lambda: Experiment(endless), Inputs(CacheKnobs(), given))
+        eventually(lambda: runs.slot("pairs").attempt.work.latest)
+        runs.slot("pairs").stop()
+        assert runs.slot("pairs").keeps_a_part == keeps_a_part
+
+
+def test_the_docs_example_gives_what_it_says(bench, monkeypatch, capsys):
+    monkeypatch.setattr("workbench.Workbench", lambda: contextlib.nullcontext(bench))
+    (example,) = python_blocks(ROOT / "docs" / "cache.md")
+    exec(example, {})
+    assert f"# {capsys.readouterr().out.splitlines()[0]}" in example

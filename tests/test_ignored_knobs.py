@@ -206,9 +206,10 @@ def test_each_call_tells_its_caller_once(tiny_bench):
     assert [notice.split()[2] for notice in notices] == ["expansion", "cache_threshold"]
 
 
-def test_search_says_that_its_own_arguments_win(bench):
-    with collecting() as notices:
-        assert len(bench.search("batching", k=2, knobs=Knobs(top_k=7, search="bm25", rerank="never"))) == 2
+@pytest.mark.slow
+def test_search_says_that_its_own_arguments_win(tiny_bench):
+    with collecting() as notices, pytest.raises(InvalidInput, match="nothing"):
+        tiny_bench.search("batching", "nothing", k=2, knobs=Knobs(top_k=7, collection="nothing"))
     assert notices == [
         "The knob top_k has no effect, because search has its own arguments, collection and k."
     ]

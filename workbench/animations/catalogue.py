@@ -27,6 +27,7 @@ def animation(link: str, bench: "Workbench | None" = None, /, **knobs: Any) -> A
     """
     picture, linked = linked_picture(link)
     chosen = linked.replace(**knobs)
+    chosen.notice_ignored()
     if isinstance(picture, Picture):
         return picture.animate(chosen)
     if bench is not None:

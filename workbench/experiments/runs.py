@@ -48,6 +48,13 @@ class Slot:
         return self.attempt.inputs.given if self.attempt else None
 
     @property
+    def keeps_a_part(self) -> bool:
+        """Whether a stopped run's result so far is the best that there is for what the reader brought."""
+        if self.attempt is None or not self.attempt.work.stopped_early or self.attempt.work.latest is None:
+            return False
+        return self.good is None or (self.given is not None and self.good.inputs.given != self.given)
+
+    @property
     def gave_way(self) -> bool:
         """Whether something other than the reader stopped it, before there was any result."""
         if self.attempt is None or self.asked_for or self.good:

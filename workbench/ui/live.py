@@ -189,7 +189,7 @@ def _watch(slot: Slot, busy: bool, draw: Callable[[Any], None], made_with: str) 
     """Draw the attempt as far as it has got. True if that leaves the screen free for a whole result."""
     assert slot.attempt
     work = slot.attempt.work
-    partial = work.latest is not None and (busy or (work.stopped_early and not slot.good))
+    partial = (busy and work.latest is not None) or slot.keeps_a_part
 
     def draw_so_far() -> None:
         if work.running:
@@ -215,7 +215,8 @@ def _status(slot: Slot, inputs: Inputs, instant: Collection[str], only_on_click:
         return "The input has changed since this run."
     if slot.attempt is not slot.good:
         happened = "This run failed." if slot.attempt.work.failure else "This run was stopped early."
-        return f"{happened} The last good result is below." if slot.good else happened
+        shows_the_last = slot.good and not slot.keeps_a_part
+        return f"{happened} The last good result is below." if shows_the_last else happened
     if _changed_knobs(slot.attempt.inputs.knobs, inputs.knobs, instant):
         return "The knobs have changed since this run."
     return ""

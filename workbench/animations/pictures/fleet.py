@@ -3,6 +3,7 @@
 A replica's speed and price are the estimator's, and the autoscaler is the Cluster lab's (simulations/day.py).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.animations.animation import Animation, Frame
@@ -10,7 +11,7 @@ from workbench.animations.picture import Picture
 from workbench.animations.simulations.day import MINUTES, PEAK_AT, SURGE_AT, SURGE_MINUTES, Day, run
 from workbench.animations.wording import so_many
 from workbench.core.formatting import counted, dollars
-from workbench.core.knobset import KnobSet, knob
+from workbench.core.knobset import KnobSet, Moot, knob
 from workbench.settings import Settings
 from workbench.sim.hardware import current_hardware
 
@@ -37,6 +38,10 @@ class FleetKnobs(KnobSet):
         2.0, "fleet", "Surge at 19:00",
         "What a piece of news suddenly multiplies the traffic by, for 45 minutes.", "times", 0.5, ge=1, le=3)
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        if not self.autoscaler:
+            yield Moot(["cold_start"], "with no autoscaler, no replica is ever started")
 
 
 class _Stop(NamedTuple):

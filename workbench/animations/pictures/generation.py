@@ -7,6 +7,7 @@ One run can be told at three depths, so that a course can come back to the same 
     cache    also the KV cache, which is why a decode step needs only one token
 """
 
+from collections.abc import Iterator
 from statistics import median
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +17,7 @@ from workbench.animations.picture import ModelPicture
 from workbench.animations.traces.results import Candidate, Generation, Pass
 from workbench.animations.traces.starting import trace_text
 from workbench.core.formatting import counted, duration, percent, quantity
-from workbench.core.knobset import KnobSet, knob
+from workbench.core.knobset import KnobSet, Moot, knob
 from workbench.experiments.running import Experiment
 
 if TYPE_CHECKING:
@@ -50,6 +51,10 @@ class GenerationKnobs(KnobSet):
         "tokens", "generation", "Show",
         "How much of the model's work is drawn.")
     # fmt: on
+
+    def moot(self) -> Iterator[Moot]:
+        if not self.temperature:
+            yield Moot(["seed"], "a temperature of 0 always takes the likeliest token")
 
 
 def run(bench: "Workbench", knobs: GenerationKnobs | None = None) -> Experiment[Generation]:

@@ -92,6 +92,7 @@ def read_typed_pairs(text: str) -> OwnPairs:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
     if _has_a_header(lines[0][1]):
         return read_own_pairs(source, text.encode(errors="replace"))
+    _check_count(len(lines))
     pairs = []
     for number, line in lines:
         cells = [cell.strip() for cell in line.strip().split("\t" if "\t" in line else "|")]
@@ -119,8 +120,7 @@ def _from_rows(name: str, rows: Iterable[Any]) -> OwnPairs:
     """As JSON lines, so that a table in memory is read by the same rules as a file."""
     lines = []
     for number, row in enumerate(rows, start=1):
-        if number > MAX_PAIRS:
-            raise InvalidInput(f"The limit is {MAX_PAIRS:,} pairs.")
+        _check_count(number)
         if isinstance(row, tuple | list) and len(row) in (3, 4):
             row = dict(zip(("a", "b", "same", "kind"), row, strict=False))
         if not isinstance(row, Mapping):
@@ -146,10 +146,14 @@ def _read_row(values: Mapping[str, str], _separator: str = "") -> Pair:
     return Pair(stored, asked, bool(_SAME.fullmatch(label)), values["kind"][:80])
 
 
+def _check_count(pairs: int) -> None:
+    if pairs > MAX_PAIRS:
+        raise InvalidInput(f"The limit is {MAX_PAIRS:,} pairs. A random sample of them is enough.")
+
+
 def _comparable(source: str, pairs: Sequence[Pair]) -> OwnPairs:
     """An encoder reads only the start of a long prompt, so its similarity would mislead."""
-    if len(pairs) > MAX_PAIRS:
-        raise InvalidInput(f"The limit is {MAX_PAIRS:,} pairs.")
+    _check_count(len(pairs))
     short = tuple(pair for pair in pairs if max(len(pair.stored), len(pair.asked)) <= MAX_SEMANTIC_CHARACTERS)
     why = f"a prompt of over {MAX_SEMANTIC_CHARACTERS} characters, which the cache matches only exactly"
     if not short:

@@ -1,6 +1,7 @@
 """Pairs of prompts that do or do not deserve one answer, and what each kind of cache makes of them."""
 
 import bisect
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 TYPICAL = Usage(500, 200)  # the assumed size of a request
 THRESHOLDS = [percent / 100 for percent in range(50, 101)]
+_ENOUGH_NEAR_MISSES = 30
 _LESSON = (
     "Two questions on one topic look alike to an embedding even when their answers differ. So let a low "
     "threshold find candidates, and have a second check, a verifier, decide."
@@ -137,7 +139,8 @@ def Judging(  # notebooks call it by this name
     if not isinstance(every, int) or every < 1:
         raise InvalidInput(f"every must be a whole number, 1 or more, not {every!r}.")
     source, chosen = ("", read_pairs()) if pairs is None else load_pairs(pairs)
-    shuffled = sorted(chosen[::every], key=lambda pair: pair.stored[::-1])  # so that every kind shows early
+    shuffled = list(chosen[::every])
+    random.Random(0).shuffle(shuffled)  # so that a run that is stopped has still checked a fair sample
     return _judge_each(bench, shuffled, source, tenant, scope)
 
 
@@ -185,7 +188,7 @@ def a_day(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Day | No
 
 def about_pairs(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Takeaway:
     here = rates(judged, knobs.threshold, knobs.verifier)
-    opening = f"Of {whose(judged)}, " if judged[0].source else ""
+    opening = f"On {whose(judged)}, " if judged[0].source else ""
     nearest_miss = max((one.cosine for one in judged if not one.pair.same), default=0)
     if here.near_misses is None:
         finding = "None is labelled as different, so they cannot show how many wrong answers would be served."
@@ -203,10 +206,18 @@ def about_pairs(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Ta
         f"{opening}{here.rewordings:.0%} of rewordings hit and so do {here.near_misses:.0%} of near-misses, "
         f"which in the assumed traffic saves {dollars(day.dollars_saved)} per day and serves "
         f"{counted(round(day.wrong_answers), 'wrong answer')}. A threshold alone that stopped every "
-        f"near-miss would let {safely:.0%} of rewordings hit.",
+        f"near-miss would let {safely:.0%} of rewordings hit.{_caveat(judged)}",
         _LESSON,
         "yes" if safely > 0.5 else "no",
     )
+
+
+def _caveat(judged: Sequence[Judged]) -> str:
+    """The day's wrong answers are scaled up from the near-misses, so a handful can look safe by luck."""
+    near_misses = sum(not one.pair.same for one in judged)
+    if near_misses >= _ENOUGH_NEAR_MISSES:
+        return ""
+    return f" These figures are rough, with only {counted(near_misses, 'pair')} labelled as different."
 
 
 def typical_price(bench: "Workbench") -> float:

@@ -25,7 +25,6 @@ _EXAMPLE = (
     "How do I enable 2FA? | How do I disable 2FA? | no"
 )
 _OF_THE_DAY = ("reworded", "near_misses", "traffic", "answer_s")
-_MOST_TYPED = 200_000  # characters
 
 
 def trade_off_view(knobs: CacheKnobs) -> None:
@@ -56,9 +55,8 @@ def _own_pairs() -> OwnPairs | None:
             help = "Other usual names work too, such as question1, question2 and is_duplicate."
             file = kept_file(label, "own pairs", read_own_pairs, MAX_FILE_BYTES, help=help)
         typed = box.text_area(
-            "Or type a pair on each line, with yes if one answer serves both. Then press Ctrl+Enter.",
+            "Or type pairs, with yes if one answer serves both, and press Ctrl+Enter",
             placeholder=_EXAMPLE,
-            max_chars=_MOST_TYPED,
             **keeping("typed pairs", ""),
         )
 
@@ -85,7 +83,7 @@ def _draw(judged: list[pairs.Judged], knobs: CacheKnobs, price: float) -> None:
     st.html(tag("p", f"Measured on {pairs.whose(judged)}.{assumed}", class_="wb-text wb-quiet"))
     if day:
         st.html(charts.day_tiles(day))
-    st.caption("The same for every verifier, which is a second check on each would-be hit.")
+    st.caption("The same shares under each verifier, which is a second check on each would-be hit.")
     chart(charts.tradeoff(judged, knobs), "tradeoff")
     if judged[0].source:
         st.html(charts.mistakes(judged, knobs, same=False))
