@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from workbench.cli import my_server
 from workbench.cli.options import AsJson, KnobOptions, knob_values, print_figures
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import quantity
@@ -16,6 +17,7 @@ from workbench.core.notices import collecting
 if TYPE_CHECKING:
     from workbench.sim.estimator.sheet import Line
     from workbench.sim.hardware import Hardware
+    from workbench.sim.machine import Machine
 
 Model = Annotated[
     str | None,
@@ -100,6 +102,10 @@ def simulate(
     knob: KnobOptions = None,
     as_json: AsJson = False,
     parallelism: Parallelism = None,
+    server: my_server.Results = None,
+    server_price: my_server.Price = None,
+    server_slots: my_server.Slots = None,
+    server_token_budget: my_server.TokenBudget = None,
 ) -> None:
     """Play traffic through a simulated cluster. Overload is a result, not an error."""
     from workbench.cli.terminal import printable
@@ -113,8 +119,9 @@ def simulate(
     knobs = ClusterKnobs(**values)
     if not (precision or "precision" in knob_values(knob)):
         knobs.model_fields_set.remove("precision")  # it is this command's default, and not the user's choice
-    machine = None
-    if knobs.step_times == "this machine":
+    measured = my_server.fitted(server, server_price, server_slots, server_token_budget)
+    machine: Machine | None = measured
+    if knobs.step_times == "this machine" and not measured:
         from workbench.bench import Workbench
         from workbench.labs.cluster.check import calibrate
 
@@ -122,7 +129,8 @@ def simulate(
             machine = calibrate(bench).result()
     with collecting() as notices:
         run = simulation.simulate(knobs, trace, _hardware(knobs.model, knobs.precision), machine)
-    print_figures(run.figures, as_json)
+    about = {"my_server": measured.figures if as_json else str(measured)} if measured else {}
+    print_figures(run.figures | about, as_json)
     for text in notices:
         typer.echo(printable(text), err=True)
 
@@ -142,6 +150,10 @@ def plan(
     confirm: Annotated[bool, typer.Option("--confirm", help="Run the choice in the simulator.")] = False,
     knob: KnobOptions = None,
     as_json: AsJson = False,
+    server: my_server.Results = None,
+    server_price: my_server.Price = None,
+    server_slots: my_server.Slots = None,
+    server_token_budget: my_server.TokenBudget = None,
 ) -> None:
     """The cheapest deployment that meets a latency target, with the working. Exits with 1 if none does."""
     from workbench.cli.terminal import printable
@@ -151,7 +163,12 @@ def plan(
     knobs = planner.PlannerKnobs(
         **_with_options(knob, {"model": model, "rate": rate, "input": input, "output": output, **targets})
     )
-    search = planner.plan_deployment(knobs, _hardware(knobs.model))
+    measured = my_server.fitted(server, server_price, server_slots, server_token_budget)
+    search = planner.plan_deployment(knobs, _hardware(knobs.model), measured)
+    if measured and not search.server:
+        raise InvalidInput("The GPUs to consider leave out your server. Add --gpu 'my server'.")
+    if measured and not as_json:
+        print(printable(" ".join([*search.about_my_server, f"{measured}\n"])))
     best = search.best
     lines = planner.working(best).lines
     simulated = planner.confirm(best) if confirm else None
@@ -165,6 +182,8 @@ def plan(
             "advice": advice and {"knobs": advice.changes, "plan": advice.plan and advice.plan.figures},
             "slack": slack,
         }
+        if measured:
+            more["my_server"] = measured.figures | {"findings": search.about_my_server}
         print_figures(best.figures | more, as_json)
         return
     print(printable(f"{best}.\nThe limit that binds is {best.limit}. All is estimated, at assumed prices.\n"))

@@ -21,6 +21,8 @@ from workbench.sim.cluster.simulation import play
 from workbench.sim.cluster.topology import Topology
 from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival, make_traffic
 from workbench.sim.hardware import Hardware
+from workbench.sim.machine import Machine
+from workbench.sim.measured import MeasuredServer, is_my_server
 
 if TYPE_CHECKING:
     from workbench.ops.observation import Observation
@@ -39,6 +41,7 @@ def simulate_designs(
     this_machine: Calibrated | None = None,
     most_requests: int = MAX_REQUESTS,
     topology: Topology | None = None,
+    server: MeasuredServer | None = None,
 ) -> list[Run]:
     """Every design meets the same arrivals: the trace's, or else those of the first design's knobs."""
 
@@ -51,7 +54,9 @@ def simulate_designs(
             raise InvalidInput(f"That is {len(traffic):,} requests, and the limit is {most_requests:,}.")
         runs: list[Run] = []
         for knobs in designs:
-            machine = this_machine if knobs.step_times == "this machine" else None
+            machine: Machine | None = this_machine if knobs.step_times == "this machine" else None
+            if is_my_server(knobs.gpu):
+                machine = server
             progress = functools.partial(report_share, len(runs))
             runs.append(play(knobs, traffic, hardware, machine, progress, topology))
         return runs

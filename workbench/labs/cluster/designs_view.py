@@ -23,8 +23,10 @@ from workbench.labs.cluster.comparison import (
     stages_as_measured,
     with_enough_gpus,
 )
+from workbench.labs.cluster.server_view import gpu_names, my_server, server_callout, server_upload
 from workbench.labs.estimator.hardware_view import is_edited, say_what_was_changed
 from workbench.sim.cluster.knobs import ClusterKnobs
+from workbench.sim.cluster.on_a_server import beyond_the_fit
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.scenarios import Challenge, Comparison, Scenario
 from workbench.sim.cluster.simulation import fit_trace
@@ -32,6 +34,7 @@ from workbench.sim.cluster.traces import CANNOT_BE_SCALED, MAX_TRACE_BYTES, read
 from workbench.sim.cluster.unused import outlasting_a_trace, replaced_by_a_trace, unused_in
 from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival, mean_rate
 from workbench.sim.hardware import Hardware
+from workbench.sim.measured import MY_SERVER, MeasuredServer, is_my_server
 from workbench.ui import address, hooks
 from workbench.ui.actions import notify
 from workbench.ui.knobs import SIDE_B, knob_panel, set_knobs, side_b
@@ -61,6 +64,7 @@ class _Asked(NamedTuple):
     hardware: Hardware
     trace: File[list[Arrival]] | None = None
     chosen: frozenset[str] = frozenset()  # the knobs that the reader moved, which may scale a trace
+    server: MeasuredServer | None = None  # if a design runs on it
 
 
 class _Shown(NamedTuple):
@@ -73,10 +77,11 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
     with left:
         name, scenario = _choose("Scenario", comparisons)
         start = _start_for(scenario, memory().get("trace"))
-        a = knob_panel(start, _presets(hardware), _in_view(scenario), moot=_moot_beside_a_trace)
+        presets = _presets(hardware) | {"gpu": gpu_names(list(hardware.gpus))}
+        a = knob_panel(start, presets, _in_view(scenario), moot=_moot_beside_a_trace)
     with right:
         starts = {knob: value for knob, value in scenario.start if a.specs()[knob].group != "traffic"}
-        b = side_b(a, starts | scenario.changes, list(scenario.changes), _presets(hardware))
+        b = side_b(a, starts | scenario.changes, list(scenario.changes), presets)
     if scenario.idea:
         st.html(tag("div", explained(scenario.idea), class_="wb-text"))
     if not committed(f"cluster?scenario={name}", prediction_for(scenario)):
@@ -84,15 +89,23 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
     left.html(tag("div", scenario.lead, class_="wb-quiet"))
     results = st.container()
     trace = _own_traffic()
+    server_upload()
+    server = my_server() if is_my_server(a.gpu) or is_my_server(b.gpu) else None
+    if my_server() and not server:
+        st.button("Put my server in design B", icon=":material/compare_arrows:", on_click=_vary_the_server)
     with results:
         designs = [with_enough_gpus(design, hardware) for design in (a, b)]
         say_what_was_changed(a, designs[0])
         if b.gpus != designs[1].gpus != designs[0].gpus:
             needs = f"{b.model} does not fit as set, so each of its replicas has {designs[1].gpus} GPUs."
             st.html(callout("Design B:", needs, "caution"))
-        asked = _Asked(tuple(designs), hardware, trace, frozenset(a.differences(start)))
+        asked = _Asked(tuple(designs), hardware, trace, frozenset(a.differences(start)), server)
         if shown := _simulated(f"scenario {name}", asked, "AB"):
             _compare(shown, asked, start)
+
+
+def _vary_the_server() -> None:
+    address.update({"vary": ClusterKnobs.specs()["gpu"].title, f"{SIDE_B}gpu": MY_SERVER})
 
 
 def _start_for(scenario: Scenario, trace: File[list[Arrival]] | None) -> ClusterKnobs:
@@ -121,9 +134,13 @@ def _compare(shown: _Shown, asked: _Asked, start: ClusterKnobs) -> None:
         if trace:
             rules.append(outlasting_a_trace(trace.content, len(a.visits)))
         _tell_of_unused("A", a, asked.chosen - already_said.keys(), asked.hardware, rules)
-        _tell_of_unused("B", b, b.knobs.differences(a.knobs), asked.hardware, rules)
+        _tell_of_unused("B", b, asked.designs[1].differences(asked.designs[0]), asked.hardware, rules)
+    if server := shown.made_from.server:
+        on_it = a if is_my_server(a.knobs.gpu) else b
+        price = f"Each costs an assumed {dollars(server.dollars_per_hour)} per hour."
+        st.html(server_callout(server, [*beyond_the_fit(server, on_it), price]))
     said = about_designs(a, b)
-    if shown.made_from.trace or is_edited(shown.made_from.hardware):
+    if server or shown.made_from.trace or is_edited(shown.made_from.hardware):
         said = replace(said, answer=None)  # the prediction asks about the scenario's own traffic and GPUs
     takeaway(said, {"A": a.figures, "B": b.figures}, final=shown.made_from == asked)
     _draw(shown.runs, ["A", "B"])
@@ -231,7 +248,16 @@ def _simulated(name: str, asked: _Asked, sides: Sequence[str]) -> _Shown | None:
 
     def begin() -> Experiment[list[Run]]:
         arrivals = asked.trace and fit_trace(asked.trace.content, asked.designs[0], asked.chosen)
-        return shared(simulate_designs, asked.designs, asked.hardware, arrivals, this_machine, most_requests)
+        return shared(
+            simulate_designs,
+            asked.designs,
+            asked.hardware,
+            arrivals,
+            this_machine,
+            most_requests,
+            None,
+            asked.server,
+        )
 
     if runs := when_simulated(name, begin, asked):
         return _Shown(runs, asked)
@@ -249,6 +275,8 @@ def _differences(then: _Asked, now: _Asked, sides: Sequence[str]) -> str:
     differences = []
     if then.trace != now.trace:
         differences.append(f"the trace {then.trace.name}" if then.trace else "the scenario's own traffic")
+    if then.server and now.server and then.server != now.server:
+        differences.append("another fit or price of my server")
     if then.hardware != now.hardware:
         differences.append("other presets")
     for side, earlier, current in zip(sides, then.designs, now.designs, strict=True):

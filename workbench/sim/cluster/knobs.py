@@ -253,9 +253,9 @@ class ClusterKnobs(ReplicaKnobs):
         return Moot([name for name in names if name not in still_used], why)
 
     def set_aside_by_my_server(self) -> Iterator[Moot]:
-        names, why = self.set_aside_by_a_machine()
+        replica = self.set_aside_by_a_machine()
         chooses_it = ["gpu"] if is_my_server(self.gpu) else []
-        yield Moot([name for name in (*names, "step_times") if name not in chooses_it], why)
+        yield Moot([name for name in (*replica.names, "step_times") if name not in chooses_it], replica.why)
         yield Moot(["max_batch_size", "token_budget"], "my server has its own limits, which go with its fit")
 
     def _moot_in_traffic(self) -> Iterator[Moot]:

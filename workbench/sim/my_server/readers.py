@@ -54,6 +54,8 @@ def read_loads(name: str, data: bytes) -> list[Load]:
             loads.append(_guidellm_load(label, run) if "requests" in run else _vllm_load(label, run))
         except _UnusableLoad as reason:
             reasons.append(f"{label} cannot be used: {reason}")
+        except InvalidInput:
+            raise
         except KeyError as error:
             raise InvalidInput(f"{label} lacks the field {error}. {_WHAT_TO_GIVE}") from None
         except (TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -84,10 +86,7 @@ def _documents(name: str, data: bytes) -> Iterator[Any]:
     try:
         text = data.decode(json.detect_encoding(data)).strip()
         if text and text[0] not in "{[":
-            raise InvalidInput(
-                f"{name} is not JSON. guidellm's CSV and HTML have no timings of single requests, and its "
-                f"YAML is not read. {_WHAT_TO_GIVE}"
-            )
+            raise ValueError("another format")
         at = 0
         while at < len(text):
             document, end = decoder.raw_decode(text, at)
@@ -97,7 +96,9 @@ def _documents(name: str, data: bytes) -> Iterator[Any]:
     except json.JSONDecodeError as error:
         raise InvalidInput(f"{name} is damaged or cut short, on line {error.lineno}: {error.msg}.") from None
     except (ValueError, RecursionError):
-        raise InvalidInput(f"{name} is not JSON. {_WHAT_TO_GIVE}") from None
+        raise InvalidInput(
+            f"{name} is not JSON. guidellm's CSV, HTML and YAML are not read. {_WHAT_TO_GIVE}"
+        ) from None
 
 
 def _guidellm_load(label: str, run: _Record) -> Load:
