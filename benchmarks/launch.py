@@ -73,7 +73,7 @@ def measure(browser: Browser, folder: Path, rounds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=6)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed copy is compiled once, not at each launch
     with tempfile.TemporaryDirectory() as temporary, chromium() as opened:
         measure(opened, Path(temporary), parser.parse_args().rounds)
