@@ -28,6 +28,7 @@ def commands(data: Path, serving: list[str]) -> dict[str, list[object]]:
         "answers": [],
         "marking": [data],
         "image_memory": [],
+        "memory": [],
         "serving": [*serving],
         "simulator": [data / "traces" / "azure-conversation.csv"],
     }

@@ -102,6 +102,15 @@ def test_the_doctor_checks_the_models_and_names_a_bad_walkthrough(tiny_models):
         r"failed +Data files +mine.toml needs fixing: title", result.stdout
     )
     assert re.search(r"(?s)ok +Reranker.*ok +Large.*ok +A request .* each in a batch", result.stdout)
+    assert re.search(r"skipped +Tools and agents +is downloaded", result.stdout)
+
+
+@pytest.mark.slow
+def test_the_doctor_fetches_an_optional_model_only_when_asked(tiny_models, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_ENTITY_MODEL", "not a model")  # to fetch it would fail
+    asked_for_tools = workbench("doctor", "--tools")
+    assert asked_for_tools.returncode == 0 and re.search(r"ok +Moe", asked_for_tools.stdout)
+    assert re.search(r"skipped +Redacting names +will need a network", asked_for_tools.stdout)
 
 
 def test_record_keeps_a_run_with_its_hardware(tmp_path, tiny_models):

@@ -15,19 +15,30 @@ import typer
 from workbench.core.errors import InvalidInput, NotInstalled, WorkbenchError
 
 
+def _also(what_it_does: str) -> object:
+    return typer.Option(help=f"Also download and try the model that {what_it_does}.")
+
+
 def doctor(
-    names: Annotated[bool, typer.Option(help="Also download the model that redacts names, 430 MB.")] = False,
+    marking: Annotated[bool, _also("marks answers in interviews and on cards, 0.9 GB")] = False,
+    tools: Annotated[bool, _also("calls tools, 2.7 GB")] = False,
+    images: Annotated[bool, _also("reads images, 0.5 GB")] = False,
+    names: Annotated[bool, _also("redacts names, 0.4 GB")] = False,
+    speech: Annotated[bool, _also("listens, and the one that speaks, 0.2 GB")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Download and try every model.")] = False,
 ) -> None:
-    """Check this machine, and download the models. Exits with 1 if a check fails."""
+    """Check this machine, and download the models that most pages need. Exits with 1 if a check fails."""
     from workbench.bench import Workbench
     from workbench.course.classroom.doctor import examine
 
+    flags = {"marking": marking, "tools": tools, "images": images, "names": names, "speech": speech}
+    wanted = [name for name, is_set in flags.items() if is_set or everything]
     failed = False
     with Workbench() as bench:
-        for finding in examine(bench, names=names):
+        for finding in examine(bench, wanted):
             print(f"{finding.state:8} {finding.subject:17} {finding.detail}", flush=True)
             failed |= finding.state == "failed"
-    print("Fix what failed, then run this again." if failed else "Ready. The models now need no network.")
+    print("Fix what failed, then run this again." if failed else "Ready. What was tried needs no network.")
     raise typer.Exit(int(failed))
 
 

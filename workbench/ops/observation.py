@@ -1,11 +1,8 @@
 """What operations keeps of a request: its trace without any text, and the engines' state at a moment."""
 
-import contextlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
-
-import psutil
 
 from workbench.core.trace import Reply, Trace, Usage
 from workbench.engine.messages import EngineStats
@@ -82,22 +79,26 @@ class Reading:
     load_s: dict[str, float]
     died_at: dict[str, float] = field(default_factory=dict)  # when each worker last did
 
+    # The warm pool. Its counts are by worker, since the start.
+    budget_bytes: int = 0
+    loads: dict[str, int] = field(default_factory=dict)
+    evictions: dict[str, int] = field(default_factory=dict)
+
     @classmethod
     def of(cls, models: Models, in_flight: int, at: float) -> Self:
         local = {name: model.worker for name, model in models.chat.items() if isinstance(model, ChatModel)}
-        memory: dict[str, int] = {}
+        workers = models.workers
         load_s: dict[str, float] = {}
-        workers = local | {"encoders": models.embedder.worker, "guards": models.entities.worker}
-        for name, worker in workers.items():
+        for worker in workers.values():
             load_s |= worker.load_s
-            if pid := worker.pid:
-                with contextlib.suppress(psutil.Error):
-                    memory[name] = psutil.Process(pid).memory_info().rss
         return cls(
             at,
             in_flight,
-            {name: worker.heartbeat or EngineStats() for name, worker in local.items()},
-            memory,
-            load_s,
-            {name: worker.died_at for name, worker in workers.items() if worker.died_at},
+            engines={name: worker.heartbeat or EngineStats() for name, worker in local.items()},
+            memory_bytes={name: one.resident_bytes() for name, one in workers.items() if one.is_running},
+            load_s=load_s,
+            died_at={name: worker.died_at for name, worker in workers.items() if worker.died_at},
+            budget_bytes=models.pool.budget_bytes,
+            loads={name: worker.load_count for name, worker in workers.items() if worker.load_count},
+            evictions={name: one.eviction_count for name, one in workers.items() if one.eviction_count},
         )

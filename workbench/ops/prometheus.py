@@ -51,7 +51,11 @@ class PrometheusMetrics:
         self._memory = gauge("worker_memory_bytes", "Resident memory.", "worker")
         self._load = gauge("model_load_seconds", "The latest load, with any download.", "model")
         self._firing = gauge("alert_firing", "1 while an alert fires.", "alert")
+        self._budget = gauge("memory_budget_bytes", "What all the workers may take.")
+        self._loads = counter("model_loads", "Cold starts.", "worker")
+        self._evictions = counter("worker_evictions", "Workers that the warm pool has ended.", "worker")
         self._busy_s: dict[str, float] = {}
+        self._counted: dict[tuple[Counter, str], int] = {}
 
     def observe(self, one: Observation) -> None:
         call = one.call
@@ -80,10 +84,18 @@ class PrometheusMetrics:
             self._gpu.labels(model).set(engine.gpu_bytes)
             self._busy.labels(model).inc(max(0, engine.busy_s - self._busy_s.get(model, 0)))
             self._busy_s[model] = engine.busy_s  # which starts again with each new worker
+        self._budget.set(reading.budget_bytes)
+        self._count_up_to(self._loads, reading.loads)
+        self._count_up_to(self._evictions, reading.evictions)
         _set_all(self._memory, reading.memory_bytes)
         _set_all(self._load, reading.load_s)
         _set_all(self._firing, {name: float(alert.state == "firing") for name, alert in alerts.items()})
         return generate_latest(self._registry)
+
+    def _count_up_to(self, counter: Counter, by_label: Mapping[str, int]) -> None:
+        for label, count in by_label.items():
+            counter.labels(label).inc(max(0, count - self._counted.get((counter, label), 0)))
+            self._counted[counter, label] = count
 
 
 def _set_all(gauge: Gauge, by_label: Mapping[str, float]) -> None:

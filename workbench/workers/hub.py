@@ -39,11 +39,8 @@ def fetch_model(source: str, report: Callable[[Progress], None], check: Check = 
     folder = Path(source).expanduser()
     if not folder.is_dir():
         remove_partial_files(source)
-        with contextlib.suppress(FileNotFoundError, HFValidationError):
-            # A model on disk must start without a network, and without waiting for one.
-            folder = Path(str(snapshot_download(source, local_files_only=True, **_FILES)))
-        if not _holds_model(folder) or _lacks_shards(folder):
-            folder = _download(source, report, check)
+        # A model on disk must start without a network, and without waiting for one.
+        folder = _downloaded(source) or _download(source, report, check)
     if (folder / "config.json").exists():
         check(folder)
     if _lacks_shards(folder):
@@ -58,6 +55,10 @@ def fetch_model(source: str, report: Callable[[Progress], None], check: Check = 
     return folder
 
 
+def is_on_disk(source: str) -> bool:
+    return Path(source).expanduser().is_dir() or _downloaded(source) is not None
+
+
 def fetch_file(source: str, name: str) -> Path:
     remove_partial_files(source)
     with contextlib.suppress(FileNotFoundError):  # one that is on disk needs no network
@@ -67,6 +68,14 @@ def fetch_file(source: str, name: str) -> Path:
             return Path(hf_hub_download(source, name))
         except RemoteEntryNotFoundError:
             raise ModelUnavailable(f"{source} has no file named {name}. Check the spelling.") from None
+
+
+def _downloaded(source: str) -> Path | None:
+    try:
+        folder = Path(str(snapshot_download(source, local_files_only=True, **_FILES)))
+    except (FileNotFoundError, HFValidationError):
+        return None
+    return folder if _holds_model(folder) and not _lacks_shards(folder) else None
 
 
 def _holds_model(folder: Path) -> bool:

@@ -165,8 +165,15 @@ class WarmPool:
                 self._latest = working_set
             self._changed.notify_all()
 
+    def let_go(self, worker: Member, why: str) -> None:
+        """Evict a worker that will not be wanted soon, unless it is in use."""
+        with self._changed:
+            resident = self._residents().get(worker)
+            if resident and not resident.is_busy:
+                self._evict(worker, why)
+
     def sweep(self) -> None:
-        """Evict what has been idle too long, and what no longer fits: a worker grows as its KV cache fills."""
+        """Evict what has been idle too long, and what no longer fits: workers grow as KV caches fill."""
         with self._changed:
             for worker, resident in self._residents().items():
                 if not resident.is_busy and resident.idle_s >= worker.keep_alive_s:

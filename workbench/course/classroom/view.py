@@ -77,7 +77,7 @@ def show() -> None:
 def _how_to_open() -> None:
     st.markdown("This needs a class, and nobody else can reach this app. To let a class in, stop it and run:")
     st.code(
-        "workbench doctor            # the day before: checks, and downloads the models\n"
+        "workbench doctor --all      # the day before: checks, and downloads every model\n"
         "workbench app --classroom   # prints a join link for the class, and another for you",
         "sh",
     )

@@ -1,4 +1,4 @@
-"""Traffic for the Operations page to watch: an ordinary minute, and three incidents."""
+"""Traffic for the Operations page to watch: an ordinary minute, and four incidents."""
 
 import itertools
 import time
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 ORDINARY = "Ordinary traffic"
 FLOOD = "Flood"
+SWITCH = "Switch models"
 _FLOOD_S = 15
 _FLOOD_IN_FLIGHT = 96
 _KNOBS = Knobs(model="small", max_tokens=16, rag=False, monitor_abuse=False)
@@ -114,11 +115,20 @@ def _kill_a_worker(bench: "Workbench", scope: str) -> None:
     await_streams([stream])
 
 
+def _switch_models(bench: "Workbench", scope: str) -> None:
+    """One request at a time, so that under a small budget each model is idle when the other is wanted."""
+    for model in ("small", "large", "small", "large"):
+        if is_wanted():
+            knobs = _KNOBS.replace(model=model, cache=False)
+            await_streams([bench.stream("What is a cold start?", knobs, scope=scope)])
+
+
 INCIDENTS: dict[str, Callable[["Workbench", str], None]] = {
     ORDINARY: _ordinary_traffic,
     "Attack wave": _attack_wave,
     FLOOD: _flood,
     "Kill a worker": _kill_a_worker,
+    SWITCH: _switch_models,
 }
 
 

@@ -20,6 +20,7 @@ from workbench.labs.operations.incidents import (
     cause_incident,
     snapshot,
 )
+from workbench.labs.operations.pool_view import budget_box, warm_pool
 from workbench.labs.operations.traces_view import trace_search
 from workbench.ui import address
 from workbench.ui.frame import show_tabs
@@ -139,6 +140,13 @@ def alerting() -> None:
     status()
 
 
+@st.fragment(run_every=2)
+def pooling() -> None:
+    with st.container():
+        status()
+    warm_pool()
+
+
 def switch_probes(on: bool) -> None:
     every_s = shared_bench().settings.probe_every_s or PROBE_EVERY_S
     monitor().probes.every_s = every_s if on else None
@@ -162,12 +170,15 @@ def show() -> None:
     elif screen().tab_title == "Alerts and probes":
         probing = showing("probes", bool(monitor().probes.every_s), switch_probes)
         st.sidebar.toggle("Send synthetic probes", help="Test requests, for the whole app.", **probing)
+    elif screen().tab_title == "Warm pool":
+        budget_box()
     st.sidebar.caption("Prometheus can scrape `/metrics`. A load balancer can call `/health` and `/ready`.")
     _incident_buttons()
 
     tabs: dict[str, Callable[[], None]] = {
         "Live": lambda: live(WINDOWS[address.chosen("window", WINDOWS)]),
         "Alerts and probes": alerts_view,
+        "Warm pool": pooling,
         "Find a trace": trace_search,
     }
     show_tabs(tabs)
