@@ -40,7 +40,7 @@ def test_a_traces_figures_do_not_depend_on_any_label(upstream, tmp_path):
     other = Trace(tuple(map(reworded, trace)))
     assert other.tokens_per_s == trace.tokens_per_s > 0
     assert other.token_gaps_ms == trace.token_gaps_ms != ()
-    assert 1000 * trace.itl_max_s == pytest.approx(max(trace.token_gaps_ms))
+    assert trace.itl_max_s == max(trace.token_gaps_ms) / 1000
     assert other.stages["screen_input"].decision.skipped
 
 

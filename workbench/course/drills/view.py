@@ -167,12 +167,13 @@ def _fixes_tried(evidence: Evidence, diagnosis: Diagnosis) -> None:
             row(
                 catalogue().fixes[fix].title,
                 f"{percent(service(evidence.run))} → {percent(replay.service)}",
+                f"{percent(evidence.run.degraded_share)} → {percent(replay.run.degraded_share)}",
                 f"{dollars(evidence.run.dollars_an_hour)} → {dollars(replay.run.dollars_an_hour)}",
                 chip(replay.effect, _TONES.get(replay.effect, "caution")),
             )
         )
     if rows:
-        tried = table(["Fix", "Within the SLO", "Cost per hour (assumed)", "Result"], rows)
+        tried = table(["Fix", "Within the SLO", "Degraded", "Cost per hour (assumed)", "Result"], rows)
         st.html(tag("div", tried, class_="wb-fixes"))
         last = list(evidence.replays.values())[-1]
         if last.effect in _AFTERWORDS:

@@ -44,8 +44,8 @@ def scoreboard(runs: Sequence[Run], names: Sequence[str]) -> Html:
                 percent(run.degraded_share),
                 " / ".join(percent(run.attainment(tier)) for tier in TIERS),
                 f"{run.figures['goodput_per_s']:,.1f}/s",
-                f"{duration(run.ttft_s(50))} / {duration(run.ttft_s(99))}",
-                " / ".join(map(duration, (run.itl.p50_s, run.itl.p99_s, run.itl.max_s))),
+                durations(run.ttft_s(50), run.ttft_s(99)),
+                durations(run.itl.p50_s, run.itl.p99_s, run.itl.max_s),
                 percent(run.figures["utilisation"]),
                 dollars(run.dollars),
             )
@@ -55,6 +55,10 @@ def scoreboard(runs: Sequence[Run], names: Sequence[str]) -> Html:
     return table(["Design", *service, *latency, "Utilisation", "Cost"], rows)
 
 
+def durations(*seconds: float | None) -> Html:
+    return tag("span", " / ".join(map(duration, seconds)), style="white-space: nowrap")
+
+
 def slo(knobs: ClusterKnobs) -> str:
     return f"TTFT ≤ {knobs.slo_ttft_s:g} s and TPOT ≤ {knobs.slo_tpot_ms:g} ms"
 
@@ -62,8 +66,6 @@ def slo(knobs: ClusterKnobs) -> str:
 def outcomes(run: Run) -> str:
     figures = run.figures
     counts = [f"{count:,} {outcome}" for outcome, count in figures["outcomes"].items()]
-    if by_small_model := sum(visit.by_small_model for visit in run.visits):
-        counts.append(f"{by_small_model:,} answered by {run.knobs.small_model}")
     retries = figures["attempts"] - figures["requests"]
     if retries:
         counts.append(f"{retries:,} {'retry' if retries == 1 else 'retries'}")
@@ -71,6 +73,8 @@ def outcomes(run: Run) -> str:
         counts.append(counted(figures["batch_jobs_done"], "batch job"))
     if figures["prefix_reuse"]:
         counts.append(f"{figures['prefix_reuse']:.0%} of prompts reused")
+    if by_small_model := sum(visit.by_small_model for visit in run.visits):
+        counts.append(f"with {by_small_model:,} of the answers from {run.knobs.small_model}")
     return ", ".join(counts)
 
 

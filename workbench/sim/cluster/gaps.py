@@ -131,10 +131,9 @@ class Streams:
             self._flowing.remove(job)
             self._silent[job] = began
 
-        joining = [job for job in writing if job in self._silent]
         self._histogram.add(steps, len(self._flowing))
-        self._histogram.add(steps.after_the_first, len(joining))
-        for job in joining:
+        for job in self._silent.keys() & writing:
+            self._histogram.add(steps.after_the_first, 1)
             last_token_at = self._silent.pop(job)
             if last_token_at is not None:  # it was pre-empted, and its reader has waited ever since
                 self._histogram.add(Steps(began + steps.first_s - last_token_at), 1)
