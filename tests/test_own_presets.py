@@ -85,7 +85,7 @@ def test_frontier_and_cluster_have_the_visitors_price_and_model(visitor):
     assert model_of(app) == name
 
     cluster = opened(f"cluster?scenario=Dead node&model={name}", visitor)
-    assert "dollars_per_hour 1.25" in words(cluster)
+    assert "costs $1.25 per hour" in words(cluster)
     assert "Ignored a knob" not in words(cluster)
     assert "shape" in cluster.query_params
 

@@ -60,8 +60,8 @@ def test_a_target_that_only_the_mean_prompt_could_meet_is_refused_for_that_reaso
         ({"pools": "one", "spread": 0, "rate": 4}, {"slo_tpot_ms": 9, "rate": 6}, "other requests' prefill"),
         ({"pools": "split", "input": 500, "output": 500}, {"slo_tpot_ms": 5}, "a large batch"),
         (
-            {"pools": "one", "rate": 0.2, "input": 50_000, "output": 3_000, "slo_ttft_s": 10, "spread": 0},
-            {"rate": 0.5, "slo_tpot_ms": 500},
+            {"pools": "one", "rate": 0.5, "input": 20_000, "output": 8_000, "slo_tpot_ms": 500, "spread": 0},
+            {"rate": 1.5},
             "a full KV cache",
         ),
     ],

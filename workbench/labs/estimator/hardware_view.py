@@ -9,12 +9,13 @@ import copy
 import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import streamlit as st
 
 from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
+from workbench.core.formatting import dollars
 from workbench.experiments import carried
 from workbench.experiments.carried import Edits, Kind
 from workbench.labs.estimator.model_upload import shape_in_upload
@@ -32,6 +33,7 @@ from workbench.ui.uploads import kept_file
 Row = dict[str, Any]
 
 _EDITS = "edited presets"
+_PRICE = "dollars_per_hour"
 _MOST_MODELS = 20  # of one visitor's own. Past that the oldest goes, and its link still brings it back.
 _RELEASED_NAME = "your config.json"  # in links that were made before they carried the model
 
@@ -46,9 +48,10 @@ def presets() -> Hardware:
 def page_presets() -> Hardware:
     """For a page to call once, before it draws its knobs. It says which presets are the visitor's own."""
     _forget_removed_upload()
-    _take_linked_models()
-    _offer_linked_edits()
-    _say_what_is_edited()
+    with st.container():  # so that a notice that comes or goes does not redraw the rest of the page
+        _take_linked_models()
+        _offer_linked_edits()
+        _say_what_is_edited()
     return presets()
 
 
@@ -154,12 +157,18 @@ def _say_what_is_edited() -> None:
 def _in_words(edits: Edits) -> str:
     unedited = _unedited().model_dump()
     return " ".join(
-        f"{name} has {field} {value}, in place of {unedited[kind][name].get(field)}."
+        _edit_in_words(name, field, value, unedited[kind][name].get(field))
         for kind, named in edits.items()
         for name, values in named.items()
         for field, value in values.items()
         if name in unedited[kind]
     )
+
+
+def _edit_in_words(name: str, field: str, value: Any, before: Any) -> str:
+    if field == _PRICE:
+        return f"{name} costs {dollars(float(value))} per hour, in place of {dollars(before)}."
+    return f"{name} has {field} {value}, in place of {before}."
 
 
 def edit_presets(knobs: ReplicaKnobs) -> None:
@@ -174,11 +183,13 @@ def edit_presets(knobs: ReplicaKnobs) -> None:
 
 
 def _fields_in_use(preset: Shape | Gpu) -> list[str]:
-    return [field for field, value in preset.model_dump().items() if value]
+    """The price comes first, since it is what people change, and the table is wider than the page."""
+    fields = [field for field, value in preset.model_dump().items() if value]
+    return sorted(fields, key=lambda field: field != _PRICE)
 
 
 def edit_prices() -> None:
-    _edit("gpus", list(presets().gpus), ["dollars_per_hour"])
+    _edit("gpus", list(presets().gpus), [_PRICE])
     _how_edits_last()
     config_upload()
 
@@ -209,7 +220,7 @@ def _edit(kind: Kind, names: Sequence[str], fields: Collection[str]) -> None:
     if table is None or table.key not in st.session_state or table.stands_for != rows:
         table = _Table(rows, rows, rows, f"presets {uuid.uuid4().hex}")
         st.session_state[place] = table
-    width = "content" if len(fields) == 1 else "stretch"
+    width: Literal["content", "stretch"] = "content" if len(fields) == 1 else "stretch"
     edited = st.data_editor(table.began, key=table.key, disabled=["name", "source"], width=width)
     if repr(edited) != repr(table.shown):  # as text, since an empty cell can be a NaN, which equals nothing
         table.shown = edited
