@@ -42,7 +42,7 @@ def own_and_api(by_users: Mapping[int, Sheet], users: int) -> go.Figure:
 
 def step_parts(seconds: Mapping[str, float]) -> go.Figure:
     bars = go.Bar(
-        x=list(seconds),
+        x=[name.replace(" the ", "<br>the ") for name in seconds],
         y=[1000 * one for one in seconds.values()],
         text=[quantity(one, "s") for one in seconds.values()],
         textposition="outside",
