@@ -11,6 +11,7 @@ import random
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from workbench.core.knobset import Moot
 from workbench.training.knobs import TrainingKnobs
 
 _FAILURES = 2_000
@@ -43,6 +44,8 @@ class Intervals:
 
 def try_intervals(knobs: TrainingKnobs) -> Intervals:
     """Every interval meets the same simulated failures, which are independent and spare a restart."""
+    read = [*knobs.in_group("checkpoints"), "seed"]
+    knobs.notice_ignored(Moot(knobs.all_but(read), f"try_intervals reads only {', '.join(read)}"))
     between_s = knobs.gpu_life_h * 3600 / knobs.fleet_gpus
     rng = random.Random(knobs.seed)
     lives = [rng.expovariate(1 / between_s) for _ in range(_FAILURES)]

@@ -200,6 +200,7 @@ class _Call:
             await self._send(f"conversation.item.{kind}", previous_item_id=previous, item=item.shown())
 
     async def _show_session(self, kind: str) -> None:
-        await self._send(
-            kind, session=self._session.model_dump() | {"id": self._id, "object": "realtime.session"}
-        )
+        session = self._session.model_dump() | {"id": self._id, "object": "realtime.session"}
+        ignored = self._connection.ignored_knobs(self._session)
+        extras = {"workbench": {"ignored_knobs": ignored}} if ignored else {}
+        await self._send(kind, session=session, **extras)

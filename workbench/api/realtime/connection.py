@@ -10,11 +10,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from workbench.api.auth import identify
 from workbench.api.errors import ApiError, failure, translated
-from workbench.api.parameters import operators_knobs
+from workbench.api.parameters import noting_ignored, operators_knobs
 from workbench.api.realtime.items import new_id
 from workbench.api.realtime.session import Session
 from workbench.bench import Workbench
 from workbench.core.knobs import Knobs
+from workbench.pipeline.request import Options
 from workbench.voice.cascade import Ended, Turn
 
 T = TypeVar("T")
@@ -33,6 +34,9 @@ class Connection:
 
     def knobs_of(self, session: Session) -> Knobs:
         return session.resolve_knobs(operators_knobs(self._bench.settings), self._bench.settings)
+
+    def ignored_knobs(self, session: Session) -> dict[str, str]:
+        return dict(noting_ignored(Options(), None, self.knobs_of(session), self._bench.settings).ignored)
 
     async def new_turn(self, session: Session) -> Turn:
         """The key is looked up each time, so that revoking it also stops an open socket."""

@@ -196,7 +196,7 @@ def about_pairs(judged: Sequence[Judged], knobs: CacheKnobs, price: float) -> Ta
     day = a_day(judged, knobs, price)
     if day is None:
         return Takeaway(
-            f"{opening}{here.near_misses:.0%} hit, and every such hit is wrong. The nearest pair has a "
+            f"{opening}{here.near_misses:.0%} hit, where any hit is a wrong answer. The nearest pair has a "
             f"similarity of {nearest_miss:.3f}. None is labelled as the same, so they cannot show what the "
             "cache would save.",
             _LESSON,

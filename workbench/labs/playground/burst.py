@@ -15,9 +15,10 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.knobs import Knobs
 from workbench.core.metrics import Sample, TrafficReport
 from workbench.gateway.routing import Conditions, choose_model
-from workbench.labs.background import await_streams, experiment, is_wanted, report, stop_signal
+from workbench.labs.background import Experiment, await_streams, experiment, is_wanted, report, stop_signal
 from workbench.labs.playground.examples import EXAMPLES
 from workbench.labs.playground.traffic import Arrival
+from workbench.pipeline.moot import moot_knobs
 from workbench.pipeline.stream import Stream
 
 if TYPE_CHECKING:
@@ -65,7 +66,6 @@ class _Traffic:
         return TrafficReport(tuple(ended), self._planned, in_flight, tuple(self._knob_changes))
 
 
-@experiment
 def Burst(  # notebooks call it by this name
     bench: "Workbench",
     arrivals: Sequence[Arrival],
@@ -74,10 +74,17 @@ def Burst(  # notebooks call it by this name
     scope: str = "burst",
     tenant: str = "demo",
     live: LiveKnobs | None = None,
-) -> Iterator[TrafficReport]:
+) -> Experiment[TrafficReport]:
     """It starts with an empty cache. After a stop, its last report has every request settled."""
     knobs = knobs or Knobs()
-    live = live or LiveKnobs(knobs)
+    knobs.notice_ignored(*moot_knobs(knobs, "chat", bench.settings))
+    return _send(bench, arrivals, knobs, scope, tenant, live or LiveKnobs(knobs))
+
+
+@experiment
+def _send(
+    bench: "Workbench", arrivals: Sequence[Arrival], knobs: Knobs, scope: str, tenant: str, live: LiveKnobs
+) -> Iterator[TrafficReport]:
     scope = f"{scope}/{uuid.uuid4().hex}"
     _warm_up(bench, arrivals, knobs, tenant, f"{scope}/warm")
 
