@@ -109,7 +109,7 @@ def show(comparisons: Sequence[Comparison]) -> None:
         *times, tokens_per_s = one.measured
         figures = [*map(duration, times), f"{tokens_per_s:.1f} tokens/s"]
         cells = (
-            f"{figure:>13} {error:+5.0%}" for figure, error in zip(figures, one.errors.values(), strict=True)
+            f"{figure:>13} {error:+z5.0%}" for figure, error in zip(figures, one.errors.values(), strict=True)
         )
         print(f"{one.load:42}", *cells)
 

@@ -171,6 +171,15 @@ def test_failed_requests_are_left_out_with_a_notice(loads):
     assert "30 of its 98 requests failed" in notices[1]
 
 
+def test_an_answer_without_timings_is_left_out_with_a_notice(loads):
+    report = guidellm(loads[1])
+    report["benchmarks"][0]["requests"]["successful"][0]["info"]["timings"]["request_start"] = None
+    with collecting() as notices:
+        (load,) = read(report)
+    assert len(load.requests) == len(loads[1].requests) - 1
+    assert "left out 1 answer" in notices[0]
+
+
 def test_answers_cut_short_and_cached_prompts_are_read(loads):
     report = guidellm(loads[1])
     requests = report["benchmarks"][0]["requests"]
@@ -317,7 +326,7 @@ def test_a_plan_for_my_server_is_confirmed(server, slots, rate):
 
 def test_a_target_that_my_server_cannot_meet_is_explained(server):
     search = plan_deployment(ALONE.replace(slo_tpot_ms=3), HARDWARE, server)
-    assert "No number of my servers" in search.problem
+    assert "No plan for my server" in search.problem
 
 
 def test_the_commands_take_a_server(results, tmp_path):

@@ -1,11 +1,12 @@
 """All that the estimator and the simulator need to know of a replica, be it GPUs or this computer."""
 
+from collections.abc import Hashable
 from typing import Protocol
 
 from workbench.engine.work import Work
 
 
-class Machine(Protocol):
+class Machine(Hashable, Protocol):
     @property
     def kv_tokens(self) -> int: ...
 

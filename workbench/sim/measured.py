@@ -18,6 +18,7 @@ NO_SERVER = (
     "There are no results for my server. Give those of a load test, as docs/my-server.md shows: on the page, "
     "with --server FILE, or from fit_server in Python."
 )
+OUTSIDE = "This traffic is outside what was measured, so the error is unknown."
 ASSUMED_DOLLARS_PER_HOUR = 1.0
 MOST_DOLLARS_PER_HOUR = 100_000.0
 FIGURES = {"ttft_s": "TTFT", "tpot_s": "TPOT", "latency_s": "Latency", "tokens_per_s": "Throughput"}
@@ -144,9 +145,7 @@ class MeasuredServer:
             )
         if batch > self.most_at_once * _STRETCH:
             ways.append(f"Up to {batch:,.0f} requests share a step, and {self.most_at_once:,} were measured.")
-        return (
-            [f"This is outside what was measured, so its error is unknown. {' '.join(ways)}"] if ways else []
-        )
+        return [f"{OUTSIDE} {' '.join(ways)}"] if ways else []
 
     @property
     def figures(self) -> dict[str, Any]:

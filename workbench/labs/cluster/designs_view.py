@@ -136,14 +136,23 @@ def _compare(shown: _Shown, asked: _Asked, start: ClusterKnobs) -> None:
         _tell_of_unused("A", a, asked.chosen - already_said.keys(), asked.hardware, rules)
         _tell_of_unused("B", b, asked.designs[1].differences(asked.designs[0]), asked.hardware, rules)
     if server := shown.made_from.server:
-        on_it = a if is_my_server(a.knobs.gpu) else b
-        price = f"Each costs an assumed {dollars(server.dollars_per_hour)} per hour."
-        st.html(server_callout(server, [*beyond_the_fit(server, on_it), price]))
+        st.html(server_callout(server, _about_my_server(server, a, b)))
     said = about_designs(a, b)
     if server or shown.made_from.trace or is_edited(shown.made_from.hardware):
         said = replace(said, answer=None)  # the prediction asks about the scenario's own traffic and GPUs
     takeaway(said, {"A": a.figures, "B": b.figures}, final=shown.made_from == asked)
     _draw(shown.runs, ["A", "B"])
+
+
+def _about_my_server(server: MeasuredServer, a: Run, b: Run) -> list[str]:
+    said = []
+    for side, run in {"A": a, "B": b}.items():
+        if is_my_server(run.knobs.gpu):
+            price = f"an assumed {dollars(server.dollars_per_hour)} per hour"
+            said.append(f"{side} runs {server.model or 'its own model'} on my server, at {price} for each.")
+        else:
+            said.append(f"{side} runs {run.knobs.model} on {run.knobs.gpu}.")
+    return said + beyond_the_fit(server, a if is_my_server(a.knobs.gpu) else b)
 
 
 def _about_the_trace(trace: File[list[Arrival]], run: Run) -> str:

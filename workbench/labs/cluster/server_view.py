@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import streamlit as st
 
-from workbench.charts.markup import Html, callout, row, table, tag
+from workbench.charts.markup import Html, Tone, callout, row, table, tag
 from workbench.core.errors import InvalidInput
 from workbench.core.formatting import counted, duration
 from workbench.core.notices import collecting
@@ -15,6 +15,7 @@ from workbench.sim.measured import (
     FIGURES,
     MOST_DOLLARS_PER_HOUR,
     MY_SERVER,
+    OUTSIDE,
     MeasuredServer,
 )
 from workbench.sim.my_server.fitting import MOST_SLOTS, MOST_TOKEN_BUDGET, fit_loads
@@ -55,7 +56,9 @@ def gpu_names(presets: Sequence[str]) -> list[str]:
 def server_callout(server: MeasuredServer, findings: Sequence[str] = ()) -> Html:
     """Wherever its figures are shown, so is their error."""
     is_doubtful = max(server.errors.values()) > _TRUSTED_ERROR or not server.held_out
-    return callout("My server.", " ".join([*findings, str(server)]), "caution" if is_doubtful else "")
+    is_outside = any(finding.startswith(OUTSIDE) for finding in findings)
+    tone: Tone = "caution" if is_doubtful or is_outside else ""
+    return callout("My server.", " ".join([*findings, str(server)]), tone)
 
 
 def server_upload() -> None:
@@ -180,7 +183,7 @@ def _draw_fit(server: MeasuredServer) -> None:
         *times, tokens_per_s = one.measured
         measured = [*map(duration, times), f"{tokens_per_s:,.0f} tokens/s"]
         both = zip(measured, one.errors.values(), strict=True)
-        rows.append(row(one.load, *(f"{figure} ({error:+.0%})" for figure, error in both)))
+        rows.append(row(one.load, *(f"{figure} ({error:+z.0%})" for figure, error in both)))
     st.html(table(["Measured means (and the simulator's error)", *FIGURES.values()], rows))
     length = sum(server.inputs) // 2
     reading_s = server.step_s(Work.prefill(1, length))

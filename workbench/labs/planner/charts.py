@@ -9,6 +9,7 @@ from workbench.charts.markup import Html, row, table
 from workbench.charts.palette import GREY, PHASE_COLOURS, SERIES_COLOURS, styled
 from workbench.core.formatting import dollars, duration, percent, quantity
 from workbench.sim.estimator.deepseek import INPUT_TOKENS, OUTPUT_TOKENS, THEIRS, Day
+from workbench.sim.measured import MY_SERVER
 from workbench.sim.planner.confirmation import Confirmation
 from workbench.sim.planner.plans import Plan
 from workbench.sim.planner.search import Search, frontier_of
@@ -28,7 +29,8 @@ def frontier(search: Search) -> go.Figure:
     for at, gpu in enumerate(dict.fromkeys(plan.gpu for plan in samples)):
         plans = frontier_of(p for p in samples if p.gpu == gpu and p.dollars_per_million <= ceiling)
         colour = SERIES_COLOURS[at % len(SERIES_COLOURS)]
-        figure.add_trace(_points(plans, gpu).update(mode="lines+markers", line_color=colour, marker_size=4))
+        line = {"color": GREY, "dash": "dot", "width": 3} if gpu == MY_SERVER else {"color": colour}
+        figure.add_trace(_points(plans, gpu).update(mode="lines+markers", line=line, marker_size=4))
     if faster:
         ring = {"symbol": "circle-open", "size": 14, "color": "#1F7FC4", "line_width": 2}
         figure.add_trace(_points(faster[:1], "twice the speed").update(mode="markers", marker=ring))

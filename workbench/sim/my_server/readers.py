@@ -117,6 +117,8 @@ def _guidellm_load(label: str, run: _Record) -> Load:
     backend = config.get("backend") or run.get("worker") or {}
     model = backend.get("model") or backend.get("backend_model") or ""
     timed = [one for one in requests if one]
+    if untimed := requests[: len(answered)].count(None):
+        notice(f"{label}: left out {counted(untimed, 'answer')} with no tokens or no timings.")
     return _timed_load(f"{label} ({strategy})", str(model), timed, strategy in _CLOSED_LOOPS)
 
 

@@ -120,6 +120,8 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
         values["prefill_token_budget"] = max(8, chunk * prefill.steady.batch)
     for name, value in values.items():  # each within its knob's range
         values[name] = max(specs[name].low or 0, min(value, specs[name].high or value))
+    if prefill:
+        values["prefill_parallelism"] = prefill.parallelism
     if isinstance(replica, Deployment):
         values |= {"parallelism": replica.parallelism, "precision": replica.precision}
     return ClusterKnobs(
@@ -128,7 +130,6 @@ def cluster_knobs(plan: Plan) -> ClusterKnobs:
         gpus=replica.gpus,
         replicas=replicas,
         prefill_gpus=prefill.replica.gpus if prefill else 0,
-        prefill_parallelism=prefill.parallelism if prefill else "same",
         slo_ttft_s=asked.slo_ttft_s,
         slo_tpot_ms=asked.slo_tpot_ms,
         client_timeout_s=max(30, 4 * asked.slo_ttft_s),

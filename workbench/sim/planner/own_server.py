@@ -50,6 +50,6 @@ def why_not(server: MeasuredServer, knobs: PlannerKnobs) -> str:
         return f"My server was measured on at most {server.longest:,} tokens, and these are far longer."
     quickest = serving(server, knobs, 1)
     return (
-        f"No number of my servers meets the targets. With one stream each, TTFT is "
+        f"No plan for my server meets the targets. With just one stream on each, TTFT is "
         f"{duration(quickest.ttft_s)} and TPOT {duration(quickest.tpot_s)}."
     )
