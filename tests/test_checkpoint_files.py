@@ -104,6 +104,8 @@ def test_each_scheme_has_its_size_beside_the_config_or_within_it(tmp_path, name,
         ({"quant_method": "gptq", "bits": 7}, "weights of 7 bits"),
         ({"quant_method": "modelopt"}, "not to how many bits"),
         (modelopt(excluded=["re:("]), "cannot be matched"),
+        (modelopt(excluded=["re:(a{50}){50}"]), "repeat something"),
+        (modelopt(excluded=[f"model.layers.{n}*" for n in range(9_000)]), "over 100,000 characters"),
         (modelopt(excluded=[7]), "wrong kind"),
     ],
 )

@@ -6,6 +6,7 @@ finds how each is stored, and adds them up.
 """
 
 import fnmatch
+import math
 import re
 import time
 from collections import Counter
@@ -38,7 +39,8 @@ _RENAMED = {
     r"\bw2\b": "down_proj",
     r"\bw3\b": "up_proj",
 }
-_MATCHING_S = 2  # a pattern from a file could otherwise take for ever
+_MOST_PATTERN_CHARACTERS = 100_000
+_MATCHING_S = 5  # a pattern from a file could otherwise take for ever
 
 
 class _Matrix(NamedTuple):
@@ -133,15 +135,7 @@ def _exclusions(scheme: Scheme) -> Callable[[str], bool]:
     patterns += [
         fnmatch.translate(entry) for entry in entries if "*" in entry and not entry.startswith("re:")
     ]
-    deadline = time.monotonic() + _MATCHING_S
-
-    def matches(pattern: str, name: str) -> bool:
-        try:
-            return bool(regex.match(pattern, name, timeout=max(1e-6, deadline - time.monotonic())))
-        except (regex.error, TimeoutError, RecursionError) as error:
-            raise InvalidInput(f"The patterns of excluded modules cannot be matched: {error}.") from None
-
-    any_pattern = "|".join(f"(?:{pattern})" for pattern in dict.fromkeys(patterns))
+    matches = _matcher(patterns)
 
     def is_left_out(name: str) -> bool:
         words = name.split(".")
@@ -149,9 +143,34 @@ def _exclusions(scheme: Scheme) -> Callable[[str], bool]:
         if runs & names:
             return True
         parents = (".".join(words[:end]) for end in range(len(words), 0, -1))
-        return bool(patterns) and any(matches(any_pattern, parent) for parent in parents)
+        return bool(patterns) and any(map(matches, parents))
 
     return is_left_out
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], bool]:
+    """Whether any of them matches a name. All the calls together have one limit of time."""
+    refusal = "The patterns of excluded modules cannot be matched"
+    joined = "|".join(f"(?:{pattern})" for pattern in dict.fromkeys(patterns))
+    if len(joined) > _MOST_PATTERN_CHARACTERS:
+        raise InvalidInput(f"{refusal}: they have over {_MOST_PATTERN_CHARACTERS:,} characters.")
+    # Compiling writes out each counted repeat, and nested ones multiply.
+    repeats = ([max(1, int(count)) for count in re.findall(r"\{(\d{1,12})", one)] for one in patterns)
+    if any(math.prod(counts) > 100 for counts in repeats):
+        raise InvalidInput(f"{refusal}: they repeat something more often than a module's name could.")
+    try:
+        compiled = regex.compile(joined)
+    except (regex.error, RecursionError) as error:
+        raise InvalidInput(f"{refusal}: {error}.") from None
+    deadline = time.monotonic() + _MATCHING_S
+
+    def matches(name: str) -> bool:
+        try:
+            return bool(compiled.match(name, timeout=max(1e-6, deadline - time.monotonic())))
+        except TimeoutError:
+            raise InvalidInput(f"{refusal} in {_MATCHING_S} seconds.") from None
+
+    return matches
 
 
 def _in_our_names(text: str) -> str:
