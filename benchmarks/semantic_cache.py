@@ -19,7 +19,8 @@ from workbench import Knobs, Workbench
 from workbench.cache.entry import Entry, Partition
 from workbench.cache.store import AnswerCache
 from workbench.cache.verify import verify
-from workbench.labs.cache.pairs import Pair, read_pairs
+from workbench.labs.cache.own_pairs import Pair
+from workbench.labs.cache.pairs import read_pairs
 from workbench.labs.rag.indexes import blends
 from workbench.workers.models import Models
 
