@@ -23,6 +23,8 @@ class Machine(Hashable, Protocol):
 
     def step_s(self, work: Work) -> float: ...
 
+    def __hash__(self) -> int: ...  # the planner remembers what it has worked out for each
+
 
 def batch_s(machine: Machine, batch: int, input: float, output: float, reused: float = 0) -> float:
     """Prefill writes the first token. On average, the others are written half-way through the answer."""
