@@ -5,11 +5,9 @@ lock: one busy Python thread beside the model slows decoding a hundredfold.
 """
 
 import contextlib
-import ctypes
 import gc
 import os
 import pkgutil
-import platform
 import signal
 import threading
 import traceback
@@ -18,6 +16,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from workbench.core.errors import NotDownloaded, WorkbenchError
+from workbench.workers.heap import keep_trimmed
 from workbench.workers.hub import fetch_model
 from workbench.workers.protocol import Channel, Failure, Inbox, Load, Progress, Ready
 from workbench.workers.starting import start_service
@@ -29,6 +28,7 @@ _building = threading.Lock()
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is meant for the parent, which may carry on
     channel = _take_over_standard_streams()
+    keep_trimmed()
     inboxes: dict[str, Inbox] = {}
     try:
         for name, call_id, message in channel:
@@ -61,12 +61,6 @@ def _no_collections() -> Iterator[None]:
         gc.enable()
 
 
-def _return_freed_memory() -> None:
-    """Loading frees many large tensors, and glibc keeps their pages for later unless it is told not to."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
 def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
     def report(status: Progress | Ready | Failure) -> None:
         channel.send((name, None, status))
@@ -90,7 +84,6 @@ def _host(channel: Channel, name: str, load: Load, inbox: Inbox) -> None:
         report(Failure(f"Could not load {load.source or name}: {type(error).__name__}: {error}"))
         return
 
-    _return_freed_memory()
     try:
         report(Ready(folder, service.facts, why_not_gpu=why_not_gpu))
         service.serve(inbox, lambda call_id, message: channel.send((name, call_id, message)))
