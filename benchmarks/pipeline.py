@@ -1,18 +1,11 @@
-"""Launch time, warm latency and memory of the whole product. Run it on an idle machine, models on disk.
-
-python benchmarks/pipeline.py [requests] [app]
-"""
+"""Warm latency of the whole pipeline. Run it on an idle machine, with the models on disk."""
 
 import json
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
-
-from browser import APP, chromium, launched
-from playwright.sync_api import Browser
 
 from workbench import Knobs, Workbench
 from workbench.rag.search import search
@@ -27,7 +20,6 @@ WAYS = {
     "the same, alongside and holding back 1": USUAL.replace(rag=False, screen_when="alongside", hold_back=1),
     "with RAG": USUAL,
 }
-_EMPTY_APP = "import streamlit as st\nst.chat_input()"
 
 
 def report(name: str, values: list[float], unit: str, against: list[float] | None = None) -> None:
@@ -77,30 +69,7 @@ def measure_requests() -> None:
         print(f"none for {sum(off_topic)} of {len(off_topic)} off-topic ones")
 
 
-def measure_app(browser: Browser) -> None:
-    (script := Path(os.environ["WORKBENCH_HOME"]) / "empty.py").write_text(_EMPTY_APP)
-    empty = ["streamlit", "run", str(script), "--server.headless=true", "--server.port"]
-    launches: dict[str, list[float]] = {"ours": [], "empty": []}
-    for _ in range(5):
-        for name, module in (("ours", APP), ("empty", empty)):
-            with launched(browser, module=module) as (_, _, seconds):
-                launches[name].append(seconds)
-    report("Launch of an empty Streamlit app", launches["empty"], "s")
-    report("Launch to a usable page", launches["ours"], "s", launches["empty"])
-
-    with launched(browser) as (page, app, _):
-        page.get_by_role("tab", name="Burst").click()
-        page.get_by_role("button", name="Send a burst").click()  # loads every model, then works them
-        page.get_by_text("30 of 30 ended").wait_for()
-        resident = [process.memory_info().rss / 1e9 for process in (app, *app.children(recursive=True))]
-        report(f"Resident memory of {len(resident)} processes, after a burst", [sum(resident)], "GB")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ["WORKBENCH_HOME"] = home
-        if "requests" in (parts := sys.argv[1:] or ["requests", "app"]):
-            measure_requests()
-        if "app" in parts:
-            with chromium() as browser:
-                measure_app(browser)
+        measure_requests()

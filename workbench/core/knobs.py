@@ -215,6 +215,10 @@ class Knobs(KnobSet):
         "Small models make things up, so let the model only copy sentences from the best passage. With "
         "never, it uses its own words. With auto, it quotes unless you set a temperature or a system "
         "prompt.")
+    compress_passages: bool = _knob(
+        True, "retrieve", "Compress passages", Api.CALLER, Key.RAG,
+        "When the answer is quoted, give the model only the sentences that bear on the question. A shorter "
+        "prompt brings the first token sooner.")
     key_sentence: bool = _knob(
         True, "retrieve", "Point out the key sentence", Api.CALLER, Key.RAG,
         "When the model answers in its own words, repeat the best-matching sentence to it.")

@@ -21,6 +21,7 @@ from workbench.core.errors import ModelUnavailable, Overloaded, TooLong
 from workbench.core.trace import Decision, Quote, Usage
 from workbench.engine.messages import Finished, Piece, Sampling, Submit
 from workbench.gateway.backends import Backends
+from workbench.generation.compression import compressed
 from workbench.generation.fitting import Fit, fit_to_window
 from workbench.generation.hierarchy import fenced, ranked, unranked
 from workbench.generation.quoting import why_not_quote
@@ -95,6 +96,10 @@ class Assemble(Stage):
         quotes = self._quotes(request)
         if quotes:  # the model need not be told which sentence to copy, and the prompt is the shorter for it
             request.passages = [replace(passage, key_sentence="") for passage in request.passages]
+        whole_passages = request.passages
+        is_compressed = bool(quotes) and request.knobs.compress_passages
+        if is_compressed:
+            request.passages = compressed(whole_passages, request.question)
 
         # Fit the window.
         knobs = request.knobs
@@ -121,7 +126,7 @@ class Assemble(Stage):
         # Apply the template.
         text = reader.render(fit.messages)
         has_template = reader.encode and knobs.chat_template
-        request.passages = fit.passages
+        request.passages = whole_passages[: len(fit.passages)]  # to be cited
         request.context = request.context._replace(
             messages=fit.messages,
             tokens=reader.tokens(fit.messages),
@@ -134,6 +139,8 @@ class Assemble(Stage):
         reason = _what_was_cut(lost_turns, lost_passages, window, is_summarised=is_summarised)
         budget = f"{tokens:,} prompt + {max_tokens:,} kept for the answer, of {window:,} tokens"
         shown = _for_the_trace(text, canary_token_of(request, self._secret))
+        if is_compressed and fit.passages:
+            reason += " The passages were cut to the sentences that bear on the question."
         return Decision(label, reason, {"Window": budget, "Final prompt": Quote(shown)})
 
     def _fit_or_refuse(self, request: Request, reader: _Reader, window: int) -> Fit:

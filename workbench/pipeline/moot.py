@@ -105,6 +105,8 @@ def _in_a_chat(knobs: Knobs, settings: Settings) -> Iterator[Moot]:
     if not knobs.rag:
         yield Moot([*_under("rag", "retrieve"), "check_support"], "retrieval is off")
     yield from in_a_search(knobs.search, knobs.rerank)
+    if knobs.quote == "never":
+        yield Moot(["compress_passages"], "no answer is quoted")
     if knobs.quote == "always" and (knobs.json_schema or knobs.tools or knobs.ignore_eos):
         yield Moot(["quote"], "an answer in JSON, with tools or of a fixed length cannot be a quotation")
 
