@@ -55,7 +55,7 @@ def headline(signals: Signals, window_s: float) -> Html:
     jailbreaks = sum(one.jailbreak for one in signals.requests)
     latencies = {
         "TTFT": signals.ttft_s,
-        "Token gap": signals.itl_s,
+        "ITL": signals.itl_s,
         "Total time": signals.total_s,
     }
     return tiles(
