@@ -42,13 +42,13 @@ def visitor():
 def simulations(monkeypatch):
     """The knobs of each simulation that is really run."""
     ran = []
-    simulate = cluster.simulate
+    play = cluster.play
 
     def counting(knobs, *arguments):
         ran.append(knobs)
-        return simulate(knobs, *arguments)
+        return play(knobs, *arguments)
 
-    monkeypatch.setattr(cluster, "simulate", counting)
+    monkeypatch.setattr(cluster, "play", counting)
     return ran
 
 

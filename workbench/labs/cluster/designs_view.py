@@ -30,7 +30,7 @@ from workbench.sim.cluster.on_a_server import beyond_the_fit
 from workbench.sim.cluster.results import Run
 from workbench.sim.cluster.scenarios import Challenge, Comparison, Scenario
 from workbench.sim.cluster.simulation import fit_trace
-from workbench.sim.cluster.traces import CANNOT_BE_SCALED, MAX_TRACE_BYTES, read_trace
+from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
 from workbench.sim.cluster.unused import outlasting_a_trace, replaced_by_a_trace, unused_in
 from workbench.sim.cluster.workloads import MAX_REQUESTS, Arrival, mean_rate
 from workbench.sim.hardware import Hardware
@@ -121,7 +121,11 @@ def _in_view(scenario: Scenario) -> list[str]:
 
 
 def _moot_beside_a_trace(knobs: ClusterKnobs) -> list[Moot]:
-    return [replaced_by_a_trace(knobs)] if memory().get("trace") else []
+    trace = memory().get("trace")
+    if trace is None:
+        return []
+    unscalable = ["rate"] if mean_rate(trace.content) is None else []
+    return [replaced_by_a_trace(knobs), Moot(unscalable, "the trace's requests all arrive at one moment")]
 
 
 def _compare(shown: _Shown, asked: _Asked, start: ClusterKnobs) -> None:
@@ -251,12 +255,13 @@ def _simulated(name: str, asked: _Asked, sides: Sequence[str]) -> _Shown | None:
             return None
     classroom = hooks.classroom()
     most_requests = classroom.most_simulated if classroom and is_student() else MAX_REQUESTS
-    if asked.trace and "rate" in asked.chosen and mean_rate(asked.trace.content) is None:
-        st.html(callout("Not simulated.", CANNOT_BE_SCALED, "alarm"))
-        return None
 
     def begin() -> Experiment[list[Run]]:
-        arrivals = asked.trace and fit_trace(asked.trace.content, asked.designs[0], asked.chosen)
+        arrivals = None
+        if asked.trace:
+            trace = asked.trace.content
+            chosen = asked.chosen if mean_rate(trace) else asked.chosen - {"rate"}
+            arrivals = fit_trace(trace, asked.designs[0], chosen)
         return shared(
             simulate_designs,
             asked.designs,

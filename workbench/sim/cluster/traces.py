@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 TraceSource: TypeAlias = "str | os.PathLike[str] | DataFrame"
 
 MAX_TRACE_BYTES = 200 * 2**20
-CANNOT_BE_SCALED = "The trace's requests all arrive at one moment, so it has no rate to scale."
 _LONGEST_DAYS = 366
 _MOST_TOKENS = 10**8
 _TENANTS = 20
@@ -121,7 +120,7 @@ def at_rate(trace: Sequence[Arrival], rate: float) -> list[Arrival]:
     """Every gap is stretched by one factor, so the trace keeps its bursts and its lengths."""
     own_rate = mean_rate(trace)
     if own_rate is None:
-        raise InvalidInput(CANNOT_BE_SCALED)
+        raise InvalidInput("The trace's requests all arrive at one moment, so it has no rate to scale.")
     return [arrival._replace(at=arrival.at * own_rate / rate) for arrival in trace]
 
 
