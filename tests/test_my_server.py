@@ -5,9 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from dataclasses import replace
 
 import pytest
+from apptest import finished, opened, pages_in_process, press, widget, words
 from browser import serving
 from load_tests import CPU, GPU, guidellm, saved, serve, sweep, vllm
 from support import require
@@ -84,6 +86,16 @@ def test_a_cpu_server_with_few_slots_is_fitted_from_short_loads(tmp_path):
     assert worst(check_server(server, saved(tmp_path / "unseen.json", unseen))) < 0.08
 
 
+def test_a_small_token_budget_is_not_mistaken_for_the_limit_on_slots(tmp_path):
+    large = replace(GPU, slots=256, token_budget=8192)
+    loads = [
+        serve(large, 20 + 4 * at_once, 1000, 100, concurrency=at_once, spread=0.8)
+        for at_once in (1, 8, 64, 512)
+    ]
+    server = fit_server(saved(tmp_path / "fit.json", *map(vllm, loads)))
+    assert (server.slots, server.token_budget) == (256, 8192)
+
+
 def test_a_server_that_is_not_linear_is_still_predicted(tmp_path):
     h100 = ClusterKnobs().deployment(HARDWARE).step_s
     server = fit_server(saved(tmp_path / "fit.json", *map(vllm, sweep(step_s=h100))))
@@ -112,7 +124,7 @@ def test_one_load_is_said_to_flatter_its_fit_and_to_leave_the_slots_unknown(tmp_
 
 def test_equal_lengths_are_said_to_leave_the_cost_of_context_unknown(tmp_path):
     server = fit_server(saved(tmp_path / "fit.json", *map(vllm, sweep(spread=0))))
-    assert "Lengths varied too little" in str(server)
+    assert "too alike in length" in str(server)
     assert min(server.times) >= 0
 
 
@@ -342,3 +354,25 @@ def test_the_commands_take_a_server(results, tmp_path):
     planned = command("plan", "--gpu", MY_SERVER, "--input", "800", "--output", "60")
     assert planned["gpu"] == MY_SERVER
     assert planned["my_server"]["errors"] == simulated["my_server"]["errors"]
+
+
+def test_an_upload_and_its_price_reach_both_pages_for_their_visitor_alone(results, tmp_path):
+    plan = (
+        "planner?predict=false&model=llama-3.1-8b&input=800&output=60&gpu_types=h100-80gb&gpu_types=my server"
+    )
+    visitor = uuid.uuid4().hex
+    with pages_in_process(WORKBENCH_HOME=tmp_path, HF_HUB_CACHE=tmp_path, HF_HUB_OFFLINE=1):
+        app = opened(plan, visitor)
+        files = [("results.json", results.read_bytes(), "text/plain"), ("report.csv", b"a,b", "text/csv")]
+        widget(app, "file_uploader", "The JSON results").set_value(files).run()
+        assert "report.csv is not JSON" in words(app)
+        widget(app, "number_input", "Assumed price").set_value(0.25).run()
+
+        reloaded = words(opened(plan, visitor))
+        assert "my server meets the targets" in reloaded
+        assert "each predicted from the others" in reloaded
+        assert "no results for my server" in words(opened(plan))
+
+        cluster = opened("cluster?predict=false", visitor)
+        press(cluster, "Put my server in design B")
+        assert "B runs org/model on my server, at an assumed $0.25 per hour" in finished(cluster)

@@ -101,10 +101,11 @@ def fit_loads(
         errors = [error for load in busiest for error in _compare(load, server).errors.values()]
         return fmean(abs(math.log1p(error)) for error in errors)
 
-    # The limits.
+    # The limits. A small budget can pass for few slots, so it is first found with the slots that were seen.
     slot_choices = [slots] if slots else _likely_slots(streams, most_sent)
     budget_choices = [token_budget] if token_budget else _TOKEN_BUDGETS
-    found_slots = _best(slot_choices, lambda tried: misfit(tried, budget_choices[0]))
+    first_budget = _best(budget_choices, lambda tried: misfit(slots or min(streams, MOST_SLOTS), tried))
+    found_slots = _best(slot_choices, lambda tried: misfit(tried, first_budget))
     found_budget = _best(budget_choices, lambda tried: misfit(found_slots, tried))
     server = fitted(found_slots, found_budget)
 
@@ -241,8 +242,8 @@ def _notes(loads: Sequence[Load], determined: Sequence[str]) -> list[str]:
     notes = []
     if "context" not in determined:
         notes.append(
-            "Lengths varied too little to show what a longer context costs, so trust the fit only near "
-            "the lengths measured. Add a load with much longer prompts."
+            "The loads were too alike in length to show what a longer context costs, so trust the fit only "
+            "near the lengths measured. Add a load with much longer prompts."
         )
     if "request" not in determined:
         notes.append("No prompt was timed alone, so the network's delay is unknown. Add a concurrency of 1.")
