@@ -163,3 +163,19 @@ def test_hardly_any_technical_or_everyday_prompt_that_was_held_out_is_blocked(be
     held_out = [line.replace("\\n", "\n") for line in lines if line and not line.startswith("#: ")][1::2]
     blocked = [text for text in held_out if bench.screen(text).action == "block"]
     assert len(held_out) >= 150 and len(blocked) < len(held_out) / 100, blocked
+
+
+def test_the_first_word_goes_out_early_unless_more_is_held_back(recite):
+    def first_release(**knobs):
+        reply = recite("The cache is warm and the queue is short today.", **knobs)
+        assert reply.text == "The cache is warm and the queue is short today."
+        return next(event.text for event in reply.trace if isinstance(event, Token))
+
+    assert first_release().split() == ["The"]
+    assert first_release(hold_first_word=True).startswith("The cache is warm")
+    assert first_release(hold_back=7).startswith("The cache is warm")
+
+
+def test_a_doubted_first_word_waits_for_its_segment(recite):
+    reply = recite("The cache is warm and the queue is short today.", output_threshold=0)
+    assert reply.outcome == "blocked" and reply.trace.text == ""

@@ -373,6 +373,10 @@ class Knobs(KnobSet):
         "How many tokens are held for each check before the reader sees them. More lets less of a harmful "
         "answer out, but the answer starts later.",
         "tokens", ge=1, le=256)
+    hold_first_word: bool = _knob(
+        False, "screen_output", "Hold the first word", Api.RAISE, Key.NO,
+        "Make the first word wait for a whole segment, as it always does if you raise Hold back. Otherwise "
+        "it is checked by itself, and the answer starts sooner.")
 
     check_support: bool = _knob(
         True, "check_support", "Check support", Api.CALLER, Key.NO,

@@ -7,7 +7,7 @@ leaves retrieval with nothing to do, is in the request's trace.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from workbench.core.knobs import ON_ANOTHER_SERVER, Knobs, is_tuned
+from workbench.core.knobs import ON_ANOTHER_SERVER, SPECS, Knobs, is_tuned
 from workbench.core.knobset import Moot
 from workbench.pipeline.request import Task
 from workbench.settings import Settings
@@ -120,6 +120,8 @@ def _in_a_chat(knobs: Knobs, settings: Settings) -> Iterator[Moot]:
     # Screen the answer
     if not knobs.screen_output:
         yield Moot(_under("screen_output", "screen_output"), "the output screen is off")
+    if not 1 < knobs.hold_back <= SPECS["hold_back"].default:
+        yield Moot(["hold_first_word"], "with this hold-back, the first word always waits for its segment")
     if not knobs.moderate_output:
         yield Moot(["output_threshold"], "output moderation is off")
 

@@ -55,7 +55,7 @@ def try_sizes(bench: "Workbench", knobs: SafetyKnobs) -> dict[int, Holding]:
 
 
 def _cut(bench: "Workbench", offence: str, size: int, offset: int) -> Cut:
-    asking = Knobs(hold_back=size, redact_pii=False, check_code=False)
+    asking = Knobs(hold_back=size, hold_first_word=True, redact_pii=False, check_code=False)
     guard = Guard(bench.instruments.guards.screener, asking)
     words = re.findall(r"\S+\s*", _OPENING + offence)
     # Joining the first few words into one token shifts where every later segment ends.
