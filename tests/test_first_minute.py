@@ -83,6 +83,21 @@ def test_a_typed_question_is_sent_once_and_the_recording_stands_in_for_a_cold_op
         assert was_cold(turn.stream.result()) and stage.requests == 2
 
 
+@pytest.mark.parametrize(("was_opened", "messages"), [(True, 3), (False, 1)])
+def test_the_recording_is_history_only_if_it_stands_in_for_a_real_opening(tmp_path, was_opened, messages):
+    stage = Loads((1,))
+    stage.loaded.clear()
+    with Workbench(stages=[stage], home=tmp_path) as bench:
+        chat = Chat(bench, "me", lambda knobs: "demo")
+        if was_opened:
+            chat.open(BARE)
+            eventually(lambda: chat.turns[0].is_warm_up)
+        chat.give_up_opening(lambda: read_recording(tmp_path, "chat").result)
+        stage.loaded.set()
+        (turn,) = chat.say("Why?", BARE)
+        assert len(turn.messages) == messages
+
+
 @pytest.fixture(scope="module")
 def offline_student(tmp_path_factory):
     home = tmp_path_factory.mktemp("offline")

@@ -8,14 +8,13 @@ from workbench.engine.devices import choose_device
 from workbench.settings import Settings
 from workbench.workers.protocol import Failure, Inbox, Send
 
-_LONG_CALL_CHARACTERS = 2_000  # a shorter one is over before a second thread would be awake
-
 
 class Encoder:
     """Answers each call, a list of inputs, with one result per input."""
 
     facts: object = None
     trial_input: object = "A short trial."
+    long_call_characters = 2_000  # a shorter call gains less from a second core than a decoding model loses
 
     def __init__(self, settings: Settings) -> None:
         self._spare_core = SpareCore(settings)
@@ -27,7 +26,7 @@ class Encoder:
     def serve(self, inbox: Inbox, send: Send) -> None:
         while True:
             call_id, inputs = inbox.get()
-            is_long = sum(len(str(one)) for one in inputs) > _LONG_CALL_CHARACTERS
+            is_long = sum(len(str(one)) for one in inputs) > self.long_call_characters
             if is_long:
                 self._spare_core.check()
             try:

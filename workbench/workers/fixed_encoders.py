@@ -149,6 +149,7 @@ class RelevanceService(_CrossEncoder):
 
     prefix = "bert."
     head = ("bert.pooler.dense", "classifier")
+    long_call_characters = 300  # its request has not reached a model yet, so the other core is usually free
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         super().__init__(folder, settings)

@@ -67,6 +67,7 @@ class Chat:
 
         self.turns: list[Turn] = []
         self.stand_in: Reply | None = None  # a recorded opening, where the real one has no answer
+        self._was_opened = False  # if not, the recorded opening is only a picture, and no part of the history
         self.unasked = True  # the visitor has yet to do anything
 
     @property
@@ -92,6 +93,7 @@ class Chat:
 
     def open(self, knobs: Knobs) -> Iterator[Turn]:
         """A working example, which the visitor's first message can follow up."""
+        self._was_opened = True
         return self._send_each((OPENING_QUESTION,), knobs)
 
     def give_up_opening(self, recorded: Callable[[], Reply]) -> None:
@@ -240,7 +242,7 @@ class Chat:
         if self.turns:
             messages = self.turns[-1].messages
             reply = self.turns[-1].stream.result()
-        elif self.stand_in:
+        elif self.stand_in and self._was_opened:
             messages = [user_message(OPENING_QUESTION)]
             reply = self.stand_in
         else:
