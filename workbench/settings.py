@@ -50,9 +50,7 @@ class Settings(BaseSettings):
     kernels: Literal["auto", "torch"] = "auto"
     threads: int | None = Field(default=None, ge=1, le=256)
     kv_cache_mb: int = Field(default=384, ge=1)
-    memory_mb: int | None = Field(
-        default=None, ge=100
-    )  # for all the workers. By default, half the memory.
+    memory_mb: int | None = Field(default=None, ge=100)  # for all the workers. By default, half the memory.
     keep_alive_s: float = Field(default=600, gt=0)  # how long a worker that nobody uses stays loaded
     database_url: SecretStr | None = None  # PostgreSQL, in place of SQLite in the home
     redis_url: SecretStr | None = None  # for the limits and answers that gateways share

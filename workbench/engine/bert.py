@@ -82,9 +82,7 @@ class Bert:
         # The table of words is half of the model, and a text needs few of its rows, so it stays on disk.
         self._words = read(f"{prefix}embeddings.word_embeddings.weight")
         self._positions = self.weights.floats(f"{prefix}embeddings.position_embeddings.weight")
-        if (
-            self.config["model_type"] == "roberta"
-        ):  # its positions begin after its padding token's id
+        if self.config["model_type"] == "roberta":  # its positions begin after its padding token's id
             self._positions = self._positions[self.config["pad_token_id"] + 1 :]
         self._segments = self.weights.floats(f"{prefix}embeddings.token_type_embeddings.weight")
         self._embedding_norm = self.weights.norm(f"{prefix}embeddings.LayerNorm")

@@ -83,6 +83,10 @@ def kv_cache_bytes(model: Llama, settings: Settings) -> int:
     """A GPU's is a share of what the weights have left, as the other model and the labs need some too."""
     asked = settings.kv_cache_mb * 2**20
     device = model.kernels.device
-    if device.type != "cuda" or "kv_cache_mb" in settings.model_fields_set:
+    if "kv_cache_mb" in settings.model_fields_set:
+        return asked
+    if settings.classroom:  # which has a larger batch
+        asked *= 2
+    if device.type != "cuda":
         return asked
     return max(asked, min(_MOST_GPU_KV_BYTES, torch.cuda.mem_get_info(device)[0] // 4))

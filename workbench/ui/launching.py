@@ -18,9 +18,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 _LONGEST_PAINT_S = 2.0  # a tab that was open before a restart does not report again
-_SWITCH_INTERVAL_S = (
-    0.0005  # Python's is 5 ms, and sending one file takes several turns
-)
+_SWITCH_INTERVAL_S = 0.0005  # Python's is 5 ms, and sending one file takes several turns
 
 _importing = threading.Lock()
 _may_go_on = threading.Event()

@@ -45,6 +45,9 @@ VERIFIER = "cross-encoder/nli-MiniLM2-L6-H768"
 MARKER = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 
 _CHAT_MODEL_MB = {"small": 250, "large": 550, "moe": 1650, "vision": 250}
+# A class asks all at once. Larger steps read everyone's prompt before most of the decoding, so every answer
+# begins sooner, and then streams more slowly.
+_FOR_A_CLASS = ChunkedPrefill(order="priority", max_batch=128, token_budget=1024)
 
 
 class HostedModel:
@@ -337,7 +340,7 @@ class Models:
         self.painter = Painter(drawing, "image model")
 
         # Each chat model is in a worker of its own, or on another server.
-        policy = policy or ChunkedPrefill(order="priority")
+        self.policy = policy or (_FOR_A_CLASS if settings.classroom else ChunkedPrefill(order="priority"))
         servers = {
             "small": (settings.small_url, settings.small_api_key),
             "large": (settings.large_url, settings.large_api_key),
@@ -350,7 +353,9 @@ class Models:
                 self.chat[name] = RemoteModel(name, str(url), key, settings)
             else:
                 source = settings.source(name)
-                engine = load("generation:GenerationService", source, _CHAT_MODEL_MB[name], policy=policy)
+                engine = load(
+                    "generation:GenerationService", source, _CHAT_MODEL_MB[name], policy=self.policy
+                )
                 self.chat[name] = ChatModel(worker(name, f"{name} model", {name: engine}), name, source)
 
         # These two are apart, so that a fine-tuning job holds up no page.

@@ -27,7 +27,7 @@ ORDINARY = "Ordinary traffic"
 FLOOD = "Flood"
 SWITCH = "Switch models"
 _FLOOD_S = 15
-_FLOOD_IN_FLIGHT = 96
+_FLOOD_BATCHES = 3
 _KNOBS = Knobs(model="small", max_tokens=16, rag=False, monitor_abuse=False)
 
 
@@ -92,11 +92,12 @@ def _flood(bench: "Workbench", scope: str) -> None:
     )
     await_streams([bench.stream("Hello", knobs.replace(max_tokens=1), scope=scope)])  # which loads the model
     until = time.monotonic() + _FLOOD_S
+    most_in_flight = _FLOOD_BATCHES * bench.instruments.models.policy.max_batch
     numbers = itertools.count()
     in_flight: list[Stream] = []
     while time.monotonic() < until and is_wanted():
         in_flight = [stream for stream in in_flight if not stream.wait(0)]
-        while len(in_flight) < _FLOOD_IN_FLIGHT:
+        while len(in_flight) < most_in_flight:
             in_flight.append(bench.stream(f"Tell a long story about {next(numbers)}.", knobs, scope=scope))
         stop_signal().wait(0.1)
     await_streams(in_flight)
