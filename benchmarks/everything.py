@@ -29,6 +29,8 @@ def commands(data: Path, serving: list[str]) -> dict[str, list[object]]:
         "marking": [data],
         "image_memory": [],
         "memory": [],
+        "launch": [],
+        "my_server": [Path(tempfile.gettempdir()) / "workbench-my-server"],
         "serving": [*serving],
         "simulator": [data / "traces" / "azure-conversation.csv"],
     }

@@ -45,7 +45,7 @@ def budget_box() -> None:
         help="For all of this app's models, until it stops. `WORKBENCH_MEMORY_MB` sets it at the start.",
         **showing("memory budget", budget_mb, change),
     )
-    st.sidebar.caption(f"To see evictions, lower it to 1,000 and press **{SWITCH}**.")
+    st.sidebar.caption(f"To see evictions, lower it to 1,500 and press **{SWITCH}**.")
 
 
 def warm_pool() -> None:
@@ -84,7 +84,7 @@ def about_pool(reading: Reading) -> Takeaway:
     evictions = counted(sum(reading.evictions.values()), "eviction")
     slowest = max(reading.load_s, key=reading.load_s.__getitem__)
     finding = (
-        f"The pool has had {loads} and {evictions}. The longest cold start, that of “{slowest}”, took "
+        f"The pool has had {loads} and {evictions}. The slowest model to load is “{slowest}”, at "
         f"{duration(reading.load_s[slowest])}."
     )
     small_load_s = reading.load_s.get("small")
@@ -103,8 +103,12 @@ def history(readings: Sequence[Reading], titles: dict[str, str]) -> go.Figure:
     budget = [reading.budget_bytes / 1e9 for reading in readings]
     line = {"dash": "dash", "color": GREY, "shape": "hv"}
     figure.add_scatter(x=seconds, y=budget, name="budget", mode="lines", line=line)
+
+    # A budget far above what is in use would flatten the picture, so it may lie out of sight.
+    peak = max(sum(reading.memory_bytes.values()) for reading in readings) / 1e9
+    top = 1.1 * max(peak, min(budget[-1], 2 * peak), 0.5)
     return styled(
-        figure, 240, xaxis_title="Seconds from now", yaxis_title="Memory (GB)", yaxis_rangemode="tozero"
+        figure, 240, xaxis_title="Seconds from now", yaxis_title="Memory (GB)", yaxis_range=[0, top]
     )
 
 
@@ -114,9 +118,9 @@ def loaded(residents: Sequence[Resident]) -> Html:
         return tag("p", "No worker is running.", class_="wb-quiet")
     rows = []
     for one in sorted(residents, key=lambda one: (one.is_busy, -one.idle_s)):
-        state = "in use" if one.is_busy else f"idle for {one.idle_s:,.0f} s"
+        state = "in use" if one.is_busy else f"{one.idle_s:,.0f} s"
         rows.append(row(one.title, len(one.models) or NOTHING, quantity(one.size_bytes, "B"), state))
-    return table(["Worker, next to go first", "Models", "Memory", "State"], rows)
+    return table(["Next to go", "Models", "Memory", "Idle for"], rows)
 
 
 def recent(events: Sequence[PoolEvent]) -> Html:
