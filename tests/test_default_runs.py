@@ -35,7 +35,7 @@ RESULTS = {
     ("estimator", "Training"): ("stage 1", "With nothing split"),
     ("estimator", "Vector index"): ("5 to 50 times", "IVF-PQ is 32 times smaller"),
     ("estimator", "Images"): ("1 to 20 seconds", "A full image takes"),
-    ("planner", "Plan"): ("under a quarter more", "Twice the target's speed would cost"),
+    ("planner", "Plan"): ("under a quarter more", "Twice the speed, a TPOT target"),
     ("planner", "DeepSeek's day"): ("writing", "It takes"),
     ("cluster", "Predict, then check"): ("within 10%", "From step times alone"),
     ("frontier", "Split pools"): ("split pools", "The winner is split pools"),

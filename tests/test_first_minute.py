@@ -145,7 +145,8 @@ AppTest.from_file(os.path.abspath("pages/playground.py"), default_timeout=120).r
 """
 
 
-def test_the_server_listens_before_any_page_is_imported_and_paints_before_anything_heavy():
+def test_the_server_listens_before_any_page_is_imported_and_paints_before_anything_heavy(monkeypatch):
+    monkeypatch.delenv("WORKBENCH_CLASSROOM", raising=False)  # a class needs the database for its first page
     command = [sys.executable, "-c", UNTIL_THE_FIRST_PAINT]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     listening, painted = (set(line.split()) for line in printed.splitlines())

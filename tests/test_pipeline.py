@@ -37,9 +37,21 @@ def test_a_question_passes_every_stage_and_comes_back_grounded(bench, tenant):
     assert len(pieces) > 1 and "".join(pieces) == reply.text
     assert (reply.outcome, reply.trace.safety) == ("generated", "clean")
     assert "keys and values" in reply.text
-    assert reply.citations[0].source == "kv-cache.md" and reply.citations[0].text in final_prompt(reply)
+    assert reply.citations[0].source == "kv-cache.md" and reply.text in final_prompt(reply)
     assert bench.bill(tenant).cost == reply.cost > 0
     assert json.loads(json.dumps(reply.to_dict()))["usage"]["total_tokens"] == reply.usage.total_tokens
+
+
+def test_compressed_passages_shorten_the_prompt_and_are_cited_whole(bench, tenant):
+    knobs = Knobs(model="small", cache=False)
+    short, whole = (
+        bench.ask("What is a token bucket?", knobs.replace(compress_passages=is_on), tenant=tenant)
+        for is_on in (True, False)
+    )
+    assert [one.text for one in short.citations] == [one.text for one in whole.citations]
+    assert all(one.text in final_prompt(whole) for one in whole.citations)
+    assert short.usage.prompt_tokens < 0.7 * whole.usage.prompt_tokens
+    assert short.text in final_prompt(short) and short.text in short.citations[0].text
 
 
 def test_the_large_model_answers_and_costs_more(bench, tenant):
