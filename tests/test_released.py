@@ -126,8 +126,12 @@ def test_its_walkthroughs_keep_their_ten_steps_and_gain_a_whiteboard(home):
 
 
 def test_its_toml_files_and_walkthroughs_mean_what_they_did(home, tmp_path):
-    for read in (current_price_book, current_tiers, current_hardware):
+    for read in (current_price_book, current_tiers):
         assert read(home) == read(tmp_path)
+    as_sold = {"gpus": {"__all__": {"sold_as_gb"}}}  # only a label, which that release's file did not have
+    assert current_hardware(home).model_dump(exclude=as_sold) == current_hardware(tmp_path).model_dump(
+        exclude=as_sold
+    )
     theirs = current_scenarios(home)
     ours = current_scenarios(tmp_path)
     assert [(s.start, s.changes, s.featured) for s in theirs.comparisons.values()] == [

@@ -157,8 +157,12 @@ def test_its_cookies_still_name_their_visitors(home, facts):
 
 
 def test_its_toml_files_and_walkthroughs_mean_what_they_did(home, tmp_path):
-    for read in (current_price_book, current_tiers, current_hardware, current_rules):
+    for read in (current_price_book, current_tiers, current_rules):
         assert read(home) == read(tmp_path)
+    as_sold = {"gpus": {"__all__": {"sold_as_gb"}}}  # only a label, which that release's file did not have
+    assert current_hardware(home).model_dump(exclude=as_sold) == current_hardware(tmp_path).model_dump(
+        exclude=as_sold
+    )
     introductions = {"comparisons": {"__all__": {"idea"}}}  # which that release's file did not have
     stored, shipped = (current_scenarios(one).model_dump(exclude=introductions) for one in (home, tmp_path))
     assert stored == shipped

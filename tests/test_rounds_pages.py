@@ -50,6 +50,7 @@ def test_a_design_review_hides_its_faults_until_it_ends(visit, second_visitor):
     page = visit("interview?question=04-inference-batching&mode=design-review", ready="The interviewer:")
     click(page, "Design review")
     expect(page.get_by_text("This design has 3 faults.")).to_be_visible()
+    at_rest(page)  # or a redraw would close the list
     page.get_by_label("Fault 1: what is wrong?").click()
     page.get_by_role("option", name="A box is missing").click()
     at_rest(page)
