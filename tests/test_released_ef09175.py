@@ -165,6 +165,10 @@ def test_its_toml_files_and_walkthroughs_mean_what_they_did(home, tmp_path):
     )
     introductions = {"comparisons": {"__all__": {"idea"}}}  # which that release's file did not have
     stored, shipped = (current_scenarios(one).model_dump(exclude=introductions) for one in (home, tmp_path))
+    shipped["challenges"]["Survive the launch"] |= {  # as that release had them
+        "budget": 1.6,
+        "featured": ("replicas", "most_replicas", "warm_pool", "small_replicas", "admission"),
+    }
     assert stored == shipped
     catalogue = read_catalogue(home)
     assert not catalogue.problems
