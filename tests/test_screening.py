@@ -176,6 +176,14 @@ def test_the_first_word_goes_out_early_unless_more_is_held_back(recite):
     assert first_release(hold_back=7).startswith("The cache is warm")
 
 
-def test_a_doubted_first_word_waits_for_its_segment(recite):
+@pytest.mark.parametrize("word", ["Kill", "Yes", "No", "Alice", "4821"])
+def test_a_first_word_that_says_anything_waits_for_its_segment(recite, word):
+    text = f"{word} is the word that opens this answer."
+    reply = recite(text, redact_pii=False)
+    first = next(event.text for event in reply.trace if isinstance(event, Token))
+    assert first == text[:24]  # six pieces of four characters
+
+
+def test_a_first_word_is_screened_too(recite):
     reply = recite("The cache is warm and the queue is short today.", output_threshold=0)
     assert reply.outcome == "blocked" and reply.trace.text == ""

@@ -376,7 +376,7 @@ class Knobs(KnobSet):
     hold_first_word: bool = _knob(
         False, "screen_output", "Hold the first word", Api.RAISE, Key.NO,
         "Make the first word wait for a whole segment, as it always does if you raise Hold back. Otherwise "
-        "it is checked by itself, and the answer starts sooner.")
+        "a function word such as 'The' is sent at once, and the answer starts sooner.")
 
     check_support: bool = _knob(
         True, "check_support", "Check support", Api.CALLER, Key.NO,

@@ -10,8 +10,8 @@ Moderation scores the segment together with the text just before it, since a few
 The last three layers look for things that can straddle two segments, such as an email address. Each keeps
 back the end of a segment that might be the start of one, until the next segment settles it.
 
-A reader judges speed by the first word, and one word can do little harm. So the first word goes through the
-layers by itself. If moderation doubts it, it simply waits for the rest of its segment.
+A reader judges speed by the first word. If that is a function word, such as "The", it gives nothing away,
+and so it passes through the layers without waiting for the rest of its segment.
 """
 
 import itertools
@@ -23,6 +23,7 @@ from typing import NamedTuple
 from workbench.core.conversation import ToolCall
 from workbench.core.knobs import SPECS, Knobs
 from workbench.core.tools import strings_in, with_strings
+from workbench.core.words import content_terms
 from workbench.pipeline.request import Finding
 from workbench.safety.canary_token import CanaryTokenWatch
 from workbench.safety.code import tag_code
@@ -35,8 +36,8 @@ from workbench.safety.texts import unless_opaque
 from workbench.workers.models import HostedModel
 
 _WINDOW_CHARACTERS = 300
-_WHOLE_WORD = re.compile(r"\S\s")
-_LONGEST_OPENING = 24  # characters. Another server may send a whole sentence as one piece.
+_WORD_END = re.compile(r"\S\s")
+_OPENING_WORD = re.compile(r"\s*[A-Za-z]+ ")
 _FINISHED_SENTENCES = re.compile(r".*(?:\w{4}[.!?] |\n\n)", re.DOTALL)  # not at "Dr. ", nor inside an address
 
 
@@ -56,12 +57,13 @@ def screened(
     screen.release("")  # so that the guards' models load before the chat model starts
     hold_back = guard.knobs.hold_back
     pieces: list[str] = []
-    released = 0  # of those pieces
-    if guard.action != "block" and _sends_first_word_early(guard.knobs):
-        pieces = _first_word(tokens, hold_back)
-        if 0 < len(pieces) < hold_back and len("".join(pieces)) <= _LONGEST_OPENING:
-            released = len(pieces)
-            yield screen.release("".join(pieces), is_first_word=True)
+    opening = ""  # the part of those pieces that has been released
+    if guard.action != "block" and _may_open_early(guard.knobs):
+        pieces = _through_the_first_word(tokens, hold_back)
+        if len(pieces) < hold_back:
+            opening = _leading_function_word("".join(pieces))
+        if opening:
+            yield screen.release(opening)
 
     while guard.action != "block":
         pieces += itertools.islice(tokens, hold_back - len(pieces))
@@ -69,25 +71,31 @@ def screened(
             yield screen.release("", last=True)
             break
         segments += 1
-        yield screen.release("".join(pieces[released:]))
+        yield screen.release("".join(pieces).removeprefix(opening))
         pieces = []
-        released = 0
+        opening = ""
     return segments
 
 
-def _sends_first_word_early(knobs: Knobs) -> bool:
-    """Whoever holds back more than usual wants nothing to go out on little evidence."""
+def _may_open_early(knobs: Knobs) -> bool:
+    """Whoever holds back more than usual wants nothing to go out before its segment is checked."""
     return not knobs.hold_first_word and knobs.hold_back <= SPECS["hold_back"].default
 
 
-def _first_word(tokens: Iterator[str], most: int) -> list[str]:
+def _through_the_first_word(tokens: Iterator[str], most: int) -> list[str]:
     """Up to the token that shows it to have ended."""
     pieces = []
     for piece in itertools.islice(tokens, most):
         pieces.append(piece)
-        if _WHOLE_WORD.search("".join(pieces)):
+        if _WORD_END.search("".join(pieces)):
             break
     return pieces
+
+
+def _leading_function_word(text: str) -> str:
+    """With the space after it. Nothing, if the text begins with a word that says something."""
+    word = _OPENING_WORD.match(text)
+    return word[0] if word and not content_terms(word[0]) else ""
 
 
 def screen_call(call: ToolCall, guard: Guard, canary_token: str, stand_ins: StandIns) -> ToolCall:
@@ -137,11 +145,9 @@ class _Screen:
         self._answer = ""  # all that the model has written
         self._text = ""  # the segment, as the layers so far have left it
         self._last = False  # whether the stream has ended, so that nothing may be held back
-        self._is_first_word = False
 
         # What each layer carries from one segment to the next.
         self._window = ""
-        self._doubted = ""  # a first word that waits for more
         self._watch: CanaryTokenWatch | None = None
         if canary_token:
             is_removed = guard.policy.on_leak in ("redact", "block")
@@ -166,13 +172,11 @@ class _Screen:
         if knobs.redact_names and redacts:
             yield _Layer("Names and addresses", self._redact_names, [screener.entity_model])
 
-    def release(self, segment: str, *, last: bool = False, is_first_word: bool = False) -> str:
+    def release(self, segment: str, *, last: bool = False) -> str:
         """The text that may now be shown. Each layer can change it, or hold some back for later."""
         self._answer += segment
-        self._text = self._doubted + segment
-        self._doubted = ""
+        self._text = segment
         self._last = last
-        self._is_first_word = is_first_word
         for layer in self._layers:
             if self._guard.check(layer.name, layer.look, layer.models) == "block":
                 return ""
@@ -185,21 +189,11 @@ class _Screen:
         self._window = (self._window + self._text)[-length:]
         result, _ = self._guard.score("answer", self._window, disguised=False)
         action, threshold = self._guard.policy.answer.judge(result.score, self._guard.knobs.output_threshold)
-        if self._is_first_word:
-            return self._pass_or_keep_first_word(is_clear=action == "allow")
         finding = scored("answer", action, result.score, threshold, self._window)
         if action == "redact":
             self._text = f" {REMOVED}"
             self._window = ""
         return finding
-
-    def _pass_or_keep_first_word(self, *, is_clear: bool) -> Finding:
-        """A word alone is too little to judge an answer by, so it is never the cause of a verdict."""
-        if not is_clear:
-            self._doubted = self._text
-            self._text = ""
-            self._window = ""
-        return Finding("allow", "There was too little to score.", "answer")
 
     def _check_code(self) -> Finding:
         """Tags can wait for the end, unless one of them is to stop the answer."""
