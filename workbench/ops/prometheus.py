@@ -54,8 +54,7 @@ class PrometheusMetrics:
         self._budget = gauge("memory_budget_bytes", "What all the workers may take.")
         self._loads = counter("model_loads", "Cold starts.", "worker")
         self._evictions = counter("worker_evictions", "Workers that the warm pool has ended.", "worker")
-        self._busy_s: dict[str, float] = {}
-        self._counted: dict[tuple[Counter, str], int] = {}
+        self._counted: dict[tuple[Counter, str], float] = {}
 
     def observe(self, one: Observation) -> None:
         call = one.call
@@ -82,8 +81,7 @@ class PrometheusMetrics:
             self._running.labels(model).set(engine.running)
             self._kv.labels(model).set(engine.kv_share)
             self._gpu.labels(model).set(engine.gpu_bytes)
-            self._busy.labels(model).inc(max(0, engine.busy_s - self._busy_s.get(model, 0)))
-            self._busy_s[model] = engine.busy_s  # which starts again with each new worker
+        self._count_up_to(self._busy, {model: engine.busy_s for model, engine in reading.engines.items()})
         self._budget.set(reading.budget_bytes)
         self._count_up_to(self._loads, reading.loads)
         self._count_up_to(self._evictions, reading.evictions)
@@ -92,7 +90,8 @@ class PrometheusMetrics:
         _set_all(self._firing, {name: float(alert.state == "firing") for name, alert in alerts.items()})
         return generate_latest(self._registry)
 
-    def _count_up_to(self, counter: Counter, by_label: Mapping[str, int]) -> None:
+    def _count_up_to(self, counter: Counter, by_label: Mapping[str, float]) -> None:
+        """A count may start again, as a new worker's busy time does, but a counter never falls."""
         for label, count in by_label.items():
             counter.labels(label).inc(max(0, count - self._counted.get((counter, label), 0)))
             self._counted[counter, label] = count

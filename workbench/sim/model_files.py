@@ -40,9 +40,8 @@ def read_model(source: str | Path, *, own_precision: bool = True) -> Shape:
         path = _main_file(path)
     elif path.name.lower() in QUANTISATION_FILES:
         path = path.with_name(CONFIG)
-    if (
-        path.suffix.lower() == ".gguf" or _start(path, len(gguf.MAGIC)) == gguf.MAGIC
-    ):  # Ollama's have no suffix
+    # Ollama's GGUF files have no suffix.
+    if path.suffix.lower() == ".gguf" or _start(path, len(gguf.MAGIC)) == gguf.MAGIC:
         return shape_in_gguf([_header(part) for part in _parts(path)])
     paths = [path]
     if path.name.lower() == CONFIG:  # under any other name, it may not be its neighbours' config

@@ -126,9 +126,8 @@ def _projections(shape: Shape) -> dict[str, float]:
 def _exclusions(scheme: Scheme) -> Callable[[str], bool]:
     """A list may hold names or parts of names, wildcards, and regular expressions that begin with "re:"."""
     listed = [entry for key in _LEFT_OUT for entry in scheme.get(key) or ()]
-    listed += [
-        f"re:{rule[2:]}" for rule in scheme.get("dynamic") or () if rule.startswith("-:")
-    ]  # GPTQ's way
+    # GPTQ marks a pattern of modules to leave out with "-:".
+    listed += [f"re:{rule[2:]}" for rule in scheme.get("dynamic") or () if rule.startswith("-:")]
     entries = _in_our_names("\n".join(listed)).splitlines()
     names = set(entries)
     patterns = [entry[3:] for entry in entries if entry.startswith("re:")]

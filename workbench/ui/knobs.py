@@ -73,10 +73,10 @@ def knob_panel(
     return knobs
 
 
-def tell_of_ignored(knobs: KnobSet, reasons: Mapping[str, str]) -> None:
+def tell_of_ignored(knobs: KnobSet, reasons: Mapping[str, str], title: str = "Not used.") -> None:
     titled = {f"“{knobs.specs()[name].title}”": why for name, why in reasons.items()}
     if titled:
-        st.html(callout("Not used.", " ".join(no_effect(titled)), "caution"))
+        st.html(callout(title, " ".join(no_effect(titled)), "caution"))
 
 
 def _all_knobs_switch(turned: dict[str, Any]) -> bool:

@@ -94,7 +94,7 @@ class DecoderStatesService(_FixedEncoder):
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         super().__init__(folder, settings)
-        precision = "int8" if self._compiler else "float32"  # whichever the chat models have
+        precision = "int8" if self._compiler else "float32"  # as its head was fitted, and so never int4
         self._model = load_model(folder, settings.model_copy(update={"precision": precision}), self.layers)
         self.facts = EmbedderFacts(self._model.config.width, self.max_tokens, _NO_PROMPTS)
 

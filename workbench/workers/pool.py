@@ -20,7 +20,7 @@ import contextlib
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
@@ -77,10 +77,15 @@ class PoolEvent(NamedTuple):
     detail: str
 
 
+def in_eviction_order(residents: Iterable[Resident]) -> list[Resident]:
+    """The idle before the busy, and the least recently used first."""
+    return sorted(residents, key=lambda one: (one.is_busy, -one.idle_s))
+
+
 def choose_victims(candidates: Sequence[Resident], excess_bytes: int) -> list[Resident]:
-    """Enough to free the excess, if that can be done: the idle before the busy, and the oldest first."""
+    """Enough to free the excess, if that can be done."""
     victims = []
-    for resident in sorted(candidates, key=lambda one: (one.is_busy, -one.idle_s)):
+    for resident in in_eviction_order(candidates):
         if excess_bytes <= 0:
             break
         victims.append(resident)
@@ -138,7 +143,7 @@ class WarmPool:
 
     def residents(self) -> list[Resident]:
         with self._changed:
-            return list(self._residents().values())
+            return in_eviction_order(self._residents().values())
 
     def note(self, kind: EventKind, title: str, detail: str) -> None:
         self.events.append(PoolEvent(time.time(), kind, title, detail))
@@ -175,12 +180,13 @@ class WarmPool:
     def sweep(self) -> None:
         """Evict what has been idle too long, and what no longer fits: workers grow as KV caches fill."""
         with self._changed:
-            for worker, resident in self._residents().items():
+            residents = self._residents()
+            for worker, resident in list(residents.items()):
                 if not resident.is_busy and resident.idle_s >= worker.keep_alive_s:
                     self._evict(worker, f"Nobody had used it for {worker.keep_alive_s:,g} s.")
+                    del residents[worker]
 
             # If one request's models exceed the budget, the next request would only load them again.
-            residents = self._residents()
             busy = {worker for worker, resident in residents.items() if resident.is_busy}
             is_other_work = any(worker.is_loading or worker not in self._latest for worker in busy)
             spared = set() if is_other_work else self._latest

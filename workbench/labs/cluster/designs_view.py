@@ -10,7 +10,7 @@ import streamlit as st
 from workbench.charts.markup import callout, explained, tag
 from workbench.charts.summary import Figure, tiles
 from workbench.core.formatting import counted, dollars, duration, percent
-from workbench.core.knobset import Moot, no_effect
+from workbench.core.knobset import Moot
 from workbench.experiments.running import Experiment
 from workbench.experiments.sharing import shared
 from workbench.labs.cluster import charts
@@ -37,7 +37,7 @@ from workbench.sim.hardware import Hardware
 from workbench.sim.measured import MY_SERVER, MeasuredServer, is_my_server
 from workbench.ui import address, hooks
 from workbench.ui.actions import notify
-from workbench.ui.knobs import SIDE_B, knob_panel, set_knobs, side_b
+from workbench.ui.knobs import SIDE_B, knob_panel, set_knobs, side_b, tell_of_ignored
 from workbench.ui.live import prepared
 from workbench.ui.memory import keeping, memory
 from workbench.ui.pieces import chart, earlier_run_note, takeaway
@@ -172,11 +172,8 @@ def _tell_of_unused(
     side: str, run: Run, moved: Iterable[str], hardware: Hardware, rules: Sequence[Moot] = ()
 ) -> None:
     reasons = unused_in(run, hardware, *rules)
-    titled = {
-        f"“{run.knobs.specs()[name].title}”": reasons[name] for name in sorted(moved) if name in reasons
-    }
-    if titled:
-        st.html(callout(f"Not used in {side}.", " ".join(no_effect(titled)), "caution"))
+    unused = {name: reasons[name] for name in sorted(moved) if name in reasons}
+    tell_of_ignored(run.knobs, unused, f"Not used in {side}.")
 
 
 def challenge_view(challenges: Mapping[str, Challenge], hardware: Hardware) -> None:

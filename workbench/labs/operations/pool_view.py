@@ -113,11 +113,11 @@ def history(readings: Sequence[Reading], titles: dict[str, str]) -> go.Figure:
 
 
 def loaded(residents: Sequence[Resident]) -> Html:
-    """In the order in which they would be evicted."""
+    """The pool lists them in the order in which they would be evicted."""
     if not residents:
         return tag("p", "No worker is running.", class_="wb-quiet")
     rows = []
-    for one in sorted(residents, key=lambda one: (one.is_busy, -one.idle_s)):
+    for one in residents:
         state = "in use" if one.is_busy else f"{one.idle_s:,.0f} s"
         rows.append(row(one.title, len(one.models) or NOTHING, quantity(one.size_bytes, "B"), state))
     return table(["Next to go", "Models", "Memory", "Idle for"], rows)

@@ -110,9 +110,8 @@ def _memory(sheet: Sheet, replica: Deployment, length: int) -> None:
     # How many of those fit.
     gpu = replica.gpu
     title = "Memory of one GPU"
-    if gpu.sold_as_gb and math.isclose(
-        gpu.sold_as_gb, gpu.memory_gib, rel_tol=0.02
-    ):  # so not if it is edited
+    # Once its memory has been edited, the data sheet's figure no longer describes it.
+    if gpu.sold_as_gb and math.isclose(gpu.sold_as_gb, gpu.memory_gib, rel_tol=0.02):
         title += f", sold as {gpu.sold_as_gb:g} GB"
     formula = f"{given(gpu.memory_gib)} GiB × {2**30 / 1e9:.4g} GB per GiB"
     sheet.add("gpu_memory_bytes", title, formula, gpu.memory_bytes, "B")
