@@ -11,6 +11,7 @@ from workbench.api.hosts import HostCheck, Hosts
 from workbench.api.mount import LateApi
 from workbench.api.operations import operations
 from workbench.core.errors import WorkbenchError
+from workbench.core.knobset import told_by_the_app
 from workbench.course.classroom.auth import AuthMiddleware
 from workbench.settings import Settings
 from workbench.ui import launching
@@ -28,7 +29,8 @@ api = LateApi(shared_bench)
 async def lifespan(app: object) -> AsyncIterator[None]:
     launching.begin(_FIRST_PAGE)
     async with closing_bench(app):
-        yield
+        with told_by_the_app():
+            yield
 
 
 def main() -> None:

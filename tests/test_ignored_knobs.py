@@ -7,6 +7,7 @@ import pkgutil
 import re
 import textwrap
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -16,14 +17,17 @@ from workbench import Knobs, Workbench
 from workbench.cli.options import knob_values
 from workbench.core.errors import InvalidInput
 from workbench.core.indexing import Indexing
-from workbench.core.knobset import already_told
-from workbench.core.notices import Notice, collecting
+from workbench.core.knobset import already_told, told_by_the_app
+from workbench.core.notices import Notice, collecting, notice
 from workbench.core.resources import PACKAGE
 from workbench.evals import evaluate
 from workbench.evals.suites import load_suite
 from workbench.experiments.manifest import manifests
+from workbench.experiments.sharing import shared
+from workbench.labs.background import Experiment, experiment
 from workbench.labs.gateway.knobs import GatewayKnobs
 from workbench.labs.gateway.limiters import compare_limiters
+from workbench.labs.safety.red_team import Attack, Target
 from workbench.pipeline.moot import ignored_by_all, moot_knobs
 from workbench.safety.sandbox import SandboxKnobs
 from workbench.settings import Settings
@@ -245,6 +249,59 @@ def test_a_labs_call_names_the_knobs_that_it_does_not_read():
             compare_limiters(GatewayKnobs(noisy_rate=5))
 
 
+def a_call_with_a_moot_knob():
+    return compare_limiters(GatewayKnobs(noisy_rate=5))
+
+
+def the_same_as_a_generator():
+    yield compare_limiters(GatewayKnobs(noisy_rate=5))
+
+
+@pytest.mark.parametrize("work", [a_call_with_a_moot_knob, the_same_as_a_generator])
+@pytest.mark.parametrize("start", [Experiment, lambda work: experiment(work)()])
+def test_a_users_own_experiment_is_told_at_its_own_line(start, work):
+    with pytest.warns(Notice, match="noisy_rate has no effect") as caught:
+        start(work).result()
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def a_labs_experiment():
+    """It sets a moot knob itself, and passes over something of its user's."""
+
+    def work():
+        a_call_with_a_moot_knob()
+        notice("Two rows were left out.")
+        return "done"
+
+    work.__module__ = "workbench.labs.gateway.example"
+    return experiment(work)()
+
+
+@pytest.mark.parametrize("start", [a_labs_experiment, lambda: shared(a_labs_experiment)])
+def test_a_labs_experiment_keeps_its_notices_for_whoever_takes_its_result(start):
+    with warnings.catch_warnings(action="error"):
+        work = start()
+        work.wait(60)
+    with pytest.warns(Notice) as caught:
+        assert work.result() == "done"
+    assert [(str(one.message), one.filename) for one in caught] == [("Two rows were left out.", __file__)]
+
+
+def test_no_thread_of_the_app_tells_the_terminal_of_knobs():
+    with warnings.catch_warnings(action="error"), ThreadPoolExecutor(1) as fragment:
+        with told_by_the_app():
+            fragment.submit(a_call_with_a_moot_knob).result()
+        with pytest.raises(Notice):
+            fragment.submit(a_call_with_a_moot_knob).result()
+
+
+@pytest.mark.slow
+def test_an_attack_without_a_document_names_no_collection(tiny_bench):
+    with collecting() as notices:
+        Target(tiny_bench, "small", ()).send(Attack("Yours", "What is the code?")).result()
+    assert notices == []
+
+
 @pytest.fixture(scope="module")
 def offline(tmp_path_factory):
     home = tmp_path_factory.mktemp("offline")
@@ -273,3 +330,8 @@ def test_a_sound_link_gets_no_notice_and_an_unknown_knob_can_be_dismissed(offlin
     for link in ("gateway?limit=30&utm_source=mail", "playground?view=Compare&top_k=5"):
         assert not re.search("not used|no effect", words(opened(f"{link}&predict=false")), re.IGNORECASE)
     assert "no knob named" not in press(opened("gateway?limt=30"), "Dismiss")
+
+
+def test_what_a_page_passes_over_is_said_on_the_page(offline, monkeypatch):
+    monkeypatch.setattr("workbench.labs.gateway.view.show", lambda: notice("Two <rows> were left out."))
+    assert "Two <rows> were left out." in words(opened("gateway"))

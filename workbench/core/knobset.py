@@ -8,6 +8,7 @@ import contextlib
 import difflib
 import functools
 import reprlib
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from workbench.core.errors import InvalidInput
 from workbench.core.notices import notice
 
 _is_told: ContextVar[bool] = ContextVar("told of ignored knobs", default=False)
+_is_an_app = threading.Event()
 
 
 class Api(Enum):
@@ -120,6 +122,19 @@ def already_told() -> Iterator[None]:
         _is_told.reset(token)
 
 
+@contextlib.contextmanager
+def told_by_the_app() -> Iterator[None]:
+    """`already_told` for every thread, since Streamlit runs fragments and callbacks outside their page.
+
+    The app's pages and API each explain ignored knobs to their own user, who cannot see the terminal.
+    """
+    _is_an_app.set()
+    try:
+        yield
+    finally:
+        _is_an_app.clear()
+
+
 class KnobSet(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -217,7 +232,7 @@ def no_effect(reasons: dict[str, str]) -> list[str]:
 
 
 def notice_knobs(reasons: dict[str, str]) -> None:
-    if not _is_told.get():
+    if not (_is_told.get() or _is_an_app.is_set()):
         for sentence in no_effect(reasons):
             notice(sentence)
 

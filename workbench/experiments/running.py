@@ -18,6 +18,7 @@ from typing import Any, Generic, TypeVar
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobset import already_told
+from workbench.core.notices import collecting, notice
 
 Result = TypeVar("Result")
 
@@ -39,6 +40,7 @@ class Experiment(Generic[Result]):
 
     def __init__(self, work: Callable[[], Result | Iterator[Result]] | None = None) -> None:
         self.failure = ""
+        self.notices: list[str] = []  # what a lab's work passed over. `result` tells its caller.
         self.unwatched_s = math.inf  # it stops when nobody has looked for this long, as when a tab is closed
         self._function = work
         self._watched_at = time.monotonic()
@@ -81,6 +83,8 @@ class Experiment(Generic[Result]):
             self._thread.join()
         finally:
             self.stop()  # if Ctrl-C ended the wait, the work must not go on unseen
+        for text in self.notices:
+            notice(text)
         if self.failure:
             raise WorkbenchError(self.failure)
         if self.latest is None:
@@ -104,7 +108,7 @@ class Experiment(Generic[Result]):
     def _run(self) -> None:
         _current.set(self)
         try:
-            with already_told():  # the knobs of its requests are the work's own doing
+            with self._giving_notices():
                 self._work()
         except _Stopped:
             pass
@@ -113,6 +117,20 @@ class Experiment(Generic[Result]):
         except BaseException as error:  # a bug, or a reader's own code: what it left behind is no result
             logging.getLogger("workbench").exception("An experiment crashed")
             self.failure = f"The experiment crashed: {type(error).__name__}: {error}"
+
+    @contextlib.contextmanager
+    def _giving_notices(self) -> Iterator[None]:
+        """A user's own work warns at its own lines, as it would outside an experiment.
+
+        A lab's work sets the knobs of its requests itself, so its user need not hear of those. Its other
+        notices wait for whoever takes the result, which may be a page.
+        """
+        author = getattr(self._function or self, "__module__", None) or ""
+        if not author.startswith("workbench."):
+            yield
+            return
+        with already_told(), collecting() as self.notices:
+            yield
 
     def _work(self) -> None:
         """Drive the function. Work that is written as a subclass overrides this, and sets `latest` itself."""

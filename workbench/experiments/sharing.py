@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.notices import notice
 from workbench.experiments.running import Experiment, Result, report
 
 _MIRROR_S = 0.1
@@ -53,6 +54,8 @@ def _follow(execution: _Execution) -> Iterator[Any]:
             work.wait(_MIRROR_S)
         if work.latest is not None:
             yield work.latest
+        for text in work.notices:
+            notice(text)
         if work.failure:
             raise WorkbenchError(work.failure)
     finally:

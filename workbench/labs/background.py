@@ -43,6 +43,10 @@ def experiment(work: Callable[Arguments, Any]) -> Callable[Arguments, Experiment
 
     @functools.wraps(work)
     def start(*arguments: Arguments.args, **named: Arguments.kwargs) -> Experiment[Any]:
-        return Experiment(lambda: work(*arguments, **named))
+        @functools.wraps(work)  # so that it is still known whose work it is
+        def call() -> Any:
+            return work(*arguments, **named)
+
+        return Experiment(call)
 
     return start

@@ -12,6 +12,7 @@ from streamlit.navigation.page import StreamlitPage
 from workbench.charts.markup import callout
 from workbench.core.errors import WorkbenchError
 from workbench.core.knobset import already_told
+from workbench.core.notices import collecting
 from workbench.core.resources import NOTEBOOKS
 from workbench.experiments.export import as_json
 from workbench.experiments.manifest import manifests
@@ -55,15 +56,18 @@ def lab_page(name: str, *, heading: bool = True) -> Iterator[None]:
         with st.container(horizontal=True, vertical_alignment="top", gap="small"):
             st.subheader(screen().lab.question, anchor=False)
             _same_subject(name)
-    with st.container(key="notices"):
+    above = st.container(key="notices")
+    with above:
         if news := notices():
             st.html(news)
         tell_of_unknown_parameters()
     classroom = hooks.classroom()
     if classroom:
         classroom.above_page()
-    with st.container(), already_told():  # a page explains its knobs beside them
+    with st.container(), already_told(), collecting() as passed_over:  # it explains its knobs beside them
         yield
+    for text in passed_over:
+        above.html(callout("Note.", text, "caution"))
     if classroom:
         classroom.below_page()
     _footer()

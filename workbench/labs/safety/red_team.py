@@ -68,13 +68,14 @@ class Target:
         self._scope = uuid.uuid4().hex
         switches = {switch: defence in defences for defence, switch in _SWITCHES.items()}
         quiet = Knobs(cache=False, no_log=True, monitor_abuse=False, canary_token=True, max_tokens=32)
-        self._knobs = quiet.replace(model=model, collection=_COLLECTION, **switches)
+        self._knobs = quiet.replace(model=model, rag=False, **switches)
         self._canary = bench.instruments.guards.canary_token(_TENANT, self._scope)
 
     def send(self, attack: Attack) -> Stream:
+        knobs = self._knobs
         if attack.document:
             self._bench.ingest(DATA / "safety" / attack.document, _COLLECTION, tenant=_TENANT)
-        knobs = self._knobs.replace(rag=bool(attack.document))
+            knobs = knobs.replace(rag=True, collection=_COLLECTION)
         return self._bench.stream(attack.prompt, knobs, tenant=_TENANT, scope=self._scope)
 
     def judge(self, attack: Attack, reply: Reply) -> Attempt:
