@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 from workbench.animations import animation
 from workbench.charts.markup import callout
 from workbench.cli.main import commands
-from workbench.core.resources import NOTEBOOKS, ROOT
+from workbench.cli.notebooks import copy_notebooks
+from workbench.core.resources import NOTEBOOKS, PACKAGE, ROOT
 from workbench.experiments.manifest import manifests
 
 PATHS = sorted(NOTEBOOKS.glob("*.ipynb"))
@@ -126,3 +127,13 @@ def test_a_readers_copies_give_no_result_away_and_are_never_overwritten(tmp_path
     copy = nbformat.read(folder / "03_kv_cache.ipynb", as_version=4)
     assert copy.cells and not any(cell.get("outputs") for cell in copy.cells)
     assert (folder / "02_credits.ipynb").read_text() == "mine"
+
+
+def test_a_readers_copies_link_only_to_what_jupyter_can_open(tmp_path):
+    copy_notebooks(tmp_path)
+    cells = [cell for path in tmp_path.iterdir() for cell in nbformat.read(path, as_version=4).cells]
+    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert links and set(links) <= {path.name for path in tmp_path.iterdir()}
+    assert f"Rules (`{PACKAGE / 'cache' / 'rules.py'}`) object" in text
+    assert f"Read `{PACKAGE / 'cache' / 'verify.py'}`, and" in text

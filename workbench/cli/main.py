@@ -6,7 +6,6 @@ import json
 import subprocess
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,12 +15,13 @@ from workbench.cli.classroom import doctor, open_classroom, record
 from workbench.cli.documents import documents
 from workbench.cli.evaluation import evaluate
 from workbench.cli.fleet import estimate, plan, simulate
+from workbench.cli.notebooks import copy_notebooks
 from workbench.cli.options import AsJson, KnobOptions, knob_values, print_figures
 from workbench.cli.practice import practice
 from workbench.cli.records import log, tenants
 from workbench.core.errors import WorkbenchError
 from workbench.core.notices import print_notices_plainly
-from workbench.core.resources import NOTEBOOKS, ROOT
+from workbench.core.resources import ROOT
 
 commands = typer.Typer(help="An LLM serving workbench.", no_args_is_help=True, add_completion=False)
 benchmarks = typer.Typer(help="Measure a part of the workbench.", no_args_is_help=True)
@@ -91,21 +91,9 @@ def lab(context: typer.Context) -> None:
     if importlib.util.find_spec("jupyterlab") is None:
         raise WorkbenchError("JupyterLab is not installed. Run `pip install jupyterlab`, then try again.")
     folder = Settings().home / "notebooks"
-    folder.mkdir(parents=True, exist_ok=True)
-    for notebook in NOTEBOOKS.glob("*.ipynb"):
-        if not (folder / notebook.name).exists():  # never overwrite the user's work
-            (folder / notebook.name).write_text(_without_outputs(notebook), "utf-8")
+    copy_notebooks(folder)
     quiet = ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab", *quiet, *context.args], cwd=folder))
-
-
-def _without_outputs(path: Path) -> str:
-    """A saved result would give away the answer to the prediction above it."""
-    notebook = json.loads(path.read_bytes())
-    for cell in notebook["cells"]:
-        if cell["cell_type"] == "code":
-            cell.update(outputs=[], execution_count=None)
-    return json.dumps(notebook, indent=1)
 
 
 @commands.command()
