@@ -13,6 +13,7 @@ import functools
 import uuid
 
 import pytest
+from apptest import pages_in_process
 from browser import APP, at_rest, chromium, expect, live, serving
 from hypothesis import settings
 from servers import Postgres, Redis
@@ -303,3 +304,16 @@ def pytest_collection_modifyitems(items):
         on_a_server = any(isinstance(value, str) and value.lower() in _SERVERS for value in values)
         if not (on_a_server or _SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("slow")):
             item.add_marker(pytest.mark.quick)
+
+
+@pytest.fixture(scope="module")
+def offline_pages(tmp_path_factory):
+    """Pages run in this process, with an empty home and no models."""
+    home = tmp_path_factory.mktemp("offline")
+    with pages_in_process(WORKBENCH_HOME=home, HF_HUB_CACHE=home, HF_HUB_OFFLINE=1):
+        yield
+
+
+@pytest.fixture
+def visitor():
+    return uuid.uuid4().hex

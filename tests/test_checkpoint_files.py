@@ -189,6 +189,23 @@ def test_a_gguf_folder_and_upload_give_the_same_model(tmp_path):
     assert read_model(tmp_path) == shape_in_files({"m.gguf": path.read_bytes()}) == read_model(path)
 
 
+def test_the_parts_of_a_gguf_model_are_uploaded_in_any_order(tmp_path, monkeypatch):
+    remembered = {}
+    monkeypatch.setattr(model_upload, "memory", lambda: remembered)
+    write_gguf(tmp_path / "m.gguf", split_max_tensors=7)
+    first, *others = sorted(tmp_path.glob("*.gguf"))
+    for part in reversed(others):
+        with pytest.raises(InvalidInput, match="upload the next one"):
+            model_upload.shape_in_upload(part.name, part.read_bytes())
+    assert others and model_upload.shape_in_upload(first.name, first.read_bytes()) == read_model(tmp_path)
+
+
+def test_a_file_of_weights_is_refused_with_the_way_forward(tmp_path):
+    (path := tmp_path / "model.safetensors").write_bytes(bytes(64))
+    with pytest.raises(InvalidInput, match="json that lies beside it"):
+        read_model(path)
+
+
 def test_our_sizes_of_gguf_types_are_those_of_llama_cpp():
     assert all(gguf.GGML_QUANT_SIZES[kind] == (weights, size) for kind, (_, weights, size) in TYPES.items())
 

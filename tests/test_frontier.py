@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -13,7 +14,13 @@ from typer.testing import CliRunner
 
 from workbench.cli.main import commands
 from workbench.core.errors import InvalidInput
+from workbench.core.formatting import duration
 from workbench.engine.work import Work
+from workbench.labs.frontier import charts
+from workbench.labs.frontier import traffic as frontier_traffic
+from workbench.labs.frontier.experiments import SplitPools
+from workbench.labs.frontier.knobs import FrontierKnobs
+from workbench.labs.frontier.takeaways import about_pools
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.simulation import simulate
 from workbench.sim.cluster.tiers import KvTiers
@@ -213,3 +220,15 @@ def test_deepseeks_day_is_rebuilt_to_within_a_third():
         assert worked_out(line.formula) == pytest.approx(line.value, 0.02), line
     for worse in ({"overlap": False}, {"decode_gpus": 16}, {"user_speed": 40}, {"hit_rate": 0}):
         assert rebuild_day(DeepSeekKnobs(**worse)).sheet["nodes"] > 1.03 * day.sheet["nodes"]
+
+
+def test_the_race_of_pools_shows_the_stalls_that_a_mean_gap_hides(tmp_path, monkeypatch):
+    monkeypatch.setattr(frontier_traffic, "MOST_REQUESTS", 80)
+    monkeypatch.setattr(frontier_traffic, "_FEWEST_REQUESTS", 80)
+    bench = SimpleNamespace(settings=SimpleNamespace(home=tmp_path))
+    trials = SplitPools(bench, FrontierKnobs(replicas=2, load=0.4)).result()
+    *_, largest_chunks, split = trials
+    assert largest_chunks.itl_p99_s > 3 * largest_chunks.tpot_p95_s
+    assert split.itl_p99_s < 1.5 * split.tpot_p95_s
+    assert split.itl_p99_s in charts.pools(trials).data[-1].y
+    assert f"(ITL) is {duration(split.itl_p99_s)} at p99" in about_pools(trials).finding

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import uuid
 from dataclasses import replace
+from urllib.parse import urlencode
 
 import pytest
 from apptest import finished, opened, pages_in_process, press, widget, words
@@ -371,7 +372,15 @@ def test_an_upload_and_its_price_reach_both_pages_for_their_visitor_alone(result
         reloaded = words(opened(plan, visitor))
         assert "my server meets the targets" in reloaded
         assert "each predicted from the others" in reloaded
-        assert "no results for my server" in words(opened(plan))
+        link = f"planner?predict=false&{urlencode(app.query_params, doseq=True)}"
+        assert "not the link's server" not in words(opened(link, visitor))
+        assert "figures below are of llama-3.1-8b on h100-80gb" in words(opened(link))
+        # Where no knob names it, only the fit's mark says that the sender had a server.
+        assert "not the link's server" in words(opened(link.replace("&gpu_types=my+server", "")))
+
+        theirs = words(opened("cluster?predict=false&minutes=1&vary=GPU&b_gpu=my server"))
+        assert "not the link's server" in theirs and "on h100-80gb in B" in theirs
+        assert "Ignored a knob" not in theirs
 
         cluster = opened("cluster?predict=false", visitor)
         press(cluster, "Put my server in design B")

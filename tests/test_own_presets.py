@@ -5,7 +5,7 @@ import uuid
 from urllib.parse import urlencode
 
 import pytest
-from apptest import finished, opened, pages_in_process, press, upload, widget, words
+from apptest import finished, opened, press, upload, widget, words
 
 from workbench.experiments import carried
 from workbench.labs.frontier import traffic
@@ -23,17 +23,7 @@ CONFIG = {
 PLAN = "planner?predict=false&model=llama-3.1-8b&rate=1&gpu_types=h100-80gb"
 REPLICA = "estimator?predict=false&lab=One replica"
 
-
-@pytest.fixture(scope="module", autouse=True)
-def offline(tmp_path_factory):
-    home = tmp_path_factory.mktemp("presets")
-    with pages_in_process(WORKBENCH_HOME=home, HF_HUB_CACHE=home, HF_HUB_OFFLINE=1):
-        yield
-
-
-@pytest.fixture
-def visitor():
-    return uuid.uuid4().hex
+pytestmark = pytest.mark.usefixtures("offline_pages")
 
 
 @pytest.fixture(autouse=True)
@@ -134,3 +124,7 @@ def test_a_removed_upload_leaves_the_list_and_the_address(visitor):
     press(app, "Remove")
     assert name not in widget(app, "selectbox", "Model").options
     assert "shape" not in app.query_params
+
+
+def test_a_link_with_a_hub_name_says_how_to_bring_that_model():
+    assert "a page fetches nothing from Hugging Face" in words(opened(f"{REPLICA}&model=Qwen/Qwen3-14B"))

@@ -1,11 +1,10 @@
 """Pages that simulate: their runs are shared, can be stopped, outlast a reload, and know what made them."""
 
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from apptest import opened, pages_in_process, press, shown
+from apptest import opened, press, shown
 from support import eventually
 
 from workbench.course import simulator
@@ -25,17 +24,7 @@ from workbench.ui.uploads import File
 SMALL_CLUSTER = "cluster?scenario=Dead node&rate=1&minutes=1"
 SMALL_PLAN = "planner?model=llama-3.1-8b&rate=5&output=50&gpu_types=h100-80gb"
 
-
-@pytest.fixture(scope="module", autouse=True)
-def offline(tmp_path_factory):
-    home = tmp_path_factory.mktemp("simulating")
-    with pages_in_process(WORKBENCH_HOME=home, HF_HUB_CACHE=home, HF_HUB_OFFLINE=1):
-        yield
-
-
-@pytest.fixture
-def visitor():
-    return uuid.uuid4().hex
+pytestmark = pytest.mark.usefixtures("offline_pages")
 
 
 @pytest.fixture

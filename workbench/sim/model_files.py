@@ -17,7 +17,7 @@ CONFIG = "config.json"
 # NVIDIA's Model Optimizer, AutoGPTQ and AutoAWQ may state the quantisation only in a file of their own.
 QUANTISATION_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$", re.IGNORECASE)
+SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$", re.IGNORECASE)
 
 
 def with_model_named(hardware: Hardware, name: str, *, own_precision: bool = True) -> Hardware:
@@ -32,8 +32,7 @@ def with_model_named(hardware: Hardware, name: str, *, own_precision: bool = Tru
 def read_model(source: str | Path, *, own_precision: bool = True) -> Shape:
     """From a checkpoint's folder or config.json, a GGUF file, or a hub name such as "Qwen/Qwen3-8B"."""
     path = _path(source)
-    is_a_file_name = path.suffix.lower() in (".json", ".gguf")
-    if not path.exists() and not is_a_file_name and _HUB_NAME.fullmatch(str(source)):
+    if not path.exists() and is_hub_name(str(source)):
         return shape_in_files(_from_hub(str(source)), own_precision=own_precision)
 
     if path.is_dir():
@@ -43,11 +42,23 @@ def read_model(source: str | Path, *, own_precision: bool = True) -> Shape:
     # Ollama's GGUF files have no suffix.
     if path.suffix.lower() == ".gguf" or _start(path, len(gguf.MAGIC)) == gguf.MAGIC:
         return shape_in_gguf([_header(part) for part in _parts(path)])
+    refuse_weights(path.name)
     paths = [path]
     if path.name.lower() == CONFIG:  # under any other name, it may not be its neighbours' config
         paths += [beside for name in QUANTISATION_FILES if (beside := path.with_name(name)).is_file()]
     files = {one.name: _start(one, MAX_CONFIG_BYTES + 1) for one in paths}
     return shape_in_files(files, own_precision=own_precision)
+
+
+def refuse_weights(name: str) -> None:
+    if name.lower().endswith((".safetensors", ".bin", ".pt", ".pth", ".onnx")):
+        raise InvalidInput(
+            f"{name} holds weights, which are not needed. Give the {CONFIG} that lies beside it."
+        )
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name)) and not name.lower().endswith((".json", ".gguf"))
 
 
 def shape_in_files(files: Mapping[str, bytes], *, own_precision: bool = True) -> Shape:
@@ -79,7 +90,7 @@ def _main_file(folder: Path) -> Path:
         return folder / CONFIG
     # A projector, for pictures, lies beside its language model.
     found = [path for path in sorted(folder.glob("*.gguf")) if "mmproj" not in path.name]
-    models = {_SPLIT.sub("", path.name) for path in found}
+    models = {SPLIT.sub("", path.name) for path in found}
     if not models:
         raise InvalidInput(f"{folder} has no {CONFIG} and no GGUF file.")
     if len(models) > 1:
@@ -89,7 +100,7 @@ def _main_file(folder: Path) -> Path:
 
 def _parts(path: Path) -> list[Path]:
     """A large model is split among numbered files."""
-    if not (split := _SPLIT.search(path.name)):
+    if not (split := SPLIT.search(path.name)):
         return [path]
     stem = path.name[: split.start()]
     numbers = range(1, int(split[1]) + 1)

@@ -13,6 +13,26 @@
   awaitingBox.observe(document.body, { childList: true, subtree: true });
   reportBox();
 
+  // Of a file of gigabytes whose header is all that is read, only the start is sent. See uploads.py.
+  const takeTheStart = (event) => {
+    const box = event.target.closest?.("[class*='st-key-first-bytes-']");
+    const [file] = event.dataTransfer?.files ?? event.target.files ?? [];
+    const mostBytes = Number(box?.className.match(/first-bytes-(\d+)/)[1]);
+    if (!box || !file || file.size <= mostBytes) return;
+    const start = new DataTransfer();
+    start.items.add(new File([file.slice(0, mostBytes)], file.name));
+    const input = box.querySelector("input[type=file]");
+    input.files = start.files;
+    if (event.type === "change") return;
+    // A drop's files cannot be replaced, so the uploader gets this one as if it had been picked.
+    event.preventDefault();
+    event.stopPropagation();
+    event.target.dispatchEvent(new DragEvent("dragleave", { bubbles: true }));
+    input.dispatchEvent(new Event("change", { bubbles: true }));
+  };
+  addEventListener("change", takeTheStart, true);
+  addEventListener("drop", takeTheStart, true);
+
   // After the first click a list moves up, and the second would act on the next item.
   addEventListener("click", (event) => {
     if (event.detail > 1 && event.target.closest(".stButton")) event.stopPropagation();

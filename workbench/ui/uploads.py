@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from workbench.charts.markup import callout, tag
 from workbench.core.errors import WorkbenchError
@@ -47,6 +48,11 @@ def kept_file(
         for text in file.notices:
             st.html(callout("Note.", text, "caution"))
     return file
+
+
+def sending_only_the_start(most_bytes: int) -> DeltaGenerator:
+    """For an uploader of files whose header is all that is read. frame.js cuts them before they are sent."""
+    return st.container(key=f"first-bytes-{most_bytes}")
 
 
 def keep_file(key: str, read: Callable[[str, bytes], object], upload: Any) -> None:

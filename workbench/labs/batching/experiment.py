@@ -1,15 +1,16 @@
 """Start a race between batching policies."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextvars import Context, copy_context
 from typing import TYPE_CHECKING
 
-from workbench.core.knobset import no_effect, notice_knobs
+from workbench.core.knobset import notice_knobs
 from workbench.core.notices import notice
 from workbench.experiments.in_worker import worker_results
 from workbench.labs.background import Experiment, experiment, for_tab, is_wanted
 from workbench.labs.batching.knobs import BatchingKnobs
 from workbench.labs.batching.results import Race
-from workbench.labs.batching.unused import moot_with_a_trace, unused_in
+from workbench.labs.batching.unused import moot_with_a_trace, moved_in_vain
 from workbench.labs.batching.workload import Planned, plan_trace, usable
 from workbench.sim.cluster.traces import TraceSource, load_trace
 from workbench.sim.cluster.workloads import Arrival
@@ -27,7 +28,7 @@ def race(
     """`trace` is a path or a DataFrame of arrivals, which take the place of the seeded ones."""
     knobs = knobs or BatchingKnobs()
     plan = None if trace is None else _plan(trace, knobs)
-    return _race_and_tell(bench, knobs, plan)
+    return _race_and_tell(bench, knobs, plan, copy_context())
 
 
 @experiment
@@ -54,12 +55,13 @@ def _plan(trace: "TraceSource", knobs: BatchingKnobs) -> list[Planned]:
 
 
 @experiment
-def _race_and_tell(bench: "Workbench", knobs: BatchingKnobs, plan: list[Planned] | None) -> Iterator[Race]:
-    """Only the whole race shows which limits were never reached."""
+def _race_and_tell(
+    bench: "Workbench", knobs: BatchingKnobs, plan: list[Planned] | None, caller: Context
+) -> Iterator[Race]:
+    """Only the whole race shows which limits were never reached. Its thread keeps quiet about knobs, so the
+    notice is given in the caller's context."""
     result = None
     for result in worker_results(bench, _RACE, knobs, plan):
         yield result
     if result and is_wanted():
-        moved = set(knobs.differences(BatchingKnobs())) - knobs.why_moot().keys()
-        for sentence in no_effect({name: why for name, why in unused_in(result).items() if name in moved}):
-            notice(sentence)
+        caller.run(notice_knobs, moved_in_vain(result, BatchingKnobs()))

@@ -16,6 +16,12 @@ def moot_with_a_trace(trace: Sequence[Arrival], knobs: BatchingKnobs) -> list[Mo
     return rules
 
 
+def moved_in_vain(race: Race, defaults: BatchingKnobs) -> dict[str, str]:
+    """The limits that were moved and never reached, less those that were known to be moot before the race."""
+    moved = set(race.knobs.differences(defaults)) - race.knobs.why_moot().keys()
+    return {name: why for name, why in unused_in(race).items() if name in moved}
+
+
 def unused_in(race: Race) -> dict[str, str]:
     """For each limit that nothing reached, why it left the race as it was."""
     drops = {log.dropped for lane in race.lanes for log in lane.requests}

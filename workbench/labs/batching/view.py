@@ -13,7 +13,7 @@ from workbench.labs.batching.knobs import BatchingKnobs
 from workbench.labs.batching.results import Race
 from workbench.labs.batching.spare_capacity import Lane, time_beside_a_batch
 from workbench.labs.batching.takeaways import about_lanes, about_race
-from workbench.labs.batching.unused import moot_with_a_trace, unused_in
+from workbench.labs.batching.unused import moot_with_a_trace, moved_in_vain
 from workbench.labs.batching.workload import usable, usual_count
 from workbench.sim.cluster.traces import MAX_TRACE_BYTES, read_trace
 from workbench.sim.cluster.workloads import Arrival, mean_rate
@@ -106,8 +106,9 @@ def policies_view(knobs: BatchingKnobs) -> None:
     result = experiment_view("race", start, knobs, draw, conclude, instant=["slo_ttft_s"], given=trace)
     if result is None or screen().is_embedded:
         return
-    moved = set(knobs.differences(defaults)) - set(knobs.differences(result.knobs)) - knobs.why_moot().keys()
-    tell_of_ignored(knobs, {name: why for name, why in unused_in(result).items() if name in moved})
+    unused = moved_in_vain(result, defaults)
+    moved_since = knobs.differences(result.knobs)
+    tell_of_ignored(knobs, {name: why for name, why in unused.items() if name not in moved_since})
     st.caption(
         f"Measured on {result.hardware}. {_about_the_traffic(result)} "
         "Goodput is the arrival rate times the share "

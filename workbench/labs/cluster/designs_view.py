@@ -23,8 +23,15 @@ from workbench.labs.cluster.comparison import (
     stages_as_measured,
     with_enough_gpus,
 )
-from workbench.labs.cluster.server_view import gpu_names, my_server, server_callout, server_upload
-from workbench.labs.estimator.hardware_view import is_edited, say_what_was_changed
+from workbench.labs.cluster.server_view import (
+    gpu_names,
+    link_my_server,
+    my_server,
+    server_callout,
+    server_upload,
+)
+from workbench.labs.estimator.own_presets import is_edited
+from workbench.labs.estimator.presets_view import say_what_was_changed
 from workbench.sim.cluster.knobs import ClusterKnobs
 from workbench.sim.cluster.on_a_server import beyond_the_fit
 from workbench.sim.cluster.results import Run
@@ -52,6 +59,7 @@ Kind = TypeVar("Kind", bound=Scenario)
 # Each scenario has its own values of these, as has the check.
 KNOBS = {
     "vary",
+    "server",
     *CheckKnobs.specs(),
     *(side + name for name in ClusterKnobs.specs() for side in ("", SIDE_B)),
 }
@@ -91,9 +99,12 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
     trace = _own_traffic()
     server_upload()
     server = my_server() if is_my_server(a.gpu) or is_my_server(b.gpu) else None
+    if not server:
+        a, b = (one.replace(gpu=start.gpu) if is_my_server(one.gpu) else one for one in (a, b))
     if my_server() and not server:
         st.button("Put my server in design B", icon=":material/compare_arrows:", on_click=_vary_the_server)
     with results:
+        link_my_server(server, f"{a.model} on {a.gpu} in A, and {b.model} on {b.gpu} in B")
         designs = [with_enough_gpus(design, hardware) for design in (a, b)]
         say_what_was_changed(a, designs[0])
         if b.gpus != designs[1].gpus != designs[0].gpus:

@@ -1,5 +1,6 @@
 """The visitor's own server: their load tests, and the fit to them. The Cluster and Planner pages share it."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,12 +18,14 @@ from workbench.sim.measured import (
     MY_SERVER,
     OUTSIDE,
     MeasuredServer,
+    is_my_server,
 )
 from workbench.sim.my_server.fitting import MOST_SLOTS, MOST_TOKEN_BUDGET, fit_loads
 from workbench.sim.my_server.loads import Load
 from workbench.sim.my_server.readers import MAX_RESULT_BYTES, MOST_REQUESTS, read_loads
-from workbench.ui import hooks
-from workbench.ui.memory import keeping, memory
+from workbench.ui import address, hooks
+from workbench.ui.knobs import SIDE_B
+from workbench.ui.memory import keeping, kept, memory
 from workbench.ui.screen import screen
 from workbench.ui.session import is_student
 from workbench.ui.uploads import File, emptying
@@ -50,7 +53,35 @@ def my_server() -> MeasuredServer | None:
 
 
 def gpu_names(presets: Sequence[str]) -> list[str]:
-    return [*presets, MY_SERVER] if my_server() else list(presets)
+    """A link's choice stays in the list without a fit, so that it takes effect once there is one."""
+    return [*presets, MY_SERVER] if my_server() or _is_chosen() else list(presets)
+
+
+def _is_chosen() -> bool:
+    parameters = address.parameters()
+    gpus = [gpu for name in ("gpu", f"{SIDE_B}gpu", "gpu_types") for gpu in parameters.get(name, ())]
+    return any(map(is_my_server, gpus))
+
+
+def link_my_server(used: MeasuredServer | None, stand_in: str) -> None:
+    """A link cannot carry a load test. It carries a mark of the fit, so its reader is told of the lack.
+
+    `used` is the fit behind the page's figures, and `stand_in` says what they are of if there is none.
+    """
+    own_marks = kept("servers in addresses", set[str])
+    mark = hashlib.sha256(repr(used).encode()).hexdigest()[:6] if used else None
+    own_marks.add(mark or "")
+    if address.get("server") in own_marks | {""}:
+        address.update({"server": mark})
+        if used or not _is_chosen():
+            return
+    shown = "your own fitted server" if used else stand_in
+    missing = (
+        f"This link names “{MY_SERVER}”, a server fitted to a load test that you do not have. In its place, "
+        f"the figures below are of {shown}. Ask the link's sender for the results files, and upload them "
+        "under “Add my server, from a load test”."
+    )
+    st.html(callout("This is not the link's server.", missing, "alarm"))
 
 
 def server_callout(server: MeasuredServer, findings: Sequence[str] = ()) -> Html:
@@ -105,6 +136,7 @@ def _take(uploads: Sequence[Any]) -> None:
             files = _files() | {upload.name: File(upload.name, loads, notices)}
             _check_size([load for file in files.values() for load in file.content], upload.name)
             memory()[_FILES] = files
+            address.update({"server": None})  # whatever server the link named, this one is now meant
         except InvalidInput as error:
             problems.append(str(error))
     memory()[_PROBLEMS] = problems

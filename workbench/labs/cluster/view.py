@@ -8,7 +8,7 @@ import streamlit as st
 from workbench.labs.cluster import charts
 from workbench.labs.cluster.check import Check, CheckKnobs, about_check, predict_then_check
 from workbench.labs.cluster.designs_view import KNOBS, challenge_view, comparison_view
-from workbench.labs.estimator.hardware_view import page_presets
+from workbench.labs.estimator.presets_view import page_presets
 from workbench.settings import Settings
 from workbench.sim.cluster.scenarios import current_scenarios
 from workbench.sim.hardware import current_hardware

@@ -19,6 +19,7 @@ _TITLES = {
     "ttft_p95_s": "TTFT, p95 (s)",
     "tpot_p50_s": "TPOT, p50 (s)",
     "tpot_p95_s": "TPOT, p95 (s)",
+    "itl_p99_s": "ITL, p99 (s)",
 }
 _SHARES = ("attainment", "reuse")
 
@@ -55,7 +56,11 @@ def bars(trials: list[Trial], figures: Mapping[str, float | None], x_title: str 
 
 
 def pools(trials: list[Trial], slo_ttft_s: float | None = None, slo_tpot_s: float | None = None) -> go.Figure:
-    return bars(trials, {"attainment": None, "ttft_p95_s": slo_ttft_s, "tpot_p95_s": slo_tpot_s})
+    """The targets are on TTFT and TPOT. Only inter-token latency shows the stalls, which splitting cures."""
+    figures = {"attainment": None, "ttft_p95_s": slo_ttft_s, "tpot_p95_s": slo_tpot_s}
+    if any(trial.itl_p99_s for trial in trials):  # an older recording has none
+        figures["itl_p99_s"] = None
+    return bars(trials, figures)
 
 
 def tiers(trials: list[Trial]) -> go.Figure:

@@ -29,6 +29,8 @@ class Trial:
     slo_ttft_s: float = FrontierKnobs().slo_ttft_s
     slo_tpot_s: float = FrontierKnobs().slo_tpot_ms / 1000
     dollars_per_hour: float | None = None  # of the whole fleet. A recording may lack it.
+    # Inter-token latency, which shows the stalls that TPOT averages away. A recording may lack it.
+    itl_p99_s: float | None = None
 
     @classmethod
     def of(
@@ -61,6 +63,7 @@ class Trial:
             slo_ttft_s=run.knobs.slo_ttft_s,
             slo_tpot_s=run.knobs.slo_tpot_ms / 1000,
             dollars_per_hour=replicas * run.knobs.gpus * hardware.gpu(run.knobs.gpu).dollars_per_hour,
+            itl_p99_s=run.itl.p99_s,
         )
 
     @property

@@ -43,12 +43,25 @@ def about_pools(trials: list[Trial]) -> Takeaway:
         f"{verdict}. The best split, with prefill and decode replicas in the ratio {split.setting}, met both "
         f"the TTFT and the TPOT target for {percent(split.attainment)} of requests. The best chunked "
         f"prefill, with a budget of {chunked.setting}, met them for {percent(chunked.attainment)}. "
-        f"Prefill is {percent(split.prefill_share)} of this workload's GPU time.{cost}",
+        f"Prefill is {percent(split.prefill_share)} of this workload's GPU time."
+        f"{_about_stalls(trials, split)}{cost}",
         "Splitting does not make the GPUs any faster. It stops long prompts from pausing other users' "
         "answers. In return, each KV cache must cross the network, and the pools must be sized to match each "
         "phase's share of GPU time as the traffic changes.",
         won,
         basis="simulated",
+    )
+
+
+def _about_stalls(trials: list[Trial], split: Trial) -> str:
+    chunked = [trial for trial in trials if trial.family == CHUNKED]
+    smallest, largest = chunked[0], chunked[-1]
+    if not (split.itl_p99_s and smallest.itl_p99_s and largest.itl_p99_s):
+        return ""
+    return (
+        f" The gap between two tokens (ITL) is {duration(split.itl_p99_s)} at p99 with that split. In one "
+        f"pool it is {duration(smallest.itl_p99_s)} at {smallest.setting}, and "
+        f"{duration(largest.itl_p99_s)} at {largest.setting}."
     )
 
 

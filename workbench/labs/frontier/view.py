@@ -9,7 +9,8 @@ import streamlit as st
 from workbench.core.formatting import dollars
 from workbench.core.takeaway import Takeaway
 from workbench.experiments.running import Experiment
-from workbench.labs.estimator.hardware_view import page_presets, presets
+from workbench.labs.estimator.own_presets import presets
+from workbench.labs.estimator.presets_view import page_presets
 from workbench.labs.frontier import charts, takeaways
 from workbench.labs.frontier.experiments import SplitPools, race_speculation, race_tiers, race_workloads
 from workbench.labs.frontier.knobs import FrontierKnobs, moot_in
@@ -66,7 +67,8 @@ def draw_pools(trials: list[Trial]) -> None:
     st.caption(
         "Simulated, with the same GPUs and requests for every bar. “256 per step” is chunked prefill with at "
         "most 256 tokens in a step. “6 : 2” is six prefill replicas and two decode replicas. Dashed lines "
-        "are the targets, and bars are cut off at three times the target."
+        "are the targets, and bars are cut off at three times the target. TPOT is each answer's mean gap "
+        "between tokens, which hides a stall. Inter-token latency (ITL) counts every gap, and so shows it."
     )
 
 

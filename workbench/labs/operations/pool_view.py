@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from workbench.charts.markup import Html, Tone, chip, row, table, tag
-from workbench.charts.palette import GREY, SERIES_COLOURS, styled
+from workbench.charts.palette import GREY, MANY_COLOURS, styled
 from workbench.charts.summary import Figure, tiles
 from workbench.core.formatting import NOTHING, counted, duration, quantity
 from workbench.core.machine import usable_memory_bytes
@@ -97,9 +97,11 @@ def history(readings: Sequence[Reading], titles: dict[str, str]) -> go.Figure:
     for number, (name, title) in enumerate(titles.items()):
         gigabytes = [reading.memory_bytes.get(name, 0) / 1e9 for reading in readings]
         if any(gigabytes):
-            colour = SERIES_COLOURS[number % len(SERIES_COLOURS)]
-            line = {"width": 0, "color": colour}
-            figure.add_scatter(x=seconds, y=gigabytes, name=title, stackgroup="memory", line=line)
+            # A worker keeps its colour as others come and go. It is solid, since pale ones look alike.
+            colour = MANY_COLOURS[number % len(MANY_COLOURS)]
+            figure.add_scatter(
+                x=seconds, y=gigabytes, name=title, stackgroup="memory", mode="none", fillcolor=colour
+            )
     budget = [reading.budget_bytes / 1e9 for reading in readings]
     line = {"dash": "dash", "color": GREY, "shape": "hv"}
     figure.add_scatter(x=seconds, y=budget, name="budget", mode="lines", line=line)

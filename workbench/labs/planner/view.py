@@ -7,13 +7,21 @@ import streamlit as st
 from workbench.charts.markup import callout
 from workbench.experiments.runs import Inputs, Run
 from workbench.experiments.sharing import shared
-from workbench.labs.cluster.server_view import gpu_names, my_server, server_callout, server_upload
+from workbench.labs.cluster.server_view import (
+    gpu_names,
+    link_my_server,
+    my_server,
+    server_callout,
+    server_upload,
+)
 from workbench.labs.estimator import charts as estimator_charts
-from workbench.labs.estimator.hardware_view import edit_prices, is_edited, page_presets, presets
+from workbench.labs.estimator.own_presets import is_edited, presets
+from workbench.labs.estimator.preset_editor import edit_prices
+from workbench.labs.estimator.presets_view import page_presets
 from workbench.labs.planner import charts
 from workbench.labs.planner.experiment import Verdict, about_day, about_search, confirm_plan
 from workbench.sim.estimator.deepseek import THEIR_HIT_RATE, THEIRS, DeepSeekKnobs, rebuild_day
-from workbench.sim.measured import NO_SERVER, is_my_server
+from workbench.sim.measured import is_my_server
 from workbench.sim.planner import PlannerKnobs, plan_deployment, slack_knobs, working
 from workbench.sim.planner.confirmation import GOAL
 from workbench.sim.planner.plans import Plan
@@ -37,14 +45,17 @@ def plan_view(knobs: PlannerKnobs) -> None:
     server_upload()
     server = my_server()
     if not server and any(map(is_my_server, knobs.gpu_types)):
-        above.html(callout("Not planned.", NO_SERVER, "alarm"))
-        return
+        knobs = knobs.replace(gpu_types=[gpu for gpu in knobs.gpu_types if not is_my_server(gpu)])
     if memory().get("planned for") != (knobs, hardware, server):
         search = plan_deployment(knobs, hardware, server)
         slack = slack_knobs(search) if search.plans else {}
         memory().update({"plans": (search, slack), "planned for": (knobs, hardware, server)})
     search, slack = memory()["plans"]
     with above:
+        if not screen().is_embedded:
+            link_my_server(
+                search.server, f"{knobs.model} on {' or '.join(knobs.gpu_types) or 'the preset GPUs'}"
+            )
         if search.server:
             st.html(server_callout(search.server, search.about_my_server))
         if search.problem:

@@ -55,15 +55,13 @@ def advise(search: Search, missed: Confirmation, progress: Progress = lambda sha
 
 
 def _same_targets(knobs: PlannerKnobs) -> Iterator[Changes]:
-    specs = knobs.specs()
-    margins = [min(specs["margin"].high or 1, round(knobs.margin + more, 2)) for more in _MARGINS]
-    lowest = specs["utilisation"].low or 0
-    utilisations = [max(lowest, round(knobs.utilisation * share, 2)) for share in _UTILISATIONS]
+    margins = [round(knobs.margin + more, 2) for more in _MARGINS]
+    utilisations = [round(knobs.utilisation * share, 2) for share in _UTILISATIONS]
     for utilisation in utilisations:
-        yield {"utilisation": utilisation}
+        yield _allowed(knobs, utilisation=utilisation)
     for margin in margins:
-        yield {"margin": margin}
-    yield {"utilisation": utilisations[1], "margin": margins[1]}
+        yield _allowed(knobs, margin=margin)
+    yield _allowed(knobs, utilisation=utilisations[1], margin=margins[1])
     if knobs.pools == "either":
         yield {"pools": "split"}
         yield {"pools": "one"}
@@ -73,15 +71,16 @@ def _same_targets(knobs: PlannerKnobs) -> Iterator[Changes]:
 
 def _looser_targets(knobs: PlannerKnobs, missed: Confirmation) -> Iterator[Changes]:
     """A looser target alone would only buy a slower fleet, so part of it is kept as a margin."""
-    specs = knobs.specs()
     for slack in (1.25, 2):
-        ttft_s = min(
-            specs["slo_ttft_s"].high or math.inf, slack * max(knobs.slo_ttft_s, missed.ttft_p90_s or 0)
-        )
+        ttft_s = slack * max(knobs.slo_ttft_s, missed.ttft_p90_s or 0)
         tpot_ms = slack * max(knobs.slo_tpot_ms, 1000 * (missed.tpot_p90_s or 0))
-        tpot_ms = min(specs["slo_tpot_ms"].high or math.inf, tpot_ms)
         margin = round(1 - 1 / slack, 2)
-        yield {"slo_ttft_s": round(ttft_s, 2), "slo_tpot_ms": math.ceil(tpot_ms), "margin": margin}
+        yield _allowed(knobs, slo_ttft_s=round(ttft_s, 2), slo_tpot_ms=math.ceil(tpot_ms), margin=margin)
+
+
+def _allowed(knobs: PlannerKnobs, **numbers: float) -> Changes:
+    nearest = knobs.nearest(**numbers)
+    return {name: getattr(nearest, name) for name in numbers}
 
 
 def _cheapest_first(
