@@ -106,7 +106,7 @@ def test_each_scenario_keeps_its_knobs_and_a_bad_trace_leaves_the_last_result(vi
     open_tab(page, "Two designs")
     expect(page).not_to_have_url(re.compile("replicas"))
     expect(page.get_by_text("TTFT ≤ 2 s and TPOT ≤ 150 ms")).to_be_visible()
-    page.get_by_text("Use a recorded trace").click()
+    page.get_by_text("Play your own traffic").click()
     upload(page, "good.csv", b"time,input,output\n0,50,5\n1,60,5")
     expect(result := page.get_by_text(re.compile(r"B: [12] generated"))).to_be_visible()
     upload(page, "bad.csv", b"time,input,output\n0,fifty,5")

@@ -168,6 +168,19 @@ def test_the_cluster_page_compares_designs_and_sets_a_challenge():
     assert "turn the knobs in the sidebar" in words(result_at("cluster?lab=Challenges"))
 
 
+def test_own_traffic_is_played_with_no_prediction_and_no_story_of_the_scenarios():
+    app = opened("cluster")
+    assert "Predict first" in words(app)
+    upload(app, "mine.csv", b"time,input,output\n0,50,5\n1,60,5\n2,70,5")
+    said = finished(app)
+    assert "mine.csv is played in place" in said
+    assert "3 requests from your trace" in said
+    assert not re.search("Predict first|tenfold|during the spike", said)
+    assert widget(app, "selectbox", "Model").value == "llama-3.3-70b"
+
+    assert "Predict first" in press(app, "Remove")
+
+
 def test_the_planner_names_the_target_that_binds():
     assert "The TPOT target binds" in words(result_at("planner?slo_tpot_ms=1"))
     assert "226.75" in words(result_at("planner?lab=DeepSeek's day"))

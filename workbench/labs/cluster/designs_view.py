@@ -90,11 +90,6 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
     with right:
         starts = {knob: value for knob, value in scenario.start if a.specs()[knob].group != "traffic"}
         b = side_b(a, starts | scenario.changes, list(scenario.changes), presets)
-    if scenario.idea:
-        st.html(tag("div", explained(scenario.idea), class_="wb-text"))
-    if not committed(f"cluster?scenario={name}", prediction_for(scenario)):
-        return
-    left.html(tag("div", scenario.lead, class_="wb-quiet"))
     results = st.container()
     trace = _own_traffic()
     server_upload()
@@ -104,6 +99,13 @@ def comparison_view(comparisons: Mapping[str, Comparison], hardware: Hardware) -
     if my_server() and not server:
         st.button("Put my server in design B", icon=":material/compare_arrows:", on_click=_vary_the_server)
     with results:
+        if scenario.idea and not trace:  # it tells of the scenario's own traffic
+            st.html(tag("div", explained(scenario.idea), class_="wb-text"))
+        is_readers_own = trace or server  # and so not what the prediction asks about
+        if not (is_readers_own or committed(f"cluster?scenario={name}", prediction_for(scenario))):
+            return
+        lead = f"{trace.name} is played in place of this scenario's traffic." if trace else scenario.lead
+        left.html(tag("div", lead, class_="wb-quiet"))
         link_my_server(server, f"{a.model} on {a.gpu} in A, and {b.model} on {b.gpu} in B")
         designs = [with_enough_gpus(design, hardware) for design in (a, b)]
         say_what_was_changed(a, designs[0])
@@ -128,7 +130,12 @@ def _start_for(scenario: Scenario, trace: File[list[Arrival]] | None) -> Cluster
 
 
 def _in_view(scenario: Scenario) -> list[str]:
-    return list(dict.fromkeys(["rate", *scenario.featured] if memory().get("trace") else scenario.featured))
+    """Whoever brings their own traffic is sizing a fleet, and needs to see what it is made of."""
+    if not memory().get("trace"):
+        return list(scenario.featured)
+    replaced = replaced_by_a_trace(scenario.start).names
+    acting = [name for name in scenario.featured if name not in replaced]
+    return list(dict.fromkeys(["rate", "model", "gpu", "gpus", "replicas", *acting]))
 
 
 def _moot_beside_a_trace(knobs: ClusterKnobs) -> list[Moot]:
@@ -176,7 +183,9 @@ def _about_the_trace(trace: File[list[Arrival]], run: Run) -> str:
     own_rate = mean_rate(trace.content)
     if not (rate and own_rate):
         return f"{played}."
-    return f"{played}, at {rate:,.3g} per second. Its own rate is {own_rate:,.3g}. *Arrival rate* scales it."
+    if math.isclose(rate, own_rate, rel_tol=0.005):
+        return f"{played}, at its own rate of {rate:,.3g} per second. *Arrival rate* scales it."
+    return f"{played}, at {rate:,.3g} per second. Its own rate is {own_rate:,.3g}."
 
 
 def _tell_of_unused(
@@ -238,7 +247,7 @@ def _choose(label: str, scenarios: Mapping[str, Kind]) -> tuple[str, Kind]:
 def _own_traffic() -> File[list[Arrival]] | None:
     has_news = bool(memory().get("trace") or memory().get("trace problem"))
     with st.expander(
-        "Use a recorded trace, or this app's own stage timings", has_news, icon=":material/upload:"
+        "Play your own traffic, or use this app's own stage timings", has_news, icon=":material/upload:"
     ):
         label = "An Azure or Mooncake trace, or a CSV with the columns time, input and output"
         file = kept_file(label, "trace", lambda _, data: read_trace(data), MAX_TRACE_BYTES)

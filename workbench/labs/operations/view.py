@@ -92,7 +92,7 @@ def status() -> None:
     problem = monitor().problem
     if attempt := _slot().attempt:
         if attempt.work.running:
-            st.caption(f"{attempt.work.doing}. The first request waits for the models to load.")
+            st.caption(f"{attempt.work.doing}. A request waits for any model that is not loaded.")
         problem = problem or attempt.work.failure
     if problem:
         st.html(callout("Something is wrong.", problem, "alarm"))
