@@ -21,6 +21,8 @@ def test_a_sweep_has_a_row_for_each_request_shows_progress_and_charts_in_a_line(
         2
     ] < large.y[2]
     assert len(charts.sweep(table).data) == 6
+    with pytest.raises(InvalidInput, match=r"no column costs\. It has .*, cost, "):
+        charts.sweep(table, ["costs"])
 
 
 def test_no_combination_gains_from_anothers_cache_and_a_refusal_is_a_row(gateway):

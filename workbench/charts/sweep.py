@@ -25,8 +25,10 @@ def sweep(knob: "str | DataFrame", results: Results | Sequence[str] = tuple(_TIT
     if isinstance(results, Mapping):
         return _panels(str(knob), {"": results})
     columns = [results] if isinstance(results, str) else list(results)
-    if isinstance(knob, str) or not {"prompt", *columns} <= set(knob.columns):
-        raise InvalidInput("Give the table that bench.sweep returned, and the names of columns that it has.")
+    if isinstance(knob, str) or "prompt" not in knob.columns:
+        raise InvalidInput("Give the table that bench.sweep returned, with its prompt column.")
+    if missing := [column for column in columns if column not in knob.columns]:
+        raise InvalidInput(f"The table has no column {missing[0]}. It has {', '.join(knob.columns)}.")
     knobs = list(knob.columns[: list(knob.columns).index("prompt")])
     first, *others = knobs
     lines: dict[str, dict[object, Any]] = {}
