@@ -119,7 +119,7 @@ def matching(bench: Workbench) -> None:
         walkthrough = read_walkthrough(source_of(name))
         task = Task(walkthrough, "architecture")
         for text, wanted in cases["questions"].items():
-            found = list(facts_asked_for(text, walkthrough.clarify, embedder))
+            found = list(facts_asked_for(text, walkthrough.clarify, embedder).facts)
             results["questions"][outcome(wanted, found)] += 1
         for text, wanted in cases["boxes"].items():
             part = part_named(text, task, embedder)

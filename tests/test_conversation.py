@@ -266,14 +266,23 @@ def test_a_drawing_is_asked_about_its_own_failure_and_a_sound_one_gets_the_harde
 def test_a_scrap_of_a_longer_question_is_not_given_an_unrelated_fact(models):
     said = "On the billing side, who is allowed to read someone's chats, and how many come back?"
     asked = facts_asked_for(said, read_walkthrough(CHAT).clarify, models.embedder)
-    assert list(asked) == ["Who may see a conversation?"]
+    assert list(asked.facts) == ["Who may see a conversation?"]
+
+
+def test_a_question_that_gets_no_fact_is_not_passed_over_in_silence_among_others(bench):
+    interview = begin("clarify")
+    said = "Thanks for that. How big is our user base, and is it raining in Lima?"
+    reply(interview, said, really(bench, interview))
+    told, untold = interview.attempt.transcript[0].reply.split("\n\n")
+    assert "How many people use it" in told
+    assert untold.startswith("“is it raining in Lima?” I have nothing on that.")
 
 
 def test_questions_and_boxes_are_matched_from_the_candidates_own_words(models):
     walkthrough = read_walkthrough(CHAT)
     said = "how big is our user base, and who is allowed to read someone's chats? Is it raining in Lima?"
     asked = facts_asked_for(said, walkthrough.clarify, models.embedder)
-    assert list(asked) == ["How many people use it, and how often?", "Who may see a conversation?"]
+    assert list(asked.facts) == ["How many people use it, and how often?", "Who may see a conversation?"]
     task = Task(walkthrough, "architecture")
     names = ("content safety filter", "inference cluster", "bananas")
     assert [part_named(name, task, models.embedder) for name in names] == ["Moderation", "pool", None]
@@ -330,3 +339,15 @@ def test_what_the_interviewer_says_aloud_can_be_written_down_again(bench):
     pytest.importorskip("piper")
     sound = read_aloud(bench, "demo", "How many people use it every day?")
     assert "how many people" in transcript_of(bench, "demo", sound).lower()
+
+
+@pytest.mark.slow
+def test_the_settings_that_a_report_recommends_include_the_small_pool_that_they_need():
+    source = (DATA / "walkthroughs" / "06-overload.toml").read_text("utf-8")
+    interview = begin("architecture", source=source)
+    task = interview.task("architecture")
+    interview.redesign("architecture", lambda was: task.drawing_of(task.wanted, task.settings))
+    interview.run("architecture")
+    interview.finish()
+    advice = " ".join(fix.why for fix in first_fixes(interview))
+    assert "“GPU pool (vLLM)” work" in advice and "“Small-model pool” work" in advice

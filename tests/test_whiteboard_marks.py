@@ -8,7 +8,8 @@ import pytest
 from workbench.core.resources import DATA
 from workbench.course.interview.catalogue import read_walkthrough
 from workbench.course.interview.design import Task
-from workbench.course.interview.trial import Conditions, check_need, result_of, trial, try_design
+from workbench.course.interview.examining import examine
+from workbench.course.interview.trial import DEGRADED, Conditions, check_need, result_of, trial, try_design
 from workbench.course.interview.walkthrough import Architecture, Brief
 from workbench.course.whiteboard.diagram import Box, Diagram
 from workbench.experiments.running import await_experiment
@@ -254,3 +255,33 @@ def test_the_right_boxes_earn_little_in_a_design_that_serves_almost_nobody():
     assert all(check.met for check in tried.needs) and tried.result.run.service < 0.05
     assert tried.mark == pytest.approx(0.2, abs=0.02)
     assert trial(task_of(needs=needs), drawing("users gateway guard pool")).mark == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("step", "mark"), [("architecture", 0.5), ("twist", 0)])
+def test_a_design_cannot_win_by_starving_the_large_model_and_answering_from_the_small_one(step, mark):
+    task = Task(SHIPPED["06-overload"], step)
+    ids = {box.part: box.id for box in task.reference.boxes}
+    starved = task.reference.with_setting(ids["pool"], "max_batch_size", 4)
+    starved = starved.with_setting(ids["small pool"], "max_batch_size", 128)
+
+    tried = trial(task, starved)
+    assert [check.title for check in tried.checks if not check.met] == [DEGRADED]
+    assert tried.mark == mark
+    assert "is degraded" in task.targets
+    (question,) = await_experiment(examine(task, starved))
+    assert question.about.startswith("too_degraded") and tried.result.checks[2].result in question.question
+    assert trial(task, task.reference).mark == 1
+
+
+def test_where_the_reference_degrades_nothing_a_tenth_of_answers_may_be_degraded():
+    source = (DATA / "walkthroughs" / "04-inference-batching.toml").read_text()
+    plain = read_walkthrough(source)
+    assert not Task(plain, "architecture").can_degrade
+
+    settings = plain.architecture.settings | {"small_replicas": 0}
+    architecture = plain.architecture.model_copy(update={"settings": settings, "arrows": ()})
+    task = Task(plain.model_copy(update={"architecture": architecture}), "architecture")
+    routed = task.drawing_of(task.wanted, task.settings | architecture.reference | {"small_replicas": 1})
+    assert result_of(task, task.reference).checks[2] == (DEGRADED, "0.0%", "at most 10%", True)
+    assert not result_of(task, routed).checks[2].met

@@ -8,12 +8,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from workbench.core.formatting import counted, percent, quantity
+from workbench.course.interview.design import Task
 from workbench.course.interview.interview import DESIGN_STEPS, WEIGHTS, Interview
 from workbench.course.interview.questioning import shortened
 from workbench.course.interview.standings import Standing, standings, traps_taken
 from workbench.course.interview.topics import Topic
 from workbench.course.interview.walkthrough import STEPS
-from workbench.course.whiteboard.parts import POOL
+from workbench.course.whiteboard.parts import POOL, SMALL_POOL
 
 _FIXES = 3
 _SOUND_ENOUGH = 0.5
@@ -169,11 +170,17 @@ def _design_fixes(interview: Interview, step: str, lost: float) -> Iterator[Fix]
         return
     failed = [check for check in checks if not check.met]
     for check in failed:
-        pool = task.parts[POOL].title
-        settings = task.describe(task.reference)[pool]
-        why = f"Yours came to {check.result}. These settings of “{pool}” work: {settings}."
+        why = f"Yours came to {check.result}. {_pools_that_work(task)}"
         what = f"{check.title}: {check.target}."
         if check.title in needs:
             why = f"{check.result}. {interview.truth.fill(needs[check.title].why)}"
             what = check.title
         yield Fix(lost / len(failed), step, what, why)
+
+
+def _pools_that_work(task: Task) -> str:
+    """One pool's settings work only beside the other's."""
+    settings = task.describe(task.reference)
+    titles = [task.parts[pool].title for pool in (POOL, SMALL_POOL) if pool in task.parts]
+    pools = [f"These settings of “{title}” work: {settings[title]}." for title in titles if title in settings]
+    return " ".join(pools)

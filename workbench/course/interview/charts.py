@@ -98,7 +98,7 @@ def headline(result: Result, mark: float | None) -> Html:
     """For beside the button, as the tiles may be off the screen."""
     parts = [f"{'✓' if check.met else '✗'} {check.title}: {check.result}" for check in result.checks]
     if parts and mark is not None:
-        parts.append(f"Mark: {percent(mark)}")
+        parts.append(f"Mark:\N{NO-BREAK SPACE}{percent(mark)}")
     return tag("strong", " · ".join(parts) or "This cannot work. The reason is below.")
 
 

@@ -188,6 +188,8 @@ def _tell_facts(interview: Interview, heard: Heard) -> str:
         if finding.quote != finding.point:
             reply = script().say("fact", fact=finding.point, reply=reply)
         replies.append(reply)
+    # Passing over one of several questions in silence would let the candidate think that it had counted.
+    replies += [script().say("no_fact_for", quote=shortened(question)) for question in heard.unanswered]
     return "\n\n".join(replies)
 
 

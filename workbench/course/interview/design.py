@@ -41,6 +41,10 @@ _BARE: Values = {
 _FROM_THE_QUESTION = ("model", "gpu", "gpus", "parallelism", "precision", "kv_precision", "input", "output")
 _REPLICA_COUNTS = ("replicas", "small_replicas", "prefill_replicas", "most_replicas")
 _GROWS_WITH_TRAFFIC = (*_REPLICA_COUNTS, "warm_pool", "reserved", "tenant_limit", *CAPACITIES.values())
+_ABOUT_DEGRADING = (
+    " An answer that is cut short, or that comes from the small model for any reason, is degraded. "
+    "A run shows how many may be."
+)
 
 
 class Stage(NamedTuple):
@@ -162,15 +166,29 @@ class Task:
         )
         regions = f", from users in {knobs.regions} regions" if knobs.regions > 1 else ""
         machine = self.architecture.machine_dollars
+        small = ""
+        if SMALL_POOL in self.parts:
+            small = f", one of {knobs.small_model} on a single GPU {dollars(hourly / knobs.gpus)}"
         return (
             f"Design one cell{share}. It usually gets {knobs.rate:g} requests per second{regions}, of "
             f"{knobs.input:,} tokens in and {knobs.output:,} out{history}. {self.brief.goal:.0%} must have a "
             f"TTFT within {knobs.slo_ttft_s:g} s and a TPOT within {knobs.slo_tpot_ms} ms, for "
             f"{dollars(self.budget)} per hour or less. A replica of {knobs.model} on {knobs.gpus} × "
-            f"{knobs.gpu} costs {dollars(hourly)} per hour"
+            f"{knobs.gpu} costs {dollars(hourly)} per hour{small}"
             + (f", and another box from {dollars(machine)}" if machine else "")
             + ". Screens, caches and retrieval also charge for each request. Prices are assumed."
+            + (_ABOUT_DEGRADING if self.can_degrade else "")
         )
+
+    @property
+    def can_degrade(self) -> bool:
+        """Whether any drawing could cut answers short, or take them from the small model."""
+        if not isinstance(self.world, ClusterKnobs):
+            return False
+        if self.settings.keys() & {"small_replicas", "admission"}:
+            return True
+        choices = [dict(self.world), *(part.sets for part in self.parts.values())]
+        return any(one.get("small_replicas") or one.get("admission") == "degrade" for one in choices)
 
     @property
     def givens(self) -> dict[str, str]:

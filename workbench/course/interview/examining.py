@@ -6,7 +6,7 @@ from workbench.core.formatting import percent
 from workbench.course.interview.design import Task
 from workbench.course.interview.exchange import Exchange
 from workbench.course.interview.script import script
-from workbench.course.interview.trial import Conditions, Result, Trial, result_of, trial
+from workbench.course.interview.trial import DEGRADED, Conditions, Result, Trial, result_of, trial
 from workbench.course.whiteboard.diagram import Box, Diagram
 from workbench.course.whiteboard.faces import labels_of
 from workbench.course.whiteboard.wiring import follow
@@ -58,6 +58,8 @@ def _missed_targets(task: Task, diagram: Diagram) -> Iterator[Exchange]:
             box = labels[troubled[0]]
             trouble = result.health[troubled[0]].text
             yield _question(task, "too_slow", box, share=check.result, box=box, trouble=trouble)
+        elif check.title == DEGRADED:
+            yield _question(task, "too_degraded", check.title, result=check.result, target=check.target)
         else:
             words = {"title": check.title, "result": check.result, "target": check.target}
             yield _question(task, "over_a_limit", check.title, **words)

@@ -35,6 +35,7 @@ class Heard(BaseModel):
     findings: list[Finding] = []
     flaw: Literal["", "nonsense", "bluff"] = ""
     figure: str = ""  # in an estimate
+    unanswered: list[str] = []  # clarifying questions that no fact answers
     wants_to_go_on: bool = False
     marker: str = ""  # its name, if one was used
 

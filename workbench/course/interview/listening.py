@@ -146,13 +146,13 @@ def _for_the_marker(interview: Interview, exchange: Exchange, text: str, point: 
 def _hear_questions(bench: "Workbench", interview: Interview, answer: str) -> Heard:
     clarify = interview.walkthrough.clarify
     embedder = bench.instruments.models.embedder
-    asked = facts_asked_for(answer, clarify, embedder)
+    asked, unanswered = facts_asked_for(answer, clarify, embedder)
     is_a_no = terms(answer) == ["no"]
     if not asked and "?" not in answer and (is_a_no or means(answer, "no_more_questions")):
         return Heard(wants_to_go_on=True)
     findings = [Finding(point=fact, verdict="made", quote=words) for fact, words in asked.items()]
     is_nonsense = not asked and "?" not in answer and _is_off_topic(bench, interview, "clarify", answer)
-    return Heard(findings=findings, flaw="nonsense" if is_nonsense else "")
+    return Heard(findings=findings, unanswered=unanswered, flaw="nonsense" if is_nonsense else "")
 
 
 def _flaw(

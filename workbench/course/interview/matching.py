@@ -7,6 +7,7 @@ nearest one alone can win on a word that it happens to share, so what they have 
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +25,20 @@ _SAME_PART = 0.35
 _WORDS_OF_A_REMARK = 16
 _MOST_QUESTIONS_AT_ONCE = 8
 # People run questions together: "How many users, and how long are the answers?"
+_QUESTION_WORD = r"(?:how|what|which|who|when|where|do|does|is|are|can|should|must|will)\b"
 _BETWEEN_QUESTIONS = re.compile(
-    r"(?i)(?<=[?!;])\s+|(?<=\w\w\.)\s+|\n+|(?:,\s*(?:and |also )*|\s(?:and|also)\s)"
-    r"(?=(?:how|what|which|who|when|where|do|does|is|are|can|should|must|will)\b)"
+    rf"(?i)(?<=[?!;])\s+|(?<=\w\w\.)\s+|\n+|(?:,\s*(?:and |also )*|\s(?:and|also)\s)(?={_QUESTION_WORD})"
 )
+_ASKS_SOMETHING = re.compile(rf"(?i)^{_QUESTION_WORD}|\?$")
 # In "On the billing side, who pays?", the first piece asks nothing.
 _LEAD_IN = re.compile(r"(?i)(?:on|for|in|about|regarding|as for) (?!how|what|which)[^.?!]*")
 
 Wordings = Mapping[str, Sequence[str]]
+
+
+class Asked(NamedTuple):
+    facts: dict[str, str]  # each with the words that asked for it
+    unanswered: list[str]  # the questions that no fact answers
 
 
 def nearest(text: str, wordings: Wordings, embedder: Embedder) -> tuple[str, float]:
@@ -56,18 +63,20 @@ def means(text: str, meaning: str) -> bool:
     return has_phrase and len(words) <= _WORDS_OF_A_REMARK
 
 
-def facts_asked_for(text: str, clarify: Clarify, embedder: Embedder) -> dict[str, str]:
-    """Each fact, with the words that asked for it. One question gets one fact, however much it mentions."""
+def facts_asked_for(text: str, clarify: Clarify, embedder: Embedder) -> Asked:
+    """One question gets one fact, however much it mentions."""
     wordings = {name: (name, *fact.also) for name, fact in clarify.questions.items()}
     questions = [piece.strip() for piece in _BETWEEN_QUESTIONS.split(text) if content_terms(piece)]
-    found: dict[str, str] = {}
     questions = [piece for piece in questions if not _LEAD_IN.fullmatch(piece)] or questions
     near_enough = _SAME_FACT if len(questions) == 1 else _SAME_FACT_AMONG_OTHERS
+    asked = Asked({}, [])
     for question in questions[:_MOST_QUESTIONS_AT_ONCE]:
         fact, cosine = nearest(question, wordings, embedder)
         if cosine >= near_enough:
-            found.setdefault(fact, question)
-    return found
+            asked.facts.setdefault(fact, question)
+        elif _ASKS_SOMETHING.search(question):
+            asked.unanswered.append(question)
+    return asked
 
 
 def part_named(name: str, task: Task, embedder: Embedder) -> str | None:

@@ -23,6 +23,9 @@ from workbench.sim.cluster.results import Run
 
 WITHIN_THE_SLO = "Within the SLO"
 COST = "Cost an hour"
+DEGRADED = "Degraded answers"
+_ALWAYS_ALLOWED_DEGRADED = 0.1  # of requests, as in the Cluster page's challenges
+_WHOLE_ANSWERS_TO_KEEP = 0.75  # of those that the reference design gets from the main model
 _LOST_IN_A_TAKEOVER = 0.03  # of requests, which an outage's goal forgives
 _MOST_OUTAGES = 3  # that one requirement is tried with, since each is a run
 _WORTH_IF_NONE_IS_SERVED = 0.4  # of the requirements' half of the mark
@@ -74,14 +77,19 @@ def trial(task: Task, diagram: Diagram) -> Trial:
     result = _showing(blamed, result)
     if not result.checks:
         return Trial(needs, result, 0, blamed)
-    # Of a simulation's two checks, only the SLO counts here. Its cost counts below, as the overspend.
-    targets = result.checks[:1] if result.run else result.checks
-    on_target = fmean(check.met for check in targets)
+    on_target = _share_on_target(result)
     met = fmean(check.met for check in needs) if needs else on_target
     mark = (met * _worth_of_requirements(task, result) + on_target) / 2
     if task.step == "twist":
         mark = met if on_target == 1 else 0
     return Trial(needs, result, mark * max(0, 1 - result.overspend), blamed)
+
+
+def _share_on_target(result: Result) -> float:
+    if result.run is None:
+        return fmean(check.met for check in result.checks)
+    # An SLO that was met by degrading too many answers earns nothing. The cost counts apart, as overspend.
+    return float(all(check.met for check in result.checks if check.title != COST))
 
 
 def _worth_of_requirements(task: Task, result: Result) -> float:
@@ -225,10 +233,18 @@ class _CannotRun(InvalidInput):
         self.box = box
 
 
-def _service_in_words(run: Run) -> str:
-    """A target can be met with the small model's answers, so the reader sees how many got one."""
-    degraded = f", with {run.degraded_share:.0%} degraded" if run.degraded_share >= 0.005 else ""
-    return f"{run.service:.1%}{degraded}"
+def _check_degrading(task: Task, world: ClusterKnobs, run: Run) -> Check:
+    """Without a limit, a small model that answers everyone badly would meet any SLO cheaply.
+
+    Some questions cannot be answered without degrading, so the limit follows the reference design's run.
+    """
+    wiring = follow(task.reference, task.parts)
+    reference = of_honest_users(simulated(*system_of(wiring, task.parts, world, "", _jobs(task))))
+    whole_answers = _WHOLE_ANSWERS_TO_KEEP * (1 - reference.degraded_share)
+    most = _ALWAYS_ALLOWED_DEGRADED
+    if reference.degraded_share > most:
+        most = round(1 - whole_answers, 2)
+    return Check(DEGRADED, f"{run.degraded_share:.1%}", f"at most {most:.0%}", run.degraded_share <= most)
 
 
 def _simulate(task: Task, world: ClusterKnobs, wiring: Wiring, under: Conditions) -> Result:
@@ -244,12 +260,14 @@ def _simulate(task: Task, world: ClusterKnobs, wiring: Wiring, under: Conditions
     machines = sum(task.parts[box.part].machines(box) for box in (*wiring.route, *wiring.others))
     run = of_honest_users(whole)
     hourly = whole.dollars_an_hour + machines * task.architecture.machine_dollars
-    checks = (
-        Check(WITHIN_THE_SLO, _service_in_words(run), f"at least {goal:.0%}", run.service >= goal),
+    checks = [
+        Check(WITHIN_THE_SLO, f"{run.service:.1%}", f"at least {goal:.0%}", run.service >= goal),
         Check(COST, dollars(hourly), f"at most {dollars(budget)}", hourly <= budget),
-    )
+    ]
+    if task.can_degrade:
+        checks.append(_check_degrading(task, world, run))
     health = health_of(whole, topology, wiring, task.parts, goal)
-    return Result(checks, health, run.problem, run, max(0, hourly / budget - 1))
+    return Result(tuple(checks), health, run.problem, run, max(0, hourly / budget - 1))
 
 
 def _estimate(task: Task, diagram: Diagram, wiring: Wiring) -> Result:

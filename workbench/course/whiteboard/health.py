@@ -55,6 +55,8 @@ def _with_misses(usual: Health, missed: Counter[str], requests: int, goal: float
         return Health(usual.text, usual.tone or "good")
     commonest, _ = missed.most_common(1)[0]
     trouble = f"{percent(share)} {commonest}"
+    if commonest == "degraded":  # the run's own figure also counts what the router gave the small model
+        trouble += " by load"
     if usual.tone:
         trouble = f"{usual.text}: {trouble}"
     lost = share - missed["degraded"] / requests / 2  # a degraded answer counts for half
