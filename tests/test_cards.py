@@ -119,6 +119,14 @@ def test_a_miss_brings_up_a_card_that_was_not_due_until_it_is_answered_again():
     assert id not in queue(deck(), {id: [*known, answer(id, 1, TODAY)]}, missed, (), TODAY)
 
 
+def test_a_card_made_from_a_follow_up_carries_the_question_that_it_leans_on():
+    interview = Interview(new_attempt(CHAT, SOURCE, "review", step="deep_dives"), time.time())
+    interview.answer("deep_dives")
+    made = [miss.entry for id, miss in misses([interview.attempt]).items() if id not in deck()]
+    questions = {interview.truth.fill(topic.question) for topic in interview.topics("deep_dives")}
+    assert made and {entry.follows for entry in made} <= questions
+
+
 def test_each_missed_point_has_a_card_and_a_ruling_takes_it_back():
     interview = Interview(new_attempt(CHAT, SOURCE, "review", step="failure"), time.time())
     assert misses([interview.attempt]) == {}

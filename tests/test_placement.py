@@ -159,3 +159,14 @@ def test_an_older_goal_opens_on_its_plan_which_follows_lessons_and_ticks(databas
 
     widget(app, "slider", "Minutes of study").set_value(60).run()
     assert read_goal(database, tenant).ticked == {link: TODAY}
+
+
+def test_prepare_offers_a_question_at_once_and_a_skipped_question_is_not_called_wrong(database, monkeypatch):
+    linked = []
+    monkeypatch.setattr("streamlit.page_link", lambda page, **options: linked.append(page))
+    app = opened("plan", "in a hurry")
+    assert "pages/interview.py" in linked
+    press(app, literal(RIGHT[next(iter(QUESTIONS))]))
+    press(app, "Skip the rest")
+    labels = [block.label for block in (*app.expander, *app.status)]
+    assert any(f"1 of 1 right and {len(QUESTIONS) - 1} skipped" in label for label in labels)

@@ -35,6 +35,8 @@ def _heading(entry: Entry, topics: Mapping[str, Topic], why: str = "") -> None:
     topic = topics.get(entry.topic)
     about = tag("a", topic.title, href=f"./{topic.link}", target="_blank") if topic else None
     st.html(tag("div", chip(why) if why else None, " ", about, class_="wb-quiet"))
+    if entry.follows:
+        st.html(tag("div", f"It follows on from: “{entry.follows}”", class_="wb-quiet"))
 
 
 def _asked(card: Card, turn: int) -> str:

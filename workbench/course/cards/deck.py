@@ -12,6 +12,7 @@ class Entry(NamedTuple):
     card: Card
     lesson: str = ""
     walkthrough: str = ""
+    follows: str = ""  # the interviewer's question, if the card is a follow-up that leans on it
 
     @property
     def topic(self) -> str:

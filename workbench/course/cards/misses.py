@@ -16,6 +16,7 @@ from workbench.course.cards.deck import Entry, deck
 from workbench.course.interview.attempt import Attempt
 from workbench.course.interview.interview import WEIGHTS, Interview
 from workbench.course.interview.standings import Standing, standings, traps_taken
+from workbench.course.interview.topics import Topic
 from workbench.course.interview.walkthrough import Point
 
 
@@ -53,7 +54,13 @@ def _cards_for(interview: Interview, step: str) -> Iterator[tuple[str, Entry]]:
             elif step != "summary":  # whose points only repeat the others
                 digest = hashlib.sha256(text.encode()).hexdigest()[:12]
                 card = _from_the_rubric(interview, text, topic.points[text])
-                yield f"{name}/{digest}", Entry(card, walkthrough=name)
+                follows = "" if topic.points[text].ask else _question_of(interview, topic)
+                yield f"{name}/{digest}", Entry(card, walkthrough=name, follows=follows)
+
+
+def _question_of(interview: Interview, topic: Topic) -> str:
+    """Days later, a follow-up such as "What does the asker get?" means nothing without it."""
+    return interview.truth.fill(topic.question or interview.walkthrough.step(topic.step).prompt)
 
 
 def _was_missed(standing: Standing) -> bool:

@@ -55,7 +55,9 @@ def outcome(goal: Goal, material: Material) -> None:
             st.button("Take the placement quiz", on_click=_begin, type="tertiary", icon=":material/quiz:")
         return
     skipped = [unit.lesson for name, unit in material.units.items() if name in material.skipped]
-    score = f"{len(answered_rightly(goal.answers))} of {len(questions)} right"
+    score = f"{len(answered_rightly(goal.answers))} of {len(answered)} right"
+    if len(answered) < len(questions):
+        score += f" and {len(questions) - len(answered)} skipped"
     effect = f"skips {counted(len(skipped), 'lesson')}" if skipped else "keeps every lesson"
     with st.expander(f"Placement quiz: {score}, so your plan {effect}", **keeping("placement open", False)):
         st.button("Take the quiz again", on_click=_begin, icon=":material/quiz:")

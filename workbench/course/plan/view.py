@@ -28,6 +28,7 @@ def _plan_view() -> None:
     today = date.today()
     goal = current_goal(database, tenant, today)
     goal_view.goal_controls(goal, today)
+    _ways_to_practise()
     if goal.is_taking_quiz:
         placement_view.quiz(goal)
         return
@@ -42,6 +43,16 @@ def _plan_view() -> None:
     days_view.headline(plan, goal, results, material, today)
     days_view.days(plan, today)
     days_view.checklist(goal, material)
+
+
+def _ways_to_practise() -> None:
+    """Prepare leads here, and some readers want a question at once, with no quiz and no plan."""
+    with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+        st.caption("Practise now:", width="content")
+        st.page_link("pages/interview.py", label="A design question", icon=":material/school:")
+        st.page_link("pages/coding.py", label="A coding problem", icon=":material/code:")
+        st.page_link("pages/cards.py", label="Today's cards", icon=":material/style:")
+        st.page_link("pages/drills.py", label="A diagnosis drill", icon=":material/troubleshoot:")
 
 
 def _numbers_view() -> None:
