@@ -22,6 +22,7 @@ from tokenizers import Encoding
 from torch.nn import functional
 
 from workbench.engine.config import read_json
+from workbench.engine.embedding_table import EmbeddingTable
 from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from
 from workbench.engine.kernels.jit.compiler import Compiler
 
@@ -75,12 +76,11 @@ class Bert:
         self, folder: Path, prefix: str, device: torch.device, compiler: Compiler | None, layers: int = 0
     ) -> None:
         self.config = read_json(folder / "config.json")
-        read = reading_from(folder)
-        self.weights = EncoderWeights(read, self.config["layer_norm_eps"], device, compiler)
+        self.weights = EncoderWeights(reading_from(folder), self.config["layer_norm_eps"], device, compiler)
         self._device = device
 
-        # The table of words is half of the model, and a text needs few of its rows, so it stays on disk.
-        self._words = read(f"{prefix}embeddings.word_embeddings.weight")
+        weights_file = folder / "model.safetensors"
+        self._words = EmbeddingTable(weights_file, f"{prefix}embeddings.word_embeddings.weight")
         self._positions = self.weights.floats(f"{prefix}embeddings.position_embeddings.weight")
         if self.config["model_type"] == "roberta":  # its positions begin after its padding token's id
             self._positions = self._positions[self.config["pad_token_id"] + 1 :]
@@ -93,7 +93,7 @@ class Bert:
     def embed(self, texts: Sequence[Encoding]) -> tuple[torch.Tensor, list[int]]:
         """What the layers take."""
         lengths = [len(text) for text in texts]
-        tokens = torch.tensor([token for text in texts for token in text.ids])
+        tokens = [token for text in texts for token in text.ids]
         x = self._words[tokens].to(self._device, torch.float32)
         if len(self._segments) > 1:
             segments = [segment for text in texts for segment in text.type_ids]

@@ -21,6 +21,7 @@ import torch
 from torch.nn import functional
 
 from workbench.engine.config import read_json
+from workbench.engine.embedding_table import EmbeddingTable
 from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from
 from workbench.engine.kernels.jit.compiler import Compiler
 
@@ -46,15 +47,14 @@ class Deberta:
 
     def __init__(self, folder: Path, device: torch.device, compiler: Compiler | None) -> None:
         config = read_json(folder / "config.json")
-        read = reading_from(folder)
-        weights = EncoderWeights(read, config["layer_norm_eps"], device, compiler)
+        weights = EncoderWeights(reading_from(folder), config["layer_norm_eps"], device, compiler)
         self._device = device
         self._heads: int = config["num_attention_heads"]
         self._buckets: int = config["position_buckets"]
         self._max_tokens: int = config["max_position_embeddings"]
 
-        # The table is a third of the model, and a text needs few of its rows, so it stays mapped from disk.
-        self._embeddings = read("deberta.embeddings.word_embeddings.weight")
+        weights_file = folder / "model.safetensors"
+        self._embeddings = EmbeddingTable(weights_file, "deberta.embeddings.word_embeddings.weight")
         self._embedding_norm = weights.norm("deberta.embeddings.LayerNorm")
         distances = weights.floats("deberta.encoder.rel_embeddings.weight")
         distances = weights.norm("deberta.encoder.LayerNorm")(distances)
@@ -85,7 +85,7 @@ class Deberta:
         """Each layer's output in turn, so that the caller keeps only what it needs."""
         lengths = [len(text) for text in texts]
         buckets = [self._buckets_between(length) for length in lengths]
-        tokens = torch.tensor([token for text in texts for token in text])
+        tokens = [token for text in texts for token in text]
         x = self._embedding_norm(self._embeddings[tokens].to(self._device, torch.float32))
         for layer in self._layers:
             each = zip(layer.qkv(x).split(lengths), buckets, strict=True)

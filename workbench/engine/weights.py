@@ -9,6 +9,7 @@ from safetensors import safe_open
 
 from workbench.engine.adapters import Adapter
 from workbench.engine.config import ModelConfig
+from workbench.engine.embedding_table import EmbeddingTable
 from workbench.engine.experts import Experts
 from workbench.engine.kernels.linear import Linear
 from workbench.engine.kernels.portable import TorchKernels
@@ -64,8 +65,11 @@ class WeightReader:
         self.weight_bytes = 0
         self.expert_bytes = 0
 
-    def embedding(self) -> torch.Tensor:
-        return self._read("model.embed_tokens.weight").to(self._kernels.device)
+    def embedding(self) -> EmbeddingTable | torch.Tensor:
+        name = "model.embed_tokens.weight"
+        if self._kernels.device.type == "cpu":
+            return EmbeddingTable(*self._files[name])
+        return self._read(name).to(self._kernels.device)
 
     def layer(self, index: int) -> Layer:
         prefix = f"model.layers.{index}"
