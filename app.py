@@ -17,17 +17,20 @@ from workbench.settings import Settings
 from workbench.ui import launching
 from workbench.ui.session import closing_bench, shared_bench
 from workbench.ui.visitor import VisitorCookie, open_work
+from workbench.workers.heap import keep_trimmed
 
 # The browser would fetch a Material icon from Google, and Streamlit is slow to load its list of emoji.
 _ICON = '<svg viewBox="0 0 20 20"><text y="16" font-size="16">&#x1F52C;</text></svg>'
 _FIRST_PAGE = ("workbench.ui.frame", "workbench.labs.playground.view")
 
+launching.skip_component_scan()
 api = LateApi(shared_bench)
 
 
 @contextlib.asynccontextmanager
 async def lifespan(app: object) -> AsyncIterator[None]:
     launching.begin(_FIRST_PAGE)
+    keep_trimmed()
     async with closing_bench(app):
         with told_by_the_app():
             yield

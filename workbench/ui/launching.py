@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 
 from starlette.requests import Request
 from starlette.responses import Response
+from streamlit.components.v2 import manifest_scanner
 
 _LONGEST_PAINT_S = 2.0  # a tab that was open before a restart does not report again
 _SWITCH_INTERVAL_S = 0.0005  # Python's is 5 ms, and sending one file takes several turns
@@ -23,6 +24,14 @@ _SWITCH_INTERVAL_S = 0.0005  # Python's is 5 ms, and sending one file takes seve
 _importing = threading.Lock()
 _may_go_on = threading.Event()
 _may_go_on.set()  # outside a server, there is no browser to wait for
+
+
+def skip_component_scan() -> None:
+    """Before it listens, Streamlit reads every installed package's metadata, to find packaged components.
+
+    That takes a quarter of a second, and no option turns it off. Our own components are registered in code.
+    """
+    manifest_scanner.scan_component_manifests = lambda max_workers=None: []
 
 
 def begin(modules: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
-"""Give a worker's freed memory back to the system.
+"""Give a process's freed memory back to the system.
 
 Loading a model, or indexing a book, makes and frees many large tensors. glibc keeps their pages for later
-use, so the worker would stay as large as it ever was. Other systems' allocators return them unasked.
+use, so the process would stay as large as it ever was. Other systems' allocators return them unasked.
 """
 
 import ctypes
@@ -12,7 +12,7 @@ import time
 import psutil
 
 _LOOK_EVERY_S = 1.0
-_WORTH_TRIMMING_BYTES = 20_000_000  # pages that are given back must be fetched again by the next request
+_WORTH_TRIMMING_BYTES = 10_000_000  # pages that are given back must be fetched again by the next request
 _IDLE_CPU_S = 0.02
 
 
