@@ -200,6 +200,26 @@ def test_the_parts_of_a_gguf_model_are_uploaded_in_any_order(tmp_path, monkeypat
     assert others and model_upload.shape_in_upload(first.name, first.read_bytes()) == read_model(tmp_path)
 
 
+@pytest.mark.parametrize(("bits", "group", "each"), [(4, 64, 4.5 / 8), (8, 32, 9 / 8), (3, 128, 3.25 / 8)])
+def test_an_mlx_checkpoint_is_quantised_throughout_but_for_the_modules_that_it_names(bits, group, each):
+    def weight_bytes(**modules):
+        config = CONFIG | {"quantization": {"bits": bits, "group_size": group, **modules}}
+        return replica(shape_in_files({"config.json": json.dumps(config).encode()})).weight_bytes
+
+    shape = shape_in_files({"config.json": json.dumps(CONFIG).encode()})
+    assert weight_bytes() == pytest.approx(each * shape.parameters, rel=1e-3)
+    wider = weight_bytes(**{"model.embed_tokens": False}) - weight_bytes()
+    assert wider == pytest.approx((2 - each) * shape.vocabulary_parameters, rel=1e-3)
+
+
+def test_a_models_page_on_the_hub_stands_for_its_name_and_no_other_address_is_read(monkeypatch):
+    configs = {"org/model": {"config.json": json.dumps(CONFIG).encode()}}
+    monkeypatch.setattr("workbench.sim.model_files._from_hub", configs.__getitem__)
+    assert read_model("https://huggingface.co/org/model/tree/main") == read_model("org/model")
+    with pytest.raises(InvalidInput, match="only a model's page"):
+        read_model("https://huggingface.co/org/model/resolve/main/m.gguf")
+
+
 def test_a_file_of_weights_is_refused_with_the_way_forward(tmp_path):
     (path := tmp_path / "model.safetensors").write_bytes(bytes(64))
     with pytest.raises(InvalidInput, match="json that lies beside it"):

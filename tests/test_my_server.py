@@ -378,8 +378,11 @@ def test_an_upload_and_its_price_reach_both_pages_for_their_visitor_alone(result
         # Where no knob names it, only the fit's mark says that the sender had a server.
         assert "not the link's server" in words(opened(link.replace("&gpu_types=my+server", "")))
 
+        alone = words(opened(link.replace("&gpu_types=h100-80gb", "")))
+        assert "on the preset GPUs" in alone and "has no effect" not in alone
+
         theirs = words(opened("cluster?predict=false&minutes=1&vary=GPU&b_gpu=my server"))
-        assert "not the link's server" in theirs and "on h100-80gb in B" in theirs
+        assert "not the link's server" in theirs and "on a100-80gb in B" in theirs
         assert "Ignored a knob" not in theirs
 
         cluster = opened("cluster?predict=false", visitor)

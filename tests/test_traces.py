@@ -91,3 +91,15 @@ def test_burstgpt_is_read_and_its_other_columns_are_named():
 def test_a_file_with_no_header_is_told_the_real_cause(data, cause):
     with pytest.raises(InvalidInput, match=cause):
         read_trace(data)
+
+
+@pytest.mark.parametrize("heading", ["created_at", "startTime", "Received At", "ts"])
+def test_a_gateways_log_is_read_by_its_own_name_for_the_time(heading):
+    rows = "2026-03-01T10:00:02Z,30,4\n2026-03-01T10:00:00Z,10,2\n"
+    trace = read_trace(f"{heading},prompt_tokens,completion_tokens\n{rows}".encode())
+    assert [(one.at, one.input) for one in trace] == [(0, 10), (2, 30)]
+
+
+def test_a_header_that_lacks_one_column_is_told_which():
+    with pytest.raises(InvalidInput, match="The nearest line has no time"):
+        read_trace(b"when,input,output\n0,10,2\n")

@@ -31,7 +31,10 @@ OUTCOME_COLOURS = {
     "failed": "#D55E00",
 }
 SERIES_COLOURS = ("#8F6BD1", "#009E73", "#E69F00", "#56B4E9", "#D55E00")  # for things that are not stages
-MANY_COLOURS = (*SERIES_COLOURS, "#0072B2", "#F0E442", "#CC79A7", "#882255", "#99DDCC", "#6B6B1F", "#4B3A9E")
+MANY_COLOURS = (
+    *SERIES_COLOURS, "#0072B2", "#F0E442", "#CC79A7", "#882255", "#99DDCC", "#6B6B1F", "#4B3A9E", "#FFC4B0",
+    "#8C5A3C", "#AACC44",
+)  # fmt: skip
 _COLOURED_AS = {
     "block_terms": "screen_input",
     "screen_images": "screen_output",

@@ -238,19 +238,23 @@ def _find_header(
     lines: Iterator[str], columns: Columns, optional: Collection[str]
 ) -> tuple[int, str, list[str]]:
     top = list(itertools.islice(lines, 50))
+    required = [name for name in columns if name not in optional]
+    lacking = required  # in the line that comes nearest to a header
     for number, line in enumerate(top):
         for separator in ",;\t|":
             header = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
             names = _headings(header)
             places = _places(names, columns)
-            if set(columns) <= {*places, *optional}:
+            missing = [name for name in required if name not in places]
+            lacking = min(lacking, missing, key=len)
+            if not missing:
                 if twice := [names[at] for at in places.values() if names.count(names[at]) > 1]:
                     raise BadLine(number + 1, f"there are two columns named {twice[0]}.")
                 return number, separator, header
     if any(line.lstrip().startswith(("{", "[{")) for line in top):
         raise InvalidInput("The file looks like JSON with something else above it. Remove that.")
-    needed = ", ".join(name for name in columns if name not in optional)
-    raise InvalidInput(f"No header was found. The columns must be named {needed}.")
+    nearly = f" The nearest line has no {' or '.join(lacking)}." if lacking != required else ""
+    raise InvalidInput(f"No header was found. The columns must be named {', '.join(required)}.{nearly}")
 
 
 def _tell_of(unused: Sequence[str]) -> None:

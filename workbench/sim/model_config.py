@@ -86,6 +86,8 @@ def shape_in_config(
             stated = [_object(text, name) for name, text in beside.items()]
             for one in (*stated, given.get("quantization_config") or outer.get("quantization_config") or {}):
                 scheme |= _present(one.get("quantization") or one)  # Model Optimizer nests it
+            if "bits" in (of_mlx := outer.get("quantization") or {}):
+                scheme = {**of_mlx, "quant_method": "mlx"}
         return _shape(given, scheme, " and ".join(["your config.json", *beside]))
 
 

@@ -17,6 +17,7 @@ CONFIG = "config.json"
 # NVIDIA's Model Optimizer, AutoGPTQ and AutoAWQ may state the quantisation only in a file of their own.
 QUANTISATION_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_PAGE = re.compile(rf"https://(?:huggingface|hf)\.co/({_HUB_NAME.pattern})(?:/|/tree/main/?)?")
 SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$", re.IGNORECASE)
 
 
@@ -32,6 +33,12 @@ def with_model_named(hardware: Hardware, name: str, *, own_precision: bool = Tru
 def read_model(source: str | Path, *, own_precision: bool = True) -> Shape:
     """From a checkpoint's folder or config.json, a GGUF file, or a hub name such as "Qwen/Qwen3-8B"."""
     path = _path(source)
+    if page := _HUB_PAGE.fullmatch(str(source)):
+        source = page[1]
+    elif "://" in str(source):
+        raise InvalidInput(
+            f"Of addresses, only a model's page on Hugging Face is read. Download {source} first."
+        )
     if not path.exists() and is_hub_name(str(source)):
         return shape_in_files(_from_hub(str(source)), own_precision=own_precision)
 

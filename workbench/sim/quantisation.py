@@ -53,6 +53,13 @@ def stored_as(
     scheme: Scheme, shape: Shape, dense: Collection[int], linear: Collection[int]
 ) -> dict[str, Any]:
     """The fields of a Shape. The `dense` layers have no experts, and the `linear` have linear attention."""
+    storage = _by_mlx(scheme) if scheme.get("quant_method") == "mlx" else _by_transformers(scheme)
+    matrices = _matrices(shape, dense, linear)
+    fields = shape_fields((matrix.part, matrix.parameters, storage(matrix)) for matrix in matrices)
+    return {**fields, "kv_format": _kv_format(scheme)}
+
+
+def _by_transformers(scheme: Scheme) -> Callable[[_Matrix], Storage]:
     is_left_out = _exclusions(scheme)
     by_block = _by_block(scheme.get("quantized_layers") or {})
     everywhere = _WIDE if by_block else _storage(scheme)
@@ -65,9 +72,31 @@ def stored_as(
         # No tool quantises the output layer unless it is asked to.
         return everywhere if matrix.name != "lm_head" or scheme.get("lm_head") else _WIDE
 
-    matrices = _matrices(shape, dense, linear)
-    fields = shape_fields((matrix.part, matrix.parameters, storage(matrix)) for matrix in matrices)
-    return {**fields, "kv_format": _kv_format(scheme)}
+    return storage
+
+
+def _by_mlx(scheme: Scheme) -> Callable[[_Matrix], Storage]:
+    """Apple's MLX quantises the vocabulary too. A module may have a scheme of its own, or False for none."""
+    everywhere = _of_mlx(scheme)
+    by_module = {}
+    for module, own in scheme.items():
+        name = re.sub(r"switch_mlp|\bexperts\b", "experts.0", _in_our_names(module))
+        if isinstance(own, Mapping):
+            by_module[name] = _of_mlx(own)
+        elif own is False:
+            by_module[name] = _WIDE
+    return lambda matrix: by_module.get(matrix.name, everywhere)
+
+
+def _of_mlx(scheme: Scheme) -> Storage:
+    mode = scheme.get("mode", "affine")
+    if mode != "affine":
+        return _storage({"quant_method": mode})
+    bits = scheme["bits"]
+    if bits not in INTEGERS:
+        raise _not_modelled(f"MLX with weights of {bits} bits")
+    # Each group has a scale and an offset, of two bytes each.
+    return Storage(INTEGERS[bits], bits / 8 + 4 / scheme.get("group_size", 64))
 
 
 def _matrices(shape: Shape, dense: Collection[int], linear: Collection[int]) -> Iterator[_Matrix]:

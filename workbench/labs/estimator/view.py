@@ -183,6 +183,8 @@ def show() -> None:
         EstimatorKnobs(api_tier="same size", precision="auto"),
         {"model": hardware.models, "gpu": hardware.gpus},
     )
+    if "model" in screen().knobs_in_use:
+        st.sidebar.caption("For your own model, upload its config.json or GGUF file below the working.")
     views = {
         "Fleet": fleet,
         "One replica": one_replica,

@@ -68,7 +68,8 @@ def draw_pools(trials: list[Trial]) -> None:
         "Simulated, with the same GPUs and requests for every bar. “256 per step” is chunked prefill with at "
         "most 256 tokens in a step. “6 : 2” is six prefill replicas and two decode replicas. Dashed lines "
         "are the targets, and bars are cut off at three times the target. TPOT is each answer's mean gap "
-        "between tokens, which hides a stall. Inter-token latency (ITL) counts every gap, and so shows it."
+        "between tokens, which hides a stall. Inter-token latency (ITL) counts every gap, and so shows it. "
+        "A decode pool that is too small stalls too, since it pre-empts answers when its KV cache fills."
     )
 
 

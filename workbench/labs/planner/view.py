@@ -44,8 +44,7 @@ def plan_view(knobs: PlannerKnobs) -> None:
             edit_prices()
     server_upload()
     server = my_server()
-    if not server and any(map(is_my_server, knobs.gpu_types)):
-        knobs = knobs.replace(gpu_types=[gpu for gpu in knobs.gpu_types if not is_my_server(gpu)])
+    knobs = _without_a_missing_server(knobs)
     if memory().get("planned for") != (knobs, hardware, server):
         search = plan_deployment(knobs, hardware, server)
         slack = slack_knobs(search) if search.plans else {}
@@ -81,6 +80,13 @@ def plan_view(knobs: PlannerKnobs) -> None:
             "All is estimated, at assumed prices. The fleet is sized for the peak, and has no spare for a "
             "failure."
         )
+
+
+def _without_a_missing_server(knobs: PlannerKnobs) -> PlannerKnobs:
+    """Someone else's link may name it. The other GPUs that it names then stand in, or else all of them."""
+    if my_server() or not any(map(is_my_server, knobs.gpu_types)):
+        return knobs
+    return knobs.replace(gpu_types=[gpu for gpu in knobs.gpu_types if not is_my_server(gpu)])
 
 
 def _confirmation(search: Search) -> None:
@@ -171,7 +177,9 @@ def show() -> None:
     if screen().tab_title == "Plan":
         hardware = page_presets()
         choices = {"model": list(hardware.models), "gpu_types": gpu_names(list(hardware.gpus))}
-        knobs = knob_panel(PlannerKnobs(), choices, moot=lambda knobs: moot_on(hardware, knobs))
+        knobs = knob_panel(
+            PlannerKnobs(), choices, moot=lambda knobs: moot_on(hardware, _without_a_missing_server(knobs))
+        )
         show_tabs({"Plan": plan_view}, knobs)
     else:
         show_tabs({"DeepSeek's day": day_view}, knob_panel(DeepSeekKnobs()))

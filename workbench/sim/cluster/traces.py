@@ -34,7 +34,10 @@ _TENANTS = 20
 _IMPLAUSIBLE_GAP_S = 100
 _NAME_THE_UNIT = "To give their unit, name the column time_s, time_ms, time_us or time_ns."
 
-_TIMES = ("timestamp", "arrival", "arrival time", "arrived at", "time", "at")
+_TIMES = (
+    "timestamp", "arrival", "arrival time", "arrived at", "time", "at",
+    "received at", "created at", "created", "start time", "starttime", "started at", "datetime", "ts",
+)  # fmt: skip
 # By how many of them make a second.
 _UNITS = {1: ("s", "sec", "seconds"), 10**3: ("ms",), 10**6: ("us", "µs", "μs"), 10**9: ("ns",)}
 _WITH_UNIT = {
