@@ -123,3 +123,14 @@ def test_with_no_class_the_teach_page_offers_the_lessons_and_names_a_broken_one(
         assert "1. Tokens and sampling" in words(app) and "mine.md was left out" in words(app)
         assert "Present" in [button.label for button in app.button]
         assert "This needs a class" in words(opened("classroom?lab=Polls"))
+
+
+def test_a_classes_records_can_be_fetched_after_it_without_opening_the_app_to_the_network(tmp_path):
+    def downloads():
+        return {button.label for button in opened("classroom?lab=Assignments").get("download_button")}
+
+    with pages_in_process(WORKBENCH_HOME=tmp_path):
+        assert not downloads() & {"Marks as CSV", "Polls as CSV"}
+        Room(shared_bench()).put(own_poll("Which is dearer?", ["Prefill", "Decode"]))
+    with pages_in_process(WORKBENCH_HOME=tmp_path):
+        assert downloads() >= {"Marks as CSV", "Polls as CSV"}

@@ -101,6 +101,13 @@ def test_charts_agree_with_the_trace_and_keep_text_as_text(bench, tenant):
         assert "&lt;img" in html and "<img" not in html
 
 
+def test_the_axis_of_waits_has_two_labels_even_if_every_wait_is_the_same(bench, tenant):
+    reply = bench.ask("Hi", BARE, tenant=tenant)
+    low, high = charts.traffic(TrafficReport((Sample(0, reply),), 1)).layout.yaxis.range
+    labelled = [10**power for power in range(-3, 9) if low <= power <= high]
+    assert len(labelled) == 2 and labelled[0] <= 1000 * reply.trace.ttft_s < labelled[1]
+
+
 def test_a_reports_hit_rate_counts_answers_and_not_refusals(bench, tenant):
     knobs = BARE.replace(cache=True, semantic_cache=False)
     replies = [bench.ask(prompt, knobs, tenant=tenant) for prompt in ("Hi", "Hi", "")]

@@ -1,5 +1,6 @@
 """A burst over time: how long each request waited, the batches that formed, and the money spent."""
 
+import math
 from itertools import accumulate
 from statistics import fmean
 
@@ -7,7 +8,9 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from workbench.charts.palette import GREY, stage_colour, styled
-from workbench.core.metrics import TrafficReport
+from workbench.core.metrics import Sample, TrafficReport
+
+_MARGIN_DECADES = 0.08  # so that a mark at the edge is drawn whole
 
 # An outcome takes the colour of the stage that usually decides it, and a shape of its own.
 _MARKS = {
@@ -64,10 +67,22 @@ def traffic(report: TrafficReport, start: str = "the start") -> go.Figure:
         height=370,
         xaxis_title=seconds,
         xaxis3_title=seconds,
-        yaxis={"title": "ms to first token or refusal (log scale)", "type": "log", "dtick": 1},
+        yaxis={"title": "ms to first token or refusal (log scale)", "type": "log", **_whole_decades(report)},
         yaxis2={"title": "Mean batch size", "rangemode": "tozero"},
         yaxis3={"title": "Spend (US cents)", "rangemode": "tozero"},
     )
+
+
+def _wait_ms(sample: Sample) -> float:
+    return 1000 * (sample.reply.trace.ttft_s or sample.reply.trace.total_s)
+
+
+def _whole_decades(report: TrafficReport) -> dict[str, object]:
+    """Only powers of ten are labelled, so waits that lie between two of them would have no scale at all."""
+    powers = [math.log10(_wait_ms(sample)) for sample in report.samples if _wait_ms(sample) > 0] or [0]
+    lowest = math.floor(min(powers))
+    highest = math.floor(max(powers)) + 1
+    return {"dtick": 1, "range": [lowest - _MARGIN_DECADES, highest + _MARGIN_DECADES]}
 
 
 def _draw_waits(figure: go.Figure, report: TrafficReport) -> None:
@@ -75,7 +90,7 @@ def _draw_waits(figure: go.Figure, report: TrafficReport) -> None:
         samples = [sample for sample in report.samples if sample.reply.outcome == outcome]
         figure.add_scatter(
             x=[sample.sent_at for sample in samples],
-            y=[1000 * (sample.reply.trace.ttft_s or sample.reply.trace.total_s) for sample in samples],
+            y=[_wait_ms(sample) for sample in samples],
             mode="markers",
             name=outcome.replace("_", " "),
             marker={"color": stage_colour(stage), "symbol": symbol, "size": 9},

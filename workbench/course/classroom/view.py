@@ -7,7 +7,7 @@ import streamlit as st
 from workbench.charts import traffic
 from workbench.charts.markup import callout
 from workbench.course.classroom import charts
-from workbench.course.classroom.assignments_view import assignments_view
+from workbench.course.classroom.assignments_view import assignments_view, earlier_classes
 from workbench.course.classroom.auth import classroom_passes
 from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.invitation_view import invite
@@ -82,10 +82,11 @@ def _how_to_open() -> None:
         "sh",
     )
     st.caption(
-        "In a checkout, these are `python run.py doctor` and `python run.py --classroom`. Students join by "
-        "a QR code or a passcode, and each gets limits, a cache and progress of their own. You can then "
-        "watch their traffic, poll them, lead them from page to page, and set assignments."
+        "In a checkout, these are `python run.py doctor --all` and `python run.py --classroom`. Students "
+        "join by a QR code or a passcode, and each gets limits, a cache and progress of their own. You can "
+        "then watch their traffic, poll them, lead them from page to page, and set assignments."
     )
+    earlier_classes()
 
 
 def _room() -> None:
@@ -96,6 +97,7 @@ def _room() -> None:
             "they can read."
         )
         st.html(callout("You are in the class.", text))
+        st.caption("A poll appears at the top of every page. Work that is set is on the Assignments tab.")
     elif passes := classroom_passes():
         room_view(passes)
     else:
