@@ -93,10 +93,13 @@ def test_one_students_stop_ends_nothing_for_another_and_the_last_stop_ends_the_s
 
 def test_a_trace_marks_no_prediction_about_the_scenarios_own_traffic(visitor, monkeypatch):
     trace = File("one.csv", [Arrival(0, 50, 5)])
-    with monkeypatch.context() as patch:
-        patch.setattr(designs_view, "_own_traffic", lambda: trace)
+    with turn_on_the_simulator():  # so that the prediction is made, and has no result yet
         app = opened(SMALL_CLUSTER, visitor)
         press(app, "Under 50%")
+        press(app, "Stop")
+    with monkeypatch.context() as patch:
+        patch.setattr(designs_view, "_own_traffic", lambda: trace)
+        app.run()
         assert "1 generated" in at_rest(app)
         assert not is_marked()
 
