@@ -125,12 +125,9 @@ def test_with_no_class_the_teach_page_offers_the_lessons_and_names_a_broken_one(
         assert "This needs a class" in words(opened("classroom?lab=Polls"))
 
 
-def test_a_classes_records_can_be_fetched_after_it_without_opening_the_app_to_the_network(tmp_path):
-    def downloads():
-        return {button.label for button in opened("classroom?lab=Assignments").get("download_button")}
-
+def test_a_classes_records_are_not_offered_where_nobody_has_given_a_passcode(tmp_path):
     with pages_in_process(WORKBENCH_HOME=tmp_path):
-        assert not downloads() & {"Marks as CSV", "Polls as CSV"}
         Room(shared_bench()).put(own_poll("Which is dearer?", ["Prefill", "Decode"]))
-    with pages_in_process(WORKBENCH_HOME=tmp_path):
-        assert downloads() >= {"Marks as CSV", "Polls as CSV"}
+        app = opened("classroom?lab=Assignments")
+        assert "This needs a class" in words(app)
+        assert not {button.label for button in app.get("download_button")} & {"Marks as CSV", "Polls as CSV"}

@@ -10,7 +10,6 @@ from workbench.core.errors import InvalidInput
 from workbench.course.classroom import charts
 from workbench.course.classroom.assignments import LONGEST_NAME, Assignment, Assignments
 from workbench.course.classroom.in_session import shared_room
-from workbench.course.classroom.poll_history import PollHistory
 from workbench.course.drills.incident import CASES
 from workbench.course.interview.catalogue import read_catalogue
 from workbench.ui.actions import action_button, attempt
@@ -58,26 +57,14 @@ def _set_work(book: Assignments) -> None:
             shared_room().new_work = new
 
         action_button("Set it", f"{name} {len(book.all())}", set_it, "The class can see it.", type="primary")
-        _offer_downloads(book)
-
-
-def earlier_classes() -> None:
-    """A teacher should not have to open the app to the network again to fetch the marks."""
-    database = shared_bench().instruments.database
-    book = Assignments(database)
-    if book.all() or PollHistory(database).all():
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown("**From your earlier classes:**", width="content")
-            _offer_downloads(book)
-
-
-def _offer_downloads(book: Assignments) -> None:
-    downloads = {
-        "marks": lambda: book.results_csv(book.all()),
-        "polls": PollHistory(shared_bench().instruments.database).csv,
-    }
-    for what, make in downloads.items():
-        st.download_button(f"{what.capitalize()} as CSV", make, f"{what}.csv", "text/csv", on_click="ignore")
+        downloads = {
+            "marks": lambda: book.results_csv(book.all()),
+            "polls": shared_room().history.csv,
+        }
+        for what, make in downloads.items():
+            st.download_button(
+                f"{what.capitalize()} as CSV", make, f"{what}.csv", "text/csv", on_click="ignore"
+            )
 
 
 @st.fragment(run_every=10)

@@ -7,7 +7,7 @@ import streamlit as st
 from workbench.charts import traffic
 from workbench.charts.markup import callout
 from workbench.course.classroom import charts
-from workbench.course.classroom.assignments_view import assignments_view, earlier_classes
+from workbench.course.classroom.assignments_view import assignments_view
 from workbench.course.classroom.auth import classroom_passes
 from workbench.course.classroom.in_session import shared_room
 from workbench.course.classroom.invitation_view import invite
@@ -86,7 +86,10 @@ def _how_to_open() -> None:
         "join by a QR code or a passcode, and each gets limits, a cache and progress of their own. You can "
         "then watch their traffic, poll them, lead them from page to page, and set assignments."
     )
-    earlier_classes()
+    st.caption(
+        "To fetch an earlier class's marks without letting anyone in, start with "
+        "`--classroom --host 127.0.0.1`."
+    )
 
 
 def _room() -> None:
