@@ -8,13 +8,13 @@ import ast
 import math
 import operator
 import re
-import warnings
 from collections.abc import Callable
 from decimal import Context
 from fractions import Fraction
 from typing import Any
 
 from workbench.core.errors import InvalidInput
+from workbench.core.python_source import parse_expression
 
 Number = Fraction | float  # a float once a root or a logarithm has made it inexact
 
@@ -44,8 +44,7 @@ def calculate(expression: str) -> str:
         raise InvalidInput(f"An expression may have {_LONGEST_EXPRESSION:,} characters at most.")
     source = _as_python(expression)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval")
+        tree = parse_expression(source)
         return _written(_value(tree.body, source))
     except InvalidInput:
         raise

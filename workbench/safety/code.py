@@ -8,8 +8,9 @@ whole is read line by line. Shell and JavaScript get patterns.
 import ast
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator
+
+from workbench.core.python_source import parse_statements
 
 # By the name called, once aliases are undone.
 _CALLS = {
@@ -156,8 +157,7 @@ def _code_in_prose(line: str) -> list[str]:
 
 def _parse(source: str) -> ast.AST | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # about odd escapes in the model's strings
-            tree = ast.parse(source)
+        tree = parse_statements(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     return tree if _depth(tree) < 200 else None

@@ -9,7 +9,6 @@ import ast
 import contextlib
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +17,7 @@ import psutil
 
 from workbench.core.conversation import check_text
 from workbench.core.knobset import KnobSet, knob
+from workbench.core.python_source import parse_statements
 from workbench.safety.code import tag_code
 
 Ending = Literal["finished", "refused", "error", "out of time", "out of memory", "too much output"]
@@ -114,8 +114,7 @@ class _Printed:
 def _printing_its_value(code: str) -> str:
     """Only printed text leaves the sandbox. A value could be tiny there, and endless written out here."""
     with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError, IndexError):
-        with warnings.catch_warnings(action="ignore"):
-            last = ast.parse(code).body[-1]
+        last = parse_statements(code).body[-1]
         if isinstance(last, ast.Expr) and (source := ast.get_source_segment(code, last)):
             # The parser counts columns in bytes of UTF-8, and not in characters.
             before = b"".join(code.encode().splitlines(keepends=True)[: last.lineno - 1])
