@@ -54,7 +54,9 @@ def private_home(tmp_path_factory, made_once):
         patch.setenv("WORKBENCH_KEEP_ALIVE_S", "86400")  # or a test would depend on how long the others took
         patch.setattr(  # for the benches in this process that have a home of their own
             "workbench.rag.library.Expansion",
-            lambda passages, embedder, folder: Expansion(passages, embedder, made_once / "vectors"),
+            lambda passages, embedder, _, report: Expansion(
+                passages, embedder, made_once / "vectors", report
+            ),
         )
         yield
 

@@ -25,7 +25,7 @@ from workbench.gateway.meter import Meter
 from workbench.pipeline.request import Caller
 from workbench.rag.chunking import fitting
 from workbench.rag.embedding import tokenizer_of
-from workbench.rag.expansion import HANDBOOK_QUESTIONS, Expansion
+from workbench.rag.expansion import HANDBOOK_QUESTIONS, Expansion, Report
 from workbench.rag.index import PassageIndex, stale_before
 from workbench.rag.ingestion import Ingested, Ingestion, Paying, Progress, folders_of, indexing_of
 from workbench.rag.sources import Source, Upload, items_in, location_of
@@ -35,6 +35,8 @@ from workbench.workers.models import Embedder
 
 HANDBOOK = "handbook"
 _TRIES = 4
+_INDEXING = "Indexing the handbook"
+_REPORT_EVERY_S = 0.25
 
 
 def quietly(doing: str, share: float) -> None:
@@ -55,6 +57,7 @@ class Library:
         self._indexes: LRUCache[tuple[str, str], tuple[object, PassageIndex]] = LRUCache(maxsize=64)
         self._arriving: dict[tuple[str, str], tuple[str, Callable[[], PassageIndex]]] = {}
         self._handbook: PassageIndex | None = None
+        self._handbook_share = 0.0  # of its indexing that is done
         self._lock, self._making_handbook, self._embedding_again = (threading.Lock() for _ in range(3))
 
     def ingest(
@@ -131,9 +134,7 @@ class Library:
 
     def index(self, tenant: str, name: str, progress: Progress = quietly) -> PassageIndex:
         if name == HANDBOOK:
-            with self._making_handbook:
-                self._handbook = self._handbook or self._index_handbook(progress)
-                return self._handbook
+            return self._handbook or self._wait_for_handbook(progress)
         if arriving := self._arriving.get((tenant, name)):
             return arriving[1]()
         collection = StoredCollection(self._database, tenant, name)
@@ -195,21 +196,44 @@ class Library:
                 return head, contents
         raise Conflict(f"Another workbench keeps embedding {name!r} with a different embedding_model.")
 
-    def _index_handbook(self, progress: Progress) -> PassageIndex:
+    def _wait_for_handbook(self, progress: Progress) -> PassageIndex:
+        """The first caller indexes it, and the others hear how far that has come."""
+
+        def report(share: float) -> None:
+            self._handbook_share = share
+            progress(_INDEXING, share)
+
+        while not self._making_handbook.acquire(timeout=_REPORT_EVERY_S):
+            progress(_INDEXING, self._handbook_share)
+        try:
+            self._handbook = self._handbook or self._index_handbook(report)
+            return self._handbook
+        finally:
+            self._making_handbook.release()
+
+    def _index_handbook(self, report: Report) -> PassageIndex:
         """Embeds the articles that are new or changed since this home last saw them."""
         collection = StoredCollection(self._database, EVERYONE, HANDBOOK)
         facts = self._embedder.facts
         indexing = fitting(facts.max_tokens)
-        ingestion = self._begin(collection, indexing, progress)
+
+        # The passages are about half of the work, and their stored questions are the rest.
+        def on_passages(_doing: str, share: float) -> None:
+            report(share / 2)
+
+        def on_questions(share: float) -> None:
+            report((1 + share) / 2)
+
+        ingestion = self._begin(collection, indexing, on_passages)
         files = handbook_files()
         ingestion.add(files)
         ingestion.finish()
         shipped = {item.location for file in files for item in items_in(file)}
-        _, contents = self._own_vectors(collection, HANDBOOK, progress)
+        _, contents = self._own_vectors(collection, HANDBOOK, on_passages)
         contents = [pair for pair in contents if pair[0].location in shipped]
         index = PassageIndex(contents, indexing, facts.dimensions)
         index.passages = [replace(one, article=PurePath(one.source).stem) for one in index.passages]
-        index.expansion = Expansion(index.passages, self._embedder, self._home / "vectors")
+        index.expansion = Expansion(index.passages, self._embedder, self._home / "vectors", on_questions)
         return index
 
 

@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.core.similarity import dot_products
+
 _NARROWNESS = 7.0  # a bump falls to half at a cosine of 0.9, and to 3% at 0.5
 _MARGIN = 2.0  # the logit that a decided text should reach, on its own side
 _SAME_TEXT = 0.99  # of a bump's height
@@ -46,5 +48,5 @@ class Correction:
         return np.asarray(shipped + bumps @ self._heights)
 
     def _bumps(self, embeddings: np.ndarray) -> np.ndarray:
-        cosines = embeddings @ self._centres.T
+        cosines = dot_products(embeddings, self._centres)
         return np.asarray(np.exp(_NARROWNESS * (cosines - 1)))

@@ -19,6 +19,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.core.similarity import dot_products
+
 NGRAM_COLUMNS = 2**17
 SHORT_TEXT_CHARS = 120  # read in one piece
 OPENING_CHARS = 1200  # about what fits in the encoder's 256 tokens
@@ -78,7 +80,7 @@ def _windows(sentence: str) -> Iterator[str]:
 
 def closeness(embeddings: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """A Gaussian kernel: for unit vectors, the squared distance is 2 - 2 * cosine."""
-    return np.asarray(np.exp(2 * (embeddings @ landmarks.T) - 2))
+    return np.asarray(np.exp(2 * dot_products(embeddings, landmarks) - 2))
 
 
 def ngram_features(text: str) -> tuple[NDArray[np.int64], float]:

@@ -20,6 +20,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from workbench.core.similarity import dot_products
 from workbench.safety.features import ngram_features
 from workbench.safety.heads import Embed, Head, Ngrams
 from workbench.safety.rules import banned_subjects, clauses, plainly_keeps, stems
@@ -105,7 +106,8 @@ class PairJudge:
 
         # A banned subject: is the text about it?
         if kind == "subject":
-            nearness = (phrases.embeddings @ text.embeddings.T).max(axis=1)  # of each, to its nearest passage
+            cosines = dot_products(phrases.embeddings, text.embeddings)
+            nearness = cosines.max(axis=1)  # of each phrase, to its nearest passage
             named = shared / np.array([len(words) for words in phrases.stems])
             nearest = np.argmax(nearness + _SHARED_WORDS_WORTH * named)
             # A banned subject often lies next to the job, so a text that fits the job better is excused.
