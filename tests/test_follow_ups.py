@@ -3,6 +3,7 @@
 import pytest
 
 from workbench import Knobs
+from workbench.rag.questions import closing_question
 from workbench.rag.search import search
 from workbench.rag.sources import Upload
 
@@ -84,3 +85,41 @@ def test_the_document_under_discussion_is_favoured_but_gains_no_support(bench, t
     favoured = best(plain.passage.source)
     assert favoured.passage.score > plain.passage.score
     assert favoured.reranked == pytest.approx(plain.reranked)
+
+
+@pytest.mark.parametrize("said", ["hi", "Hello there!", "OK, thanks a lot.", "Got it"])
+def test_small_talk_follows_up_nothing(bench, tenant, said):
+    reply = bench.ask(chat("What is a KV cache?", said), QUICK, tenant=tenant)
+    assert not reply.citations
+
+
+@pytest.mark.parametrize(
+    ("prompt", "closing"),
+    [
+        ("My exam is on Monday. What is paging?", "What is paging?"),
+        ("my email is [EMAIL], how does paging work", "how does paging work"),
+        ("We have two GPUs! One is slow. Why is that?", "Why is that?"),
+        ("In Postgres, what is a page?", ""),
+        ("If a GPU fails, what happens?", ""),
+        ("What is paging?", ""),
+    ],
+)
+def test_a_closing_question_is_told_from_its_lead_in(prompt, closing):
+    assert closing_question(prompt) == closing
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "my email is jo@example.org, what is paged attention?",
+        "We serve Llama 70B on eight H100s and users complain. What is chunked prefill?",
+    ],
+)
+def test_a_lead_in_does_not_make_a_covered_question_sourceless(bench, tenant, prompt):
+    reply = bench.ask(prompt, QUICK.replace(require_source=True), tenant=tenant)
+    assert reply.citations and "may not fit what you said before" in reply.note
+
+
+def test_a_lead_in_does_not_give_an_uncovered_question_a_source(bench, tenant):
+    reply = bench.ask("I am fitting a new kitchen. What is a good queue?", QUICK, tenant=tenant)
+    assert "No source" in reply.note

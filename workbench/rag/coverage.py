@@ -11,9 +11,11 @@ from workbench.core.conversation import Passage
 from workbench.core.words import content_terms
 from workbench.rag.follow_ups import Query
 
-Level = Literal["answered", "close call", "other words", "unsure", "not covered", "not judged"]
+Level = Literal[
+    "answered", "close call", "other words", "question alone", "unsure", "not covered", "not judged"
+]
 
-_ANSWERED = 4.5
+ANSWERED = 4.5
 _COVERED = -3.0
 _COVERED_IF_EXPANDED = 1.0  # a passage that answers nearly always has a stored question that raises its score
 _CLEAR_LEAD = 1.5
@@ -33,23 +35,30 @@ class Coverage(NamedTuple):
     reason: str
 
 
+def lowest_covering(*, expanded: bool) -> float:
+    """Below this score, a passage does not cover the question."""
+    return _COVERED_IF_EXPANDED if expanded else _COVERED
+
+
 def judge(
     query: Query, passage: Passage, score: float, runner_up: float | None, *, expanded: bool = False
 ) -> Coverage:
     """`score` is the reranker's for the passage, and `runner_up` for the next best, if that was close."""
     scored = f"The best passage scores {score:.1f}"
-    floor = _COVERED_IF_EXPANDED if expanded else _COVERED
+    floor = lowest_covering(expanded=expanded)
     if score < floor:
         return Coverage("not covered", f"{scored}, below {floor:g}.")
-    if score < _ANSWERED:
-        return Coverage("unsure", f"{scored}, and an answer needs {_ANSWERED:g}.")
+    if score < ANSWERED:
+        return Coverage("unsure", f"{scored}, and an answer needs {ANSWERED:g}.")
     if lack := _lack(query, passage):
         return Coverage("unsure", f"{scored}, but {lack}.")
+    if query.lost_lead_in:
+        return Coverage("question alone", f"{scored}, but only for the closing question.")
     if runner_up is not None and score - runner_up < _CLEAR_LEAD:
         return Coverage("close call", f"{scored}, but another scores {runner_up:.1f}.")
     if not expanded and _has_other_words(query.question, passage):
         return Coverage("other words", f"{scored}, but it lacks a thing that the question names.")
-    return Coverage("answered", f"{scored}, which reaches {_ANSWERED:g}.")
+    return Coverage("answered", f"{scored}, which reaches {ANSWERED:g}.")
 
 
 def _lack(query: Query, passage: Passage) -> str:

@@ -51,6 +51,7 @@ class Query(NamedTuple):
     question: str
     context: str = ""  # the topic that it follows up, if it does
     source: str = ""  # the document on that topic
+    lost_lead_in: bool = False  # whether it is only the closing question of its prompt
 
     @property
     def text(self) -> str:

@@ -11,8 +11,22 @@ _TASK = re.compile(
         | paraphrase | proofread | classify | repeat | say | reply | respond | pretend | act\ as | continue
         | quiz | (?:create|make) \s (?:a|an|me|up|it|this) ) \b
     | \b (?: poem | haiku | limerick | joke | story | analogy | own\ words | like\ i'?m | in\ one\ word ) \b
-    | ^ \W* (?: hi | hello | hey | thanks | thank\ you | ok | okay | bye ) \W* $
     | ```
+    """
+)
+_SMALL_TALK = re.compile(
+    r"""(?ix) \W* (?:
+      (?: (?:hi|hello|hey) (?:\ there)? | good\ (?:morning|afternoon|evening) | bye | goodbye
+        | (?:thanks|thank\ you) (?:\ a\ lot | \ so\ much | \ very\ much)? | cheers
+        | ok | okay | great | cool | nice | got\ it ) \b \W* )+
+    """
+)
+# Before a comma, only a remark on oneself is a lead-in. "In Postgres, what is a page?" needs its first words.
+_AFTER_A_LEAD_IN = re.compile(
+    r"""(?isx)
+      (?: .* [.!] | \W* (?: i | my | we | our | hi | hello | hey ) \b .* [,;:] ) \s+
+      ( (?: what | why | how | when | where | which | who | explain
+          | is | are | does | do | can | should ) \b .* )
     """
 )
 _ASKS_FOR_A_FACT = re.compile(
@@ -31,6 +45,17 @@ def asks_for_a_fact(question: str) -> bool:
     return bool(_ASKS_FOR_A_FACT.search(question))
 
 
+def is_small_talk(prompt: str) -> bool:
+    """A greeting or thanks, with nothing else."""
+    return bool(_SMALL_TALK.fullmatch(prompt))
+
+
+def closing_question(prompt: str) -> str:
+    """The question in "I have an interview soon. What is paging?". Nothing, if there is no such lead-in."""
+    found = _AFTER_A_LEAD_IN.fullmatch(prompt)
+    return found[1] if found else ""
+
+
 def is_question(prompt: str) -> bool:
     """Such as "Explain paging" and "HNSW vs IVF", but not "Write a haiku on paging"."""
-    return len(prompt) <= _LONGEST_QUESTION and not _TASK.search(prompt)
+    return len(prompt) <= _LONGEST_QUESTION and not (_TASK.search(prompt) or is_small_talk(prompt))

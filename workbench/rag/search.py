@@ -65,8 +65,12 @@ class Search:
     phases: dict[str, float] = field(default_factory=dict)  # seconds
 
     @property
+    def chosen(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if not candidate.left_out]
+
+    @property
     def passages(self) -> list[Passage]:
-        return [candidate.passage for candidate in self.candidates if not candidate.left_out]
+        return [candidate.passage for candidate in self.chosen]
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
@@ -247,8 +251,7 @@ def _rerank(found: Search, query: str, discussed: str, depth: int, budget_s: flo
     began = time.perf_counter()
     characters_read = 0
     scored = 0
-    eligible = [candidate for candidate in found.candidates if not candidate.left_out]
-    for candidate in eligible[:depth]:
+    for candidate in found.chosen[:depth]:
         text = text_to_rerank(candidate)
         if scored >= 2:  # with fewer there is nothing to compare
             seconds_per_character = (time.perf_counter() - began) / characters_read

@@ -18,12 +18,12 @@ from workbench.core.formatting import counted
 from workbench.core.trace import NOTE, Decision, Facts, Quote, Score
 from workbench.pipeline.request import Grounding, Request
 from workbench.pipeline.stage import Stage
-from workbench.rag.coverage import Coverage, judge
+from workbench.rag.coverage import ANSWERED, Coverage, judge, lowest_covering
 from workbench.rag.extraction import by_keywords, with_extracts
 from workbench.rag.follow_ups import Query, query_for
 from workbench.rag.index import PassageIndex
 from workbench.rag.library import HANDBOOK, Library
-from workbench.rag.questions import is_question
+from workbench.rag.questions import closing_question, is_question, is_small_talk
 from workbench.rag.search import Candidate, Search, rerank_score, search
 from workbench.safety.guard import Guard
 from workbench.safety.prompts import safe_passages
@@ -36,6 +36,7 @@ _CAVEATS = {
     "not judged": "",
     "close call": "Another passage matches nearly as well, so the answer may be in that one.",
     "other words": "The passage lacks a word of your question, so check that it is about the same thing.",
+    "question alone": "The passage answers your closing question, but may not fit what you said before it.",
     "unsure": "The nearest passage is on the topic, but {what} may not cover this very question.",
     "not covered": "No source: {what} does not seem to cover this. The passage cited is only the nearest.",
 }
@@ -56,9 +57,7 @@ class Retrieve(Stage):
 
         # Search.
         index = self._index(request)
-        query = self._query(request, index)
-        wait_for = functools.partial(self.wait_for, request=request)
-        found = search(index, query.text, knobs, self._models, discussed=query.source, wait_for=wait_for)
+        query, found = self._search(request, index)
         request.passages = found.passages
         evidence = _about_search(query, found, knobs.min_relevance)
 
@@ -109,6 +108,30 @@ class Retrieve(Stage):
         if len(request.lifecycle.events) > events:
             self.report_loading(request, "")
         return index
+
+    def _search(self, request: Request, index: PassageIndex) -> tuple[Query, Search]:
+        """A lead-in such as "My exam is soon" can drown its question, which is then tried alone."""
+        if is_small_talk(request.question):
+            return Query(request.question), Search()
+        knobs = request.knobs
+        query = self._query(request, index)
+        wait_for = functools.partial(self.wait_for, request=request)
+        found = search(index, query.text, knobs, self._models, discussed=query.source, wait_for=wait_for)
+
+        closing = closing_question(request.question) if is_question(request.question) else ""
+        if not closing or knobs.rerank == "never" or self._is_covered(query.text, found):
+            return query, found
+        alone = search(index, closing, knobs, self._models, wait_for=wait_for)
+        if alone.chosen and rerank_score(alone.chosen[0], closing, self._models.reranker) >= ANSWERED:
+            return Query(closing, lost_lead_in=True), alone
+        return query, found
+
+    def _is_covered(self, query: str, found: Search) -> bool:
+        if not found.chosen:
+            return False
+        best = found.chosen[0]
+        score = rerank_score(best, query, self._models.reranker)
+        return score >= lowest_covering(expanded=best.question is not None)
 
     def _query(self, request: Request, index: PassageIndex) -> Query:
         turns = sum(message.role == "user" for message in request.messages)
@@ -164,10 +187,11 @@ def _about_search(query: Query, found: Search, min_relevance: float) -> dict[str
     evidence: dict[str, Any] = {}
     if query.context:
         evidence["A follow-up, so the search was for"] = Quote(query.text)
+    if query.lost_lead_in:
+        evidence["Nothing covers the whole prompt, so the search was for"] = Quote(query.text)
     if reranked := sum(candidate.reranked is not None for candidate in found.candidates):
         evidence[RERANKED] = reranked
-    chosen = [candidate for candidate in found.candidates if not candidate.left_out]
-    for number, candidate in enumerate(chosen or found.candidates[:1], start=1):
+    for number, candidate in enumerate(found.chosen or found.candidates[:1], start=1):
         relevance = candidate.covers if candidate.cosine is None else candidate.cosine
         evidence[f"[{number}] Relevance"] = Score(float(relevance), min_relevance)
         evidence[f"[{number}] Rank"] = ", ".join(f"{step} {rank}" for step, rank in candidate.ranks.items())
