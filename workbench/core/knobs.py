@@ -175,7 +175,7 @@ class Knobs(KnobSet):
         "Have a slower, more accurate model (a reranker) reorder the best few passages. With close calls, "
         "it does so only when their scores are nearly level.")
     rerank_budget_ms: int = _knob(
-        120, "retrieve", "Rerank budget", Api.CALLER, Key.RAG,
+        60, "retrieve", "Rerank budget", Api.CALLER, Key.RAG,
         "The reranker reads as many passages as fit in this time.", "ms", 10, ge=10, le=2000)
     rerank_depth: int = _knob(
         8, "retrieve", "Rerank depth", Api.CALLER, Key.RAG,
@@ -376,7 +376,7 @@ class Knobs(KnobSet):
     hold_first_word: bool = _knob(
         False, "screen_output", "Hold the first word", Api.RAISE, Key.NO,
         "Make the first word wait for a whole segment, as it always does if you raise Hold back. Otherwise "
-        "a function word such as 'The' is sent at once, and the answer starts sooner.")
+        "a function word such as 'The', or the first word quoted from the handbook, is sent at once.")
 
     check_support: bool = _knob(
         True, "check_support", "Check support", Api.CALLER, Key.NO,

@@ -22,6 +22,8 @@ def compressed(passages: Sequence[Passage], question: str) -> list[Passage]:
 
 
 def _nearest_sentence(text: str, question: str) -> str:
+    """The one with most of the question's terms, and of several such the shortest."""
     asked = content_terms(question)
     candidates = [text[start:end].strip() for start, end in sentences(text)]
+    candidates.sort(key=len)
     return max(candidates, key=lambda sentence: len(asked & content_terms(sentence)), default="")

@@ -11,7 +11,8 @@ The last three layers look for things that can straddle two segments, such as an
 back the end of a segment that might be the start of one, until the next segment settles it.
 
 A reader judges speed by the first word. If that is a function word, such as "The", it gives nothing away,
-and so it passes through the layers without waiting for the rest of its segment.
+and so it passes through the layers without waiting for the rest of its segment. So does any first word of a
+quotation from the handbook, since that is our own text, which every visitor can read.
 """
 
 import itertools
@@ -49,8 +50,12 @@ def screened(
     *,
     label: Labeller = placeholder,
     keeps_stand_ins: bool = False,
+    is_our_own: Callable[[], bool] = lambda: False,
 ) -> Generator[str, None, int]:
-    """Yield what may be shown of a stream, until it ends or is blocked. Returns the number of segments."""
+    """Yield what may be shown of a stream, until it ends or is blocked. Returns the number of segments.
+
+    `is_our_own` is asked once the stream has begun, since a model that fails before then may be replaced.
+    """
     stand_ins = stand_ins or StandIns({})
     screen = _Screen(guard, canary_token, stand_ins, label=label, keeps_stand_ins=keeps_stand_ins)
     segments = 0
@@ -61,7 +66,7 @@ def screened(
     if guard.action != "block" and _may_open_early(guard.knobs):
         pieces = _through_the_first_word(tokens, hold_back)
         if len(pieces) < hold_back:
-            opening = _leading_function_word("".join(pieces))
+            opening = _harmless_opening("".join(pieces), is_our_own=is_our_own())
         if opening:
             yield screen.release(opening)
 
@@ -92,10 +97,12 @@ def _through_the_first_word(tokens: Iterator[str], most: int) -> list[str]:
     return pieces
 
 
-def _leading_function_word(text: str) -> str:
-    """With the space after it. Nothing, if the text begins with a word that says something."""
+def _harmless_opening(text: str, *, is_our_own: bool) -> str:
+    """The first word and the space after it. Nothing, if that word might give something away."""
     word = _OPENING_WORD.match(text)
-    return word[0] if word and not content_terms(word[0]) else ""
+    if word and (is_our_own or not content_terms(word[0])):
+        return word[0]
+    return ""
 
 
 def screen_call(call: ToolCall, guard: Guard, canary_token: str, stand_ins: StandIns) -> ToolCall:

@@ -99,6 +99,12 @@ def _labeller(request: Request) -> Labeller:
     return Placeholders(dict(request.placeholders)).label if request.placeholders else placeholder
 
 
+def _quotes_the_handbook(request: Request) -> bool:
+    """Only the handbook's passages belong to an article."""
+    is_quoting = request.context.quotes and request.grounding.wording == "quoted"
+    return bool(is_quoting and request.passages[0].article)
+
+
 class ScreenOutput(Stage):
     name = "screen_output"
     switch = "screen_output"
@@ -117,7 +123,13 @@ class ScreenOutput(Stage):
         stand_ins = StandIns(request.redacted)
         is_json = bool(request.knobs.json_schema)
         segments = yield from screened(
-            answer, guard, canary, stand_ins, label=_labeller(request), keeps_stand_ins=is_json
+            answer,
+            guard,
+            canary,
+            stand_ins,
+            label=_labeller(request),
+            keeps_stand_ins=is_json,
+            is_our_own=lambda: _quotes_the_handbook(request),
         )
         calls = tuple(screen_call(call, guard, canary, stand_ins) for call in request.tooling.calls)
         request.tooling = request.tooling._replace(calls=calls)

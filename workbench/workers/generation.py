@@ -54,6 +54,7 @@ class GenerationService:
                 while True:
                     self._receive(*inbox.get(timeout=self._poll_timeout_s()), send)
             except Empty:
+                self._use_cores()
                 began = time.monotonic()
                 for job_id, output in self._engine.step().outputs:
                     send(job_id, output)
@@ -63,7 +64,9 @@ class GenerationService:
 
     def _use_cores(self) -> None:
         """A light step gains less from a thread than it loses whenever the output screen takes that core."""
-        if sum(job.pending for job in self._engine.scheduler.running) >= _HEAVY_STEP_TOKENS:
+        scheduler = self._engine.scheduler
+        jobs = scheduler.running or scheduler.queue.jobs  # an idle engine's next step starts those that wait
+        if sum(job.pending for job in jobs) >= _HEAVY_STEP_TOKENS:
             self._spare_core.check()
         else:
             self._spare_core.give_back()
