@@ -23,7 +23,7 @@ WAYS = {
 
 
 def report(name: str, values: list[float], unit: str, against: list[float] | None = None) -> None:
-    ratio = f"  {median(values) / median(against):.1f}x" if against else ""
+    ratio = f"  {median(values) / median(against):.2f}x" if against else ""
     print(f"{name:50} median {median(values):7.1f}  worst {max(values):7.1f} {unit:3}{ratio}", flush=True)
 
 
