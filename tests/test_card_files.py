@@ -35,7 +35,7 @@ def points_of_the_walkthroughs():
 
 @pytest.mark.parametrize("file", FILES)
 def test_a_card_is_short_and_tied_to_what_exists(file):
-    for id, (card, lesson, walkthrough) in entries_of(file).items():
+    for id, (card, lesson, walkthrough, _) in entries_of(file).items():
         source = f"lessons/??-{lesson}.md" if lesson else f"walkthroughs/{walkthrough}.toml"
         assert list(DATA.glob(source)) and not (lesson and walkthrough), id
         assert set(card.points) <= points_of_the_walkthroughs(), id
@@ -46,7 +46,7 @@ def test_a_card_is_short_and_tied_to_what_exists(file):
 
 @pytest.mark.parametrize("file", FILES)
 def test_a_term_is_accepted_and_is_not_given_away(file):
-    for id, (card, _, _) in entries_of(file).items():
+    for id, (card, *_) in entries_of(file).items():
         if isinstance(card, TermCard):
             assert all(mark_term(card, term.upper()).verdict == "right" for term in card.accept), id
             assert not re.search(rf"(?i)\b{re.escape(card.accept[0])}\b", card.ask), id
@@ -54,7 +54,7 @@ def test_a_term_is_accepted_and_is_not_given_away(file):
 
 @pytest.mark.parametrize("file", FILES)
 def test_a_sum_changes_each_time_and_takes_its_own_figure(file):
-    for id, (card, _, _) in entries_of(file).items():
+    for id, (card, *_) in entries_of(file).items():
         if isinstance(card, SumCard):
             for reader in "abc":
                 dealt = [card.deal(reader, turn) for turn in range(12)]
