@@ -10,7 +10,7 @@ from test_estimator import HARDWARE, estimate
 
 from workbench.core.errors import InvalidInput
 from workbench.core.notices import collecting
-from workbench.labs.estimator import model_upload
+from workbench.labs.estimator import upload_view
 from workbench.sim.estimator.knobs import EstimatorKnobs
 from workbench.sim.gguf import TYPES
 from workbench.sim.model_files import read_model, shape_in_files
@@ -135,13 +135,13 @@ def test_a_hub_name_brings_its_quantisation_and_an_outage_is_not_taken_for_16_bi
 
 def test_uploads_join_in_either_order_and_a_new_config_starts_afresh(monkeypatch):
     memory = {}
-    monkeypatch.setattr(model_upload, "memory", lambda: memory)
+    monkeypatch.setattr(upload_view, "memory", lambda: memory)
     config = ("config (1).json", json.dumps(CONFIG).encode())
     scheme = ("hf_quant_config (1).json", json.dumps(modelopt()).encode())
     with pytest.raises(InvalidInput, match=r"Give its config\.json too"):
-        model_upload.shape_in_upload(*scheme)
+        upload_view.shape_in_upload(*scheme)
     with collecting() as notices:
-        formats = [model_upload.shape_in_upload(*file).mlp_format for file in (config, config, scheme)]
+        formats = [upload_view.shape_in_upload(*file).mlp_format for file in (config, config, scheme)]
     assert formats == ["fp4", "fp16", "fp4"]
     assert "counted at 16 bits" in notices[1]
 
@@ -191,13 +191,13 @@ def test_a_gguf_folder_and_upload_give_the_same_model(tmp_path):
 
 def test_the_parts_of_a_gguf_model_are_uploaded_in_any_order(tmp_path, monkeypatch):
     remembered = {}
-    monkeypatch.setattr(model_upload, "memory", lambda: remembered)
+    monkeypatch.setattr(upload_view, "memory", lambda: remembered)
     write_gguf(tmp_path / "m.gguf", split_max_tensors=7)
     first, *others = sorted(tmp_path.glob("*.gguf"))
     for part in reversed(others):
         with pytest.raises(InvalidInput, match="upload the next one"):
-            model_upload.shape_in_upload(part.name, part.read_bytes())
-    assert others and model_upload.shape_in_upload(first.name, first.read_bytes()) == read_model(tmp_path)
+            upload_view.shape_in_upload(part.name, part.read_bytes())
+    assert others and upload_view.shape_in_upload(first.name, first.read_bytes()) == read_model(tmp_path)
 
 
 @pytest.mark.parametrize(("bits", "group", "each"), [(4, 64, 4.5 / 8), (8, 32, 9 / 8), (3, 128, 3.25 / 8)])

@@ -13,8 +13,8 @@ from workbench.core.resources import DATA
 from workbench.core.takeaway import Takeaway
 from workbench.gateway.prices import api_price
 from workbench.labs.estimator import charts, takeaways
+from workbench.labs.estimator.editor_view import edit_presets
 from workbench.labs.estimator.own_presets import is_edited, presets
-from workbench.labs.estimator.preset_editor import edit_presets
 from workbench.labs.estimator.presets_view import page_presets, say_what_was_changed
 from workbench.settings import Settings
 from workbench.sim.estimator.diffusion import estimate_images, savings

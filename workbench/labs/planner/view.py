@@ -15,8 +15,8 @@ from workbench.labs.cluster.server_view import (
     server_upload,
 )
 from workbench.labs.estimator import charts as estimator_charts
+from workbench.labs.estimator.editor_view import edit_prices
 from workbench.labs.estimator.own_presets import is_edited, presets
-from workbench.labs.estimator.preset_editor import edit_prices
 from workbench.labs.estimator.presets_view import page_presets
 from workbench.labs.planner import charts
 from workbench.labs.planner.experiment import Verdict, about_day, about_search, confirm_plan

@@ -12,7 +12,6 @@ from workbench.charts.markup import callout
 from workbench.core.errors import InvalidInput
 from workbench.experiments import carried
 from workbench.experiments.carried import Kind
-from workbench.labs.estimator.model_upload import config_upload
 from workbench.labs.estimator.own_presets import (
     PRICE,
     keep_edits,
@@ -20,6 +19,7 @@ from workbench.labs.estimator.own_presets import (
     presets,
     unedited_presets,
 )
+from workbench.labs.estimator.upload_view import config_upload
 from workbench.sim.hardware import Gpu
 from workbench.sim.knobs import ReplicaKnobs
 from workbench.sim.shape import Shape
