@@ -22,8 +22,7 @@ from tokenizers import Encoding
 from torch.nn import functional
 
 from workbench.engine.config import read_json
-from workbench.engine.embedding_table import EmbeddingTable
-from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from
+from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from, word_table
 from workbench.engine.kernels.jit.compiler import Compiler
 
 
@@ -79,8 +78,7 @@ class Bert:
         self.weights = EncoderWeights(reading_from(folder), self.config["layer_norm_eps"], device, compiler)
         self._device = device
 
-        weights_file = folder / "model.safetensors"
-        self._words = EmbeddingTable(weights_file, f"{prefix}embeddings.word_embeddings.weight")
+        self._words = word_table(folder, prefix)
         self._positions = self.weights.floats(f"{prefix}embeddings.position_embeddings.weight")
         if self.config["model_type"] == "roberta":  # its positions begin after its padding token's id
             self._positions = self._positions[self.config["pad_token_id"] + 1 :]

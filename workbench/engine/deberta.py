@@ -21,8 +21,7 @@ import torch
 from torch.nn import functional
 
 from workbench.engine.config import read_json
-from workbench.engine.embedding_table import EmbeddingTable
-from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from
+from workbench.engine.encoder_weights import EncoderWeights, Step, reading_from, word_table
 from workbench.engine.kernels.jit.compiler import Compiler
 
 
@@ -53,8 +52,7 @@ class Deberta:
         self._buckets: int = config["position_buckets"]
         self._max_tokens: int = config["max_position_embeddings"]
 
-        weights_file = folder / "model.safetensors"
-        self._embeddings = EmbeddingTable(weights_file, "deberta.embeddings.word_embeddings.weight")
+        self._embeddings = word_table(folder, "deberta.")
         self._embedding_norm = weights.norm("deberta.embeddings.LayerNorm")
         distances = weights.floats("deberta.encoder.rel_embeddings.weight")
         distances = weights.norm("deberta.encoder.LayerNorm")(distances)

@@ -7,6 +7,7 @@ import torch
 from safetensors import safe_open
 from torch.nn import functional
 
+from workbench.engine.embedding_table import EmbeddingTable
 from workbench.engine.kernels.jit.compiler import Compiler
 from workbench.engine.kernels.linear import float_linear
 from workbench.engine.kernels.native import integer_linear
@@ -14,13 +15,19 @@ from workbench.engine.kernels.native import integer_linear
 Step = Callable[[torch.Tensor], torch.Tensor]
 Read = Callable[[str], torch.Tensor]  # a tensor, by its name in the checkpoint
 
+_FILE = "model.safetensors"
+
 
 def reading_from(folder: Path) -> Read:
     """A tensor stays mapped from disk, and takes memory only where it is read.
 
     The file is opened again for each, so that the pages of a weight are let go once it has been rounded.
     """
-    return lambda name: safe_open(folder / "model.safetensors", "pt").get_tensor(name)
+    return lambda name: safe_open(folder / _FILE, "pt").get_tensor(name)
+
+
+def word_table(folder: Path, prefix: str) -> EmbeddingTable:
+    return EmbeddingTable(folder / _FILE, f"{prefix}embeddings.word_embeddings.weight")
 
 
 class EncoderWeights:
