@@ -112,6 +112,7 @@ def test_a_closing_question_is_told_from_its_lead_in(prompt, closing):
     "prompt",
     [
         "my email is jo@example.org, what is paged attention?",
+        "My phone is 212-555-0187. Why is the first token slow?",
         "We serve Llama 70B on eight H100s and users complain. What is chunked prefill?",
     ],
 )
@@ -120,6 +121,17 @@ def test_a_lead_in_does_not_make_a_covered_question_sourceless(bench, tenant, pr
     assert reply.citations and "may not fit what you said before" in reply.note
 
 
+def test_a_quotation_that_answers_the_closing_question_is_supported(bench, tenant):
+    reply = bench.ask("My sister is visiting on Sunday. What is a reranker?", tenant=tenant)
+    assert "closing question" in reply.note
+    assert reply.support and all(claim.supported for claim in reply.support)
+
+
 def test_a_lead_in_does_not_give_an_uncovered_question_a_source(bench, tenant):
     reply = bench.ask("I am fitting a new kitchen. What is a good queue?", QUICK, tenant=tenant)
     assert "No source" in reply.note
+
+
+def test_a_lead_in_that_a_passage_speaks_of_still_steers_the_search(bench, tenant):
+    prompt = "Hi, I'm preparing for an interview next week. What is paged attention?"
+    assert bench.ask(prompt, QUICK, tenant=tenant).citations[0].section == "In an interview"

@@ -52,12 +52,12 @@ def judge(
         return Coverage("unsure", f"{scored}, and an answer needs {ANSWERED:g}.")
     if lack := _lack(query, passage):
         return Coverage("unsure", f"{scored}, but {lack}.")
-    if query.lost_lead_in:
-        return Coverage("question alone", f"{scored}, but only for the closing question.")
     if runner_up is not None and score - runner_up < _CLEAR_LEAD:
         return Coverage("close call", f"{scored}, but another scores {runner_up:.1f}.")
     if not expanded and _has_other_words(query.question, passage):
         return Coverage("other words", f"{scored}, but it lacks a thing that the question names.")
+    if query.lost_lead_in:
+        return Coverage("question alone", f"{scored}, but only for the closing question.")
     return Coverage("answered", f"{scored}, which reaches {ANSWERED:g}.")
 
 

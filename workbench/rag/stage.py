@@ -16,6 +16,7 @@ from typing import Any
 from workbench.core.conversation import Passage
 from workbench.core.formatting import counted
 from workbench.core.trace import NOTE, Decision, Facts, Quote, Score
+from workbench.core.words import content_terms
 from workbench.pipeline.request import Grounding, Request
 from workbench.pipeline.stage import Stage
 from workbench.rag.coverage import ANSWERED, Coverage, judge, lowest_covering
@@ -119,19 +120,25 @@ class Retrieve(Stage):
         found = search(index, query.text, knobs, self._models, discussed=query.source, wait_for=wait_for)
 
         closing = closing_question(request.question) if is_question(request.question) else ""
-        if not closing or knobs.rerank == "never" or self._is_covered(query.text, found):
+        if not closing or knobs.rerank == "never" or self._fits_the_whole_prompt(query, closing, found):
             return query, found
         alone = search(index, closing, knobs, self._models, wait_for=wait_for)
         if alone.chosen and rerank_score(alone.chosen[0], closing, self._models.reranker) >= ANSWERED:
             return Query(closing, lost_lead_in=True), alone
         return query, found
 
-    def _is_covered(self, query: str, found: Search) -> bool:
+    def _fits_the_whole_prompt(self, query: Query, closing: str, found: Search) -> bool:
+        """A doubtful passage stands if it speaks of the lead-in, as "I am a tenant" narrows a question."""
         if not found.chosen:
             return False
         best = found.chosen[0]
-        score = rerank_score(best, query, self._models.reranker)
-        return score >= lowest_covering(expanded=best.question is not None)
+        score = rerank_score(best, query.text, self._models.reranker)
+        if score >= ANSWERED:
+            return True
+        if score < lowest_covering(expanded=best.question is not None):
+            return False
+        lead_in = content_terms(query.text) - content_terms(closing)
+        return bool(lead_in & content_terms(f"{best.passage.section} {best.passage.text}"))
 
     def _query(self, request: Request, index: PassageIndex) -> Query:
         turns = sum(message.role == "user" for message in request.messages)
@@ -153,7 +160,7 @@ class Retrieve(Stage):
         request.passages[0] = replace(
             passage,
             key_sentence=key_sentence if request.knobs.key_sentence else "",
-            answers=coverage.level == "answered",
+            answers=coverage.level in ("answered", "question alone"),
         )
         return coverage
 
@@ -188,7 +195,7 @@ def _about_search(query: Query, found: Search, min_relevance: float) -> dict[str
     if query.context:
         evidence["A follow-up, so the search was for"] = Quote(query.text)
     if query.lost_lead_in:
-        evidence["Nothing covers the whole prompt, so the search was for"] = Quote(query.text)
+        evidence["Nothing answers the whole prompt, so the search was for"] = Quote(query.text)
     if reranked := sum(candidate.reranked is not None for candidate in found.candidates):
         evidence[RERANKED] = reranked
     for number, candidate in enumerate(found.chosen or found.candidates[:1], start=1):
